@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Returns a guest to its state after boot, so that the next test can share it."""
+
+import contextlib
+import time
+
+from harness.driver import MODULES, loaded_modules
+from harness.guest import Guest
+
+KMEMLEAK = "/sys/kernel/debug/kmemleak"
+KMEMLEAK_MINIMUM_AGE_SECONDS = 5
+
+
+def reset(guest: Guest) -> None:
+    """Ends every process and removes every link, namespace and added netdev. The driver stays."""
+    for process in guest.processes:
+        process.kill()
+    for process in list(guest.processes):
+        process.wait(check=False)
+    for link in guest.list_folder("/sys/class/infiniband"):
+        # A link may be on its way out already, with its netdev.
+        guest.run(f"rdma link delete {link}", check=False)
+    with contextlib.suppress(FileNotFoundError):
+        if guest.list_folder("/run/netns"):
+            guest.run("ip -all netns delete")
+    for netdev in guest.list_folder("/sys/class/net"):
+        if netdev == "eth0":
+            if int(guest.read("/sys/class/net/eth0/flags"), 16) & 1:
+                guest.run("ip address flush eth0; ip link set eth0 down")
+        elif netdev not in ("lo", "bonding_masters"):
+            # Deleting one end of a veth takes the other with it.
+            guest.run(f"ip link delete {netdev}", check=False)
+    if links := guest.list_folder("/sys/class/infiniband"):
+        raise RuntimeError(f"these links cannot be deleted: {links}")
+
+
+def find_leaks(guest: Guest) -> str:
+    """Unloads the driver and returns kmemleak's report. Needs the debug kernel."""
+    # kmemleak reports an object only on the second scan that finds it unchanged. Scanning once
+    # with the module loaded costs nothing more, and gives the younger objects time to age.
+    guest.write(KMEMLEAK, "scan")
+    modules = guest.read("/proc/modules")
+    for module in loaded_modules(guest).keys() & MODULES.values():
+        guest.run(f"rmmod {module}")
+    guest.write(KMEMLEAK, "scan")
+    time.sleep(KMEMLEAK_MINIMUM_AGE_SECONDS)
+    guest.write(KMEMLEAK, "scan")
+    report = guest.read(KMEMLEAK)
+    return report and f"{report}\n\nThe modules were at:\n{modules}"

@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Tells the kernel's complaints from its ordinary messages."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+KERN_WARNING = 4
+
+# Warnings about a busy host or an out-of-tree module as such, not about what the module does.
+HARMLESS = re.compile(
+    r"loading out-of-tree module taints kernel"
+    r"|^hrtimer: interrupt took"
+    r"|^clocksource: "
+    r"|^sched: (DL replenish lagged|RT throttling activated)"
+    r"|^workqueue: .* hogged CPU"
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    level: int
+    text: str
+
+    @classmethod
+    def parse(cls, record: str) -> Self:
+        """From the format of /dev/kmsg."""
+        header, text = record.splitlines()[0].split(";", 1)
+        return cls(int(header.split(",")[0]) & 7, text)
+
+    @property
+    def is_complaint(self) -> bool:
+        """Oopses, WARN(), lockdep, KASAN and stalls all log at warning level or worse."""
+        return self.level <= KERN_WARNING and not HARMLESS.search(self.text)

@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One QEMU process, with the virtiofsd that serves its root."""
+
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+from harness.workspace import Workspace
+
+INIT = Path(__file__).resolve().parent / "inside/init"
+MEMORY = "3G"
+START_SECONDS = 60
+
+# QEMU emulates `rep movsb` a byte at a time, so hide the features that make libc and Linux use it.
+EMULATED_CPU = "max,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
+
+KERNEL_ARGUMENTS = (
+    f"rootfstype=virtiofs root=workbench ro devtmpfs.mount=0 init={INIT}"
+    " console=ttyS0 loglevel=5 log_buf_len=4M panic=-1 oops=panic"
+    " mitigations=off tsc=reliable no_timer_check"
+)
+
+
+def kvm_works() -> bool:
+    """Some virtual machines have /dev/kvm without a CPU that can back it."""
+    has_extensions = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    return bool(has_extensions) and os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def _listen(path: Path) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    listener.listen()
+    listener.settimeout(START_SECONDS)
+    return listener
+
+
+class Machine:
+    """A running virtual machine.
+
+    Its only network card is cabled to a Unix socket: its own, or that of `cabled_to`. With
+    `terminal`, its second serial port is this process's terminal.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        cabled_to: "Machine | None" = None,
+        terminal: bool = False,
+    ) -> None:
+        self.console = workspace.logs / f"{name}.console.log"
+        self.cable: Path = cabled_to.cable if cabled_to else workspace.scratch / f"{name}.cable"
+        agent_path = workspace.scratch / f"{name}.agent"
+        root_path = workspace.scratch / f"{name}.root"
+        plug = f"server={'off' if cabled_to else 'on'},addr.type=unix,addr.path={self.cable}"
+        accelerator = "kvm -cpu host" if kvm_works() else f"tcg -cpu {EMULATED_CPU}"
+        options = f"""
+            -M q35,memory-backend=ram -accel {accelerator} -smp 2 -m {MEMORY}
+            -object memory-backend-memfd,id=ram,size={MEMORY},share=on
+            -nodefaults -display none -no-reboot -kernel /kernel/{workspace.kernel}.image
+            -chardev file,id=console,path={self.console},append=on -serial chardev:console
+            -chardev socket,id=root,path={root_path}
+            -device vhost-user-fs-pci,chardev=root,tag=workbench
+            -chardev socket,id=agent,path={agent_path}
+            -device virtio-serial-pci -device virtserialport,chardev=agent,nr=1
+            -netdev stream,id=cable,{plug}
+            -device virtio-net-pci,netdev=cable,romfile=,mac=02:00:00:00:00:0{2 if cabled_to else 1}
+        """.split()
+        if terminal:
+            options += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+
+        # Listening before either process starts leaves nothing to wait for.
+        with (
+            _listen(root_path) as root,
+            _listen(agent_path) as agent,
+            self.console.open("ab") as log,
+        ):
+            root.setblocking(True)
+            serve = "--shared-dir=/ --readonly --sandbox=none --cache=always --log-level=error"
+            self._virtiofsd = subprocess.Popen(
+                ["/usr/libexec/virtiofsd", f"--fd={root.fileno()}", *serve.split()],
+                pass_fds=[root.fileno()],
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+            )
+            self._qemu = subprocess.Popen(
+                ["qemu-system-x86_64", *options, "-append", KERNEL_ARGUMENTS],
+                stdin=None if terminal else subprocess.DEVNULL,
+                stderr=log,
+            )
+            try:
+                self.agent, _ = agent.accept()
+            except TimeoutError:
+                self.stop()
+                raise RuntimeError(f"QEMU did not start:\n{self.console_tail()}") from None
+
+    def console_tail(self, lines: int = 120) -> str:
+        return "\n".join(self.console.read_text(errors="replace").splitlines()[-lines:])
+
+    def stop(self) -> None:
+        # Not SIGKILL: QEMU must get the chance to restore the terminal.
+        for process in self._qemu, self._virtiofsd:
+            process.terminate()
+            process.wait()

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Shares booted guests between tests."""
+
+from harness import cleanup
+from harness.driver import Driver
+from harness.guest import Guest
+from harness.workspace import Workspace
+
+
+class GuestPool:
+    """The main guest and its peer, each booted on first use and again once it is in doubt."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._guests: dict[str, Guest] = {}
+        self._drivers: dict[tuple[Guest, str], Driver] = {}
+        self._lent: dict[Guest, int] = {}
+        """Those of the present test, and where its part of their transcripts begins."""
+
+    def main(self) -> Guest:
+        if not self._is_up("guest"):
+            # The peer's cable led to the old guest.
+            self.stop()
+        return self._lend("guest", None)
+
+    def peer(self) -> Guest:
+        return self._lend("peer", self.main())
+
+    def driver(self, guest: Guest, name: str) -> Driver:
+        """The same object each time, since it remembers how the module was loaded."""
+        return self._drivers.setdefault((guest, name), Driver(guest, name))
+
+    def transcripts(self) -> dict[str, str]:
+        """What the present test has done so far, by the path of the whole transcript."""
+        return {
+            str(guest.transcript): guest.transcript.read_bytes()[start:].decode()
+            for guest, start in self._lent.items()
+        }
+
+    def inspect(self) -> list[str]:
+        """Cleans up after a test and returns what is wrong. A guest with a fault is stopped."""
+        faults = []
+        for guest in self._lent:
+            if guest.alive and (fault := _inspect(guest)):
+                faults.append(fault)
+                guest.stop()
+        return faults
+
+    def take_back(self) -> None:
+        self._lent.clear()
+
+    def find_leaks(self) -> str:
+        """kmemleak's report on the main guest, if it runs the debug kernel."""
+        if self.workspace.kernel != "debug" or not self._is_up("guest"):
+            return ""
+        guest = self._guests["guest"]
+        guest.allow_complaint("new suspected memory leaks")
+        report = "\n".join([cleanup.find_leaks(guest), *guest.take_complaints()]).strip()
+        if report:
+            guest.stop()
+        return report
+
+    def stop(self) -> None:
+        for guest in self._guests.values():
+            guest.stop()
+
+    def _is_up(self, name: str) -> bool:
+        return name in self._guests and self._guests[name].alive
+
+    def _lend(self, name: str, cabled_to: Guest | None) -> Guest:
+        if not self._is_up(name):
+            self._guests[name] = Guest(self.workspace, name, cabled_to)
+        guest = self._guests[name]
+        self._lent.setdefault(guest, guest.transcript.stat().st_size)
+        return guest
+
+
+def _inspect(guest: Guest) -> str:
+    faults = []
+    try:
+        cleanup.reset(guest)
+    except Exception as error:
+        faults.append(f"cleaning up failed: {error}")
+        if guest.alive:
+            # Logs the stacks of the blocked tasks.
+            guest.write("/proc/sysrq-trigger", "w")
+            faults += guest.kernel_log()
+    if guest.alive and (complaints := guest.take_complaints()):
+        faults += ["the kernel complained:", *complaints]
+    return "\n".join(faults)

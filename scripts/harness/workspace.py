@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The files of one run, kept apart from those of any other that goes on at the same time."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Self
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BUILD = CHECKOUT / ".build"
+
+
+class Workspace:
+    """A folder under .build/runs for logs, which stay, and for what the guests use, which goes.
+
+    The module and the test programs are copied, so that a rebuild cannot change them mid-run.
+    """
+
+    def __init__(self, kernel: str = "stock", module: Path | None = None) -> None:
+        runs = BUILD / "runs"
+        runs.mkdir(parents=True, exist_ok=True)
+        self.kernel = kernel
+        self.logs = Path(tempfile.mkdtemp(prefix=time.strftime("%m%d-%H%M%S-"), dir=runs))
+        self.scratch = self.logs / "scratch"
+        self.scratch.mkdir()
+        self.programs = self.scratch / "programs"
+        self.module = self.scratch / "softib.ko"
+        if module:
+            shutil.copy(module, self.module)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self.scratch)
+
+    def build_programs(self) -> None:
+        """Builds scripts/tests/programs, for the PATH of the guests booted from now on."""
+        source, output = CHECKOUT / "scripts/tests/programs", BUILD / "programs"
+        if not (source / "Makefile").exists():
+            return
+        subprocess.run(
+            ["flock", BUILD / "programs.lock", "make", "-s", "-C", source, f"O={output}"],
+            check=True,
+        )
+        shutil.copytree(output, self.programs)
+
+
+def built_module(kernel: str) -> Path:
+    """Where the Makefile leaves the module for one of the workbench's kernels."""
+    return BUILD / kernel / "softib.ko"
