@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a port counts.
+
+use core::ffi::CStr;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// A counter of `rdma statistic`. Those that `rdma_rxe` has too keep its names.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Counter {
+            /// Every counter's name, indexed by `counter as usize`.
+            pub const NAMES: &'static [&'static CStr] = &[$($name),*];
+        }
+    };
+}
+
+counters! {
+    /// Packets handed to the network.
+    SentPackets = c"sent_pkts",
+    /// Packets that arrived for this port.
+    ReceivedPackets = c"rcvd_pkts",
+    /// Bytes of [`Self::SentPackets`], from BTH to ICRC.
+    SentBytes = c"sent_bytes",
+    /// Bytes of [`Self::ReceivedPackets`], from BTH to ICRC.
+    ReceivedBytes = c"rcvd_bytes",
+    /// Request packets that had been executed before.
+    DuplicateRequests = c"duplicate_request",
+    /// Request packets that came ahead of their turn.
+    EarlyRequests = c"out_of_seq_request",
+    /// RNR NAKs received.
+    RnrNaksReceived = c"rcvd_rnr_err",
+    /// RNR NAKs sent.
+    RnrNaksSent = c"send_rnr_err",
+    /// Sequence NAKs received.
+    SequenceNaksReceived = c"rcvd_seq_err",
+    /// Requests that ran out of retries.
+    RetriesExceeded = c"retry_exceeded_err",
+    /// Requests that ran out of RNR retries.
+    RnrRetriesExceeded = c"retry_rnr_exceeded_err",
+    /// Times that a requester went back to resend.
+    Retries = c"completer_retry_err",
+    /// Times that the port went down.
+    LinkDowned = c"link_downed",
+    /// Packets dropped because they could not be parsed.
+    Malformed = c"malformed_pkts",
+    /// Packets dropped for their ICRC.
+    IcrcErrors = c"icrc_errors",
+    /// Packets dropped because no queue pair would take them from that sender.
+    Misdirected = c"misdirected_pkts",
+    /// The misdirected packets whose P_Key was wrong.
+    PkeyViolations = c"pkey_violations",
+    /// The misdirected packets whose Q_Key was wrong.
+    QkeyViolations = c"qkey_violations",
+    /// Packets dropped at a full inbox, and datagrams that found no receive posted.
+    ReceiveOverflow = c"rcvd_overflow_pkts",
+    /// Times that sending was put off, for lack of memory or of room in the qdisc.
+    SendsDeferred = c"send_deferred",
+    /// Task runs in the caller's context.
+    InlineRuns = c"inline_runs",
+    /// Task runs in a tasklet.
+    TaskletRuns = c"tasklet_runs",
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The protocol: no `unsafe`, no I/O and no clock, so that the same files run in the kernel and in
+//! the simulator.
+
+#![forbid(unsafe_code)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+pub mod counter;
+pub mod fifo;
+pub mod transport;
+pub mod wire;

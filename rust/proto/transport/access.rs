@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who may touch which memory.
+
+use core::ops::BitOr;
+
+use crate::proto::wire::Range;
+
+/// Kinds of access, with the bit values of the verbs API. Local reading is always allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access(u32);
+
+/// The key, range, protection domain or kind of access is not allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault;
+
+/// What a key allows.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// The whole key, with its tag.
+    pub key: u32,
+    /// The protection domain whose queue pairs may use it.
+    pub domain: u64,
+    /// The address of the first byte.
+    pub start: u64,
+    /// The number of bytes.
+    pub len: u64,
+    /// The kinds of access.
+    pub access: Access,
+}
+
+impl Access {
+    /// Gathering a message.
+    pub const LOCAL_READ: Self = Self(0);
+    /// Scattering a message or a response.
+    pub const LOCAL_WRITE: Self = Self(1);
+    /// A peer's RDMA WRITE.
+    pub const REMOTE_WRITE: Self = Self(2);
+    /// A peer's RDMA READ.
+    pub const REMOTE_READ: Self = Self(4);
+    /// A peer's atomic operation.
+    pub const REMOTE_ATOMIC: Self = Self(8);
+
+    /// The kinds that are set in a verb's access flags, which may hold other flags too.
+    pub const fn from_flags(flags: u32) -> Self {
+        Self(flags & 0xf)
+    }
+
+    /// As a verb's access flags.
+    pub const fn flags(self) -> u32 {
+        self.0
+    }
+
+    /// Whether every kind in `other` is in this set.
+    pub const fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+impl BitOr for Access {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl Grant {
+    /// Checks an access by a queue pair of `domain`, and returns its offset in the region.
+    pub fn admit(&self, domain: u64, range: Range, access: Access) -> Result<u64, Fault> {
+        let offset = range.address.checked_sub(self.start).ok_or(Fault)?;
+        let end = offset.checked_add(range.len.into()).ok_or(Fault)?;
+        let allowed = range.key == self.key
+            && domain == self.domain
+            && self.access.contains(access)
+            && end <= self.len;
+        allowed.then_some(offset).ok_or(Fault)
+    }
+}

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a queue pair is set up.
+
+use super::Access;
+use crate::proto::wire::{Body, Header, Psn, DEFAULT_PKEY};
+
+const FULL_MEMBER: u16 = 0x8000;
+
+/// A queue pair's kind of transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// Reliable connection.
+    Reliable,
+    /// Unreliable datagram, which the general services interface uses too.
+    Datagram,
+}
+
+/// A queue pair's state, numbered as in the verbs API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QpState {
+    /// New: nothing may be posted.
+    Reset = 0,
+    /// Receives may be posted.
+    Init = 1,
+    /// The responder runs.
+    ReadyToReceive = 2,
+    /// Everything runs.
+    ReadyToSend = 3,
+    /// Sends that have begun are finished, and the others wait.
+    SendQueueDrain = 4,
+    /// A datagram could not be sent: sends are flushed, and the responder goes on.
+    SendQueueError = 5,
+    /// All work is flushed.
+    Error = 6,
+}
+
+/// The most payload that a packet carries, numbered as in the verbs API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mtu(u8);
+
+/// The settings that the transport acts on.
+#[derive(Clone, Copy, Debug)]
+pub struct Attributes {
+    /// The kind of transport.
+    pub service: Service,
+    /// This queue pair's number.
+    pub number: u32,
+    /// The partition key.
+    pub pkey: u16,
+    /// The key that a datagram must bring.
+    pub qkey: u32,
+    /// The peer's queue pair.
+    pub dest_qp: u32,
+    /// The MTU of the connection.
+    pub mtu: Mtu,
+    /// What the peer may do.
+    pub access: Access,
+    /// The code of the local ACK timeout. Zero is for ever.
+    pub timeout: u8,
+    /// How often to resend without progress before giving up.
+    pub retry_count: u8,
+    /// The same for RNR NAKs, except that 7 is for ever.
+    pub rnr_retry: u8,
+    /// The code of the delay that our RNR NAKs ask for.
+    pub min_rnr_timer: u8,
+    /// How many READ and atomic requests we may have outstanding.
+    pub max_rd_atomic: u8,
+    /// How many the peer may have.
+    pub max_dest_rd_atomic: u8,
+}
+
+impl QpState {
+    /// The state with this number.
+    pub fn from_code(code: u32) -> Option<Self> {
+        use QpState::*;
+        let states = [
+            Reset,
+            Init,
+            ReadyToReceive,
+            ReadyToSend,
+            SendQueueDrain,
+            SendQueueError,
+            Error,
+        ];
+        states.get(code as usize).copied()
+    }
+
+    /// Whether work may be posted to the send queue, if only to be flushed.
+    pub fn takes_sends(self) -> bool {
+        !matches!(self, Self::Reset | Self::Init | Self::ReadyToReceive)
+    }
+
+    pub(super) fn receives(self) -> bool {
+        !matches!(self, Self::Reset | Self::Init | Self::Error)
+    }
+
+    pub(super) fn sends(self) -> bool {
+        matches!(self, Self::ReadyToSend | Self::SendQueueDrain)
+    }
+
+    pub(super) fn flushes_sends(self) -> bool {
+        matches!(self, Self::SendQueueError | Self::Error)
+    }
+}
+
+impl Mtu {
+    /// 256 bytes.
+    pub const MIN: Self = Self(1);
+    /// 4096 bytes.
+    pub const MAX: Self = Self(5);
+
+    /// The MTU with this number.
+    pub fn from_code(code: u32) -> Option<Self> {
+        matches!(code, 1..=5).then_some(Self(code as u8))
+    }
+
+    /// The largest MTU of at most `bytes`, or failing that the smallest of all.
+    pub fn at_most(bytes: u32) -> Self {
+        let fitting = (1..=5).rev().map(Self).find(|mtu| mtu.bytes() <= bytes);
+        fitting.unwrap_or(Self::MIN)
+    }
+
+    /// Its number.
+    pub fn code(self) -> u32 {
+        self.0.into()
+    }
+
+    /// Its size.
+    pub fn bytes(self) -> u32 {
+        128 << self.0
+    }
+
+    /// The packets that a message of `len` bytes takes. An empty one takes a packet too.
+    pub fn packets(self, len: u32) -> u32 {
+        len.div_ceil(self.bytes()).max(1)
+    }
+
+    /// The bytes in that many full packets.
+    pub fn span(self, packets: u32) -> u32 {
+        packets.saturating_mul(self.bytes())
+    }
+}
+
+impl Attributes {
+    /// The settings of a queue pair in the reset state.
+    pub fn new(service: Service, number: u32) -> Self {
+        Self {
+            service,
+            number,
+            pkey: DEFAULT_PKEY,
+            qkey: 0,
+            dest_qp: 0,
+            mtu: Mtu::MIN,
+            access: Access::default(),
+            timeout: 0,
+            retry_count: 0,
+            rnr_retry: 0,
+            min_rnr_timer: 0,
+            max_rd_atomic: 0,
+            max_dest_rd_atomic: 0,
+        }
+    }
+
+    /// Whether `pkey` is of our partition, and at least one of the two is a full member.
+    pub(super) fn shares_partition(&self, pkey: u16) -> bool {
+        (self.pkey ^ pkey) & !FULL_MEMBER == 0 && (self.pkey | pkey) & FULL_MEMBER != 0
+    }
+
+    /// The headers of a packet to the connected peer.
+    pub(super) fn header(&self, psn: Psn, body: Body) -> Header {
+        Header {
+            pkey: self.pkey,
+            dest_qp: self.dest_qp,
+            psn,
+            solicited: false,
+            ack_request: false,
+            body,
+        }
+    }
+}

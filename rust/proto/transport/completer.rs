@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The completer: matches responses to requests, notices loss, and completes the send queue.
+
+use super::{
+    sender::{Retries, Timer},
+    time::rnr_delay,
+    world::{Inbox, SendWorld},
+    Event, Operation, QpState, Sender, Service, Status, Step,
+};
+use crate::proto::{
+    counter::Counter,
+    fifo::Storage,
+    wire::{Aeth, Body, Nak, Packet, Psn, Syndrome},
+};
+
+const RNR_RETRY_FOR_EVER: u8 = 7;
+
+impl<S: Storage> Sender<S> {
+    /// Runs the completer: handles up to `budget` responses, and then the timer.
+    ///
+    /// The window may have opened or been rewound, so the requester should run afterwards.
+    pub fn complete(
+        &mut self,
+        inbox: &mut impl Inbox,
+        world: &mut impl SendWorld,
+        budget: usize,
+    ) -> Step {
+        let mut more = (0..budget).all(|_| {
+            let arrival = inbox.take();
+            match arrival {
+                Some(Ok(inbound)) => self.on_response(&inbound.packet, world),
+                Some(Err(reason)) => world.count(reason),
+                None => {}
+            }
+            arrival.is_some()
+        });
+        // An answer that is still in the inbox is not late.
+        if !more && world.state().sends() {
+            self.check_timer(world);
+        }
+        more |= self.settle(world, budget);
+        self.step(more)
+    }
+
+    fn on_response(&mut self, packet: &Packet<'_>, world: &mut impl SendWorld) {
+        let psn = packet.header.psn;
+        if !self.attributes.shares_partition(packet.header.pkey) {
+            world.count(Counter::PkeyViolations);
+            return world.count(Counter::Misdirected);
+        }
+        if self.attributes.service != Service::Reliable || !world.state().sends() {
+            return world.count(Counter::Misdirected);
+        }
+        if !self.window.contains(psn) {
+            return;
+        }
+
+        // Any response vouches for all that was sent before its PSN.
+        let is_ack = matches!(
+            packet.header.body,
+            Body::Ack(Aeth {
+                syndrome: Syndrome::Ack,
+                ..
+            })
+        );
+        if !self.acknowledge_before(psn.plus(is_ack.into()), world) {
+            return self.on_loss(world);
+        }
+        match packet.header.body {
+            Body::Ack(aeth) => self.on_syndrome(aeth.syndrome, world),
+            Body::ReadResponse { .. } => self.on_fetched(packet.payload, false, world),
+            Body::AtomicAck { original, .. } => {
+                self.on_fetched(&original.to_ne_bytes(), true, world)
+            }
+            _ => world.count(Counter::Misdirected),
+        }
+    }
+
+    /// Acknowledges the packets before `end`. Returns false if it had to stop short, at a request
+    /// whose own response has not come.
+    fn acknowledge_before(&mut self, end: Psn, world: &mut impl SendWorld) -> bool {
+        while self.window.oldest().precedes(end) {
+            let oldest = self.window.oldest();
+            match self.messages.queue.get(0) {
+                Some(message) if !message.request.operation.fetches() => {
+                    let packets = end.since(oldest).min(message.end_psn().since(oldest));
+                    self.advance(packets, world);
+                }
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// Counts that many packets of the oldest message as delivered.
+    pub(super) fn advance(&mut self, packets: u32, world: &mut impl SendWorld) {
+        self.window.acknowledged(packets);
+        self.retries = Retries::default();
+        self.restart_ack_timer(world.now());
+        let oldest = self.messages.queue.get(0);
+        if oldest.is_some_and(|message| message.end_psn() == self.window.oldest()) {
+            self.retire(Status::Success, world);
+        }
+    }
+
+    /// Places the data that answers the oldest PSN.
+    ///
+    /// A READ response's place in its message is not checked: `rdma_rxe` resumes with a middle one.
+    fn on_fetched(&mut self, data: &[u8], atomic: bool, world: &mut impl SendWorld) {
+        let Some(&message) = self.messages.queue.get(0) else {
+            return;
+        };
+        let index = self.window.oldest().since(message.first_psn);
+        let offset = self.attributes.mtu.span(index);
+        let expected = message
+            .len
+            .saturating_sub(offset)
+            .min(self.attributes.mtu.bytes());
+        let fits = match message.request.operation {
+            Operation::Read { .. } => !atomic && data.len() == expected as usize,
+            Operation::Atomic { .. } => atomic,
+            _ => false,
+        };
+        let Some(sges) = self.messages.sges(0).filter(|_| fits) else {
+            return self.fail(Status::BadResponse, world);
+        };
+        if sges.scatter(offset, data, world).is_err() {
+            return self.fail(Status::LocalProtection, world);
+        }
+
+        // After a rewind, answers to the earlier attempt may overtake the cursor.
+        let counted = self.window.oldest().precedes(self.window.next());
+        if counted && message.psns_at(index) == 1 {
+            self.fetches = self.fetches.saturating_sub(1);
+        }
+        self.advance(1, world);
+    }
+
+    fn on_syndrome(&mut self, syndrome: Syndrome, world: &mut impl SendWorld) {
+        match syndrome {
+            Syndrome::Ack => {}
+            Syndrome::NotReady(code) => self.on_not_ready(code, world),
+            Syndrome::Nak(Nak::Sequence) => {
+                world.count(Counter::SequenceNaksReceived);
+                self.on_loss(world);
+            }
+            Syndrome::Nak(Nak::InvalidRequest) => self.fail(Status::RemoteInvalidRequest, world),
+            Syndrome::Nak(Nak::Access) => self.fail(Status::RemoteAccess, world),
+            Syndrome::Nak(Nak::Operation) => self.fail(Status::RemoteOperation, world),
+        }
+    }
+
+    fn on_not_ready(&mut self, code: u8, world: &mut impl SendWorld) {
+        world.count(Counter::RnrNaksReceived);
+        if matches!(self.timer, Timer::NotReady(_)) {
+            return;
+        }
+        let allowed = self.attributes.rnr_retry;
+        if allowed != RNR_RETRY_FOR_EVER && self.retries.not_ready >= allowed {
+            world.count(Counter::RnrRetriesExceeded);
+            return self.fail(Status::RnrRetryExceeded, world);
+        }
+        // The peer has answered, so the retries for loss are renewed.
+        self.retries = Retries {
+            lost: 0,
+            not_ready: self.retries.not_ready.saturating_add(1),
+            resending: true,
+        };
+        self.rewind();
+        self.timer = Timer::NotReady(world.now().after(rnr_delay(code)));
+    }
+
+    fn on_loss(&mut self, world: &mut impl SendWorld) {
+        if !self.retries.resending {
+            self.retry(world);
+        }
+    }
+
+    fn check_timer(&mut self, world: &mut impl SendWorld) {
+        match self.timer {
+            Timer::NotReady(end) if end <= world.now() => self.timer = Timer::Off,
+            Timer::Ack(end) if end <= world.now() => match world.is_congested() {
+                true => self.restart_ack_timer(world.now()),
+                false => self.retry(world),
+            },
+            _ => {}
+        }
+    }
+
+    fn retry(&mut self, world: &mut impl SendWorld) {
+        if self.retries.lost >= self.attributes.retry_count {
+            world.count(Counter::RetriesExceeded);
+            return self.fail(Status::RetryExceeded, world);
+        }
+        world.count(Counter::Retries);
+        self.retries.lost = self.retries.lost.saturating_add(1);
+        self.retries.resending = true;
+        self.rewind();
+        // The first resent packet starts the timer again.
+        self.timer = Timer::Off;
+    }
+
+    fn rewind(&mut self) {
+        self.window.rewind();
+        self.cursor = 0;
+        self.fetches = 0;
+    }
+
+    /// Fails the queue pair, with `status` for its oldest message.
+    fn fail(&mut self, status: Status, world: &mut impl SendWorld) {
+        // The state changes first, so that whoever polls the completion finds it changed.
+        world.fail(match self.attributes.service {
+            Service::Reliable => QpState::Error,
+            Service::Datagram => QpState::SendQueueError,
+        });
+        self.retire(status, world);
+    }
+
+    /// Ends a step: reports a local failure whose turn has come, flushes up to `budget` requests in
+    /// an error state, and reports a finished drain. Returns whether more remain to be flushed.
+    pub(super) fn settle(&mut self, world: &mut impl SendWorld, budget: usize) -> bool {
+        let failure = self
+            .messages
+            .queue
+            .get(0)
+            .and_then(|message| message.failure);
+        if let Some(status) = failure.filter(|_| world.state().sends()) {
+            self.fail(status, world);
+        }
+
+        let state = world.state();
+        if state.flushes_sends() {
+            self.window.abandon();
+            self.forget_progress();
+            return (0..budget).all(|_| {
+                let found = self.is_busy() || self.take_request(world).is_some();
+                self.retire(Status::Flushed, world);
+                found
+            });
+        }
+        if state == QpState::SendQueueDrain && self.report_drained && !self.is_busy() {
+            self.report_drained = false;
+            world.raise(Event::Drained);
+        }
+        false
+    }
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receiving unreliable datagrams.
+
+use super::{
+    responder::Refusal,
+    world::{Inbound, ReceiveWorld},
+    Opcode, QpState, Responder, Source, Status,
+};
+use crate::proto::{
+    counter::Counter,
+    fifo::Storage,
+    wire::{Body, GRH_LEN},
+};
+
+impl<S: Storage> Responder<S> {
+    pub(super) fn on_datagram(&mut self, inbound: &Inbound<'_>, world: &mut impl ReceiveWorld) {
+        let packet = &inbound.packet;
+        let (
+            Body::Datagram {
+                qkey,
+                source_qp,
+                immediate,
+            },
+            Some(origin),
+        ) = (packet.header.body, &inbound.origin)
+        else {
+            return world.count(Counter::Misdirected);
+        };
+        if qkey != self.attributes.qkey {
+            world.count(Counter::QkeyViolations);
+            return world.count(Counter::Misdirected);
+        }
+
+        // The payload goes first, so that a receive that is too short stays untouched.
+        let placed = self
+            .take_receive(world)
+            .and_then(|()| self.fill_receive(GRH_LEN as u32, packet.payload, world))
+            .and_then(|()| self.fill_receive(0, &origin.grh, world));
+        match placed {
+            Ok(()) => {
+                let source = Source {
+                    qp: source_qp,
+                    network: origin.network,
+                    vlan: origin.vlan,
+                };
+                let len = packet.payload.len().saturating_add(GRH_LEN) as u32;
+                self.deliver(packet, Opcode::Receive, len, immediate, Some(source), world);
+            }
+            Err(Refusal::BadReceive(status)) => {
+                // Anybody can send a long datagram, so that must not fail the queue pair.
+                if status != Status::LocalLength {
+                    world.fail(QpState::Error);
+                }
+                self.fail_receive(status, world);
+            }
+            Err(_) => world.count(Counter::ReceiveOverflow),
+        }
+    }
+}

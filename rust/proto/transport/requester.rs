@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester: turns send requests into packets.
+
+use super::{
+    outbound::Payload,
+    sender::{Message, Timer},
+    world::{SendError, SendWorld},
+    Operation, Outbound, QpState, Sender, Service, Status, Step,
+};
+use crate::proto::{
+    fifo::Storage,
+    wire::{Body, Header, Part, Range},
+};
+
+/// Marks a Q_Key in a request that stands for the queue pair's own.
+const OWN_QKEY: u32 = 1 << 31;
+
+impl<S: Storage> Sender<S> {
+    /// Runs the requester: sends up to `budget` packets.
+    pub fn request(&mut self, world: &mut impl SendWorld, budget: usize) -> Step {
+        let mut more = (0..budget).all(|_| self.send_packet(world).is_some());
+        more |= self.settle(world, budget);
+        self.step(more)
+    }
+
+    /// Sends the packet at the cursor, unless something holds it back.
+    fn send_packet(&mut self, world: &mut impl SendWorld) -> Option<()> {
+        let state = world.state();
+        if !state.sends() || matches!(self.timer, Timer::NotReady(_)) {
+            return None;
+        }
+        if self.cursor == self.messages.queue.len() && state == QpState::ReadyToSend {
+            self.take_request(world)?;
+        }
+        let message = *self.messages.queue.get(self.cursor)?;
+        let index = self.window.next().since(message.first_psn);
+        let psns = message.psns_at(index);
+        if message.failure.is_some() || !self.may_send(&message, index, psns) {
+            return None;
+        }
+
+        let packet = self.packet(&message, index, psns)?;
+        let ack_requested = packet.header.ack_request;
+        if let Err(error) = world.send(&packet) {
+            self.messages.queue.get_mut(self.cursor)?.failure = match error {
+                SendError::Busy => None,
+                SendError::Fault => Some(Status::LocalProtection),
+                SendError::BadHandle => Some(Status::LocalOperation),
+            };
+            return None;
+        }
+
+        self.window.sent(psns, ack_requested);
+        if message.request.operation.fetches() {
+            self.fetches = self.fetches.saturating_add(1);
+        }
+        if self.window.next() == message.end_psn() {
+            self.cursor = self.cursor.saturating_add(1);
+        }
+        match self.attributes.service {
+            Service::Reliable if self.timer == Timer::Off => self.restart_ack_timer(world.now()),
+            Service::Reliable => {}
+            Service::Datagram => self.advance(psns, world),
+        }
+        Some(())
+    }
+
+    fn may_send(&self, message: &Message, index: u32, psns: u32) -> bool {
+        let fenced = message.request.fence && index == 0 && self.fetches > 0;
+        let too_deep =
+            message.request.operation.fetches() && self.fetches >= self.attributes.max_rd_atomic;
+        !fenced && !too_deep && self.window.admits(psns)
+    }
+
+    /// The packet at `index` of the message at the cursor, which takes `psns` PSNs.
+    fn packet(&self, message: &Message, index: u32, psns: u32) -> Option<Outbound<'_>> {
+        let mtu = self.attributes.mtu;
+        let offset = mtu.span(index);
+        let part = Part {
+            first: index == 0,
+            last: index.saturating_add(psns) == message.packets,
+        };
+        let len = if part.last {
+            message.len.saturating_sub(offset)
+        } else {
+            mtu.bytes()
+        };
+        let data = self.messages.payload(self.cursor, offset, len);
+        let remote = |key, address| Range {
+            key,
+            address,
+            len: message.len,
+        };
+        let solicited = message.request.solicited && part.last;
+
+        let (body, payload, solicited) = match message.request.operation {
+            Operation::Send { immediate } => (Body::Send { part, immediate }, data, solicited),
+            Operation::Write {
+                key,
+                address,
+                immediate,
+            } => {
+                let target = part.first.then(|| remote(key, address));
+                let body = Body::Write {
+                    target,
+                    last: part.last,
+                    immediate,
+                };
+                (body, data, solicited && immediate.is_some())
+            }
+            Operation::Read { key, address } => {
+                let range = remote(key, address).slice(offset, mtu.span(psns));
+                (Body::Read(range), Payload::NONE, false)
+            }
+            Operation::Atomic { key, address, op } => {
+                (Body::Atomic { key, address, op }, Payload::NONE, false)
+            }
+            Operation::Datagram { to, immediate } => {
+                let body = Body::Datagram {
+                    qkey: if to.qkey & OWN_QKEY == 0 {
+                        to.qkey
+                    } else {
+                        self.attributes.qkey
+                    },
+                    source_qp: self.attributes.number,
+                    immediate,
+                };
+                let header = Header {
+                    dest_qp: to.qp,
+                    solicited,
+                    ..self.attributes.header(self.window.next(), body)
+                };
+                let mut packet = Outbound::new(header, data);
+                packet.handle = Some(to.handle);
+                return Some(packet);
+            }
+            Operation::Invalid => return None,
+        };
+        let header = Header {
+            solicited,
+            ack_request: part.last
+                || message.request.operation.fetches()
+                || self.window.wants_ack(),
+            ..self.attributes.header(self.window.next(), body)
+        };
+        Some(Outbound::new(header, payload))
+    }
+}

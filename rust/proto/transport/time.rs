@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Time, and the specification's codes for it.
+
+/// A moment on the environment's monotonic clock, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(pub u64);
+
+/// The shortest local ACK timeout that we use, 17 ms. A software peer is often that late, and the
+/// specification lets an adapter have such a minimum.
+const MIN_ACK_TIMEOUT: u8 = 12;
+
+impl Instant {
+    /// The moment `nanoseconds` later.
+    pub const fn after(self, nanoseconds: u64) -> Self {
+        Self(self.0.saturating_add(nanoseconds))
+    }
+
+    /// The earlier of two deadlines, either of which may be absent.
+    pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.into_iter().chain(b).min()
+    }
+}
+
+/// Nanoseconds to wait for an ACK, or `None` for ever.
+///
+/// The specification allows one to four times the nominal 4.096 µs × 2^`code`. The first wait is
+/// the shortest, to repair a loss soon. Later ones grow, and the last, which would fail the queue
+/// pair, is the longest, to outlast a host that has stalled.
+pub(super) fn ack_timeout(code: u8, retries_used: u8, retries_allowed: u8) -> Option<u64> {
+    let nominal = 4096u64 << code.clamp(MIN_ACK_TIMEOUT, 31);
+    let doublings = if retries_used < retries_allowed {
+        retries_used.min(2)
+    } else {
+        2
+    };
+    (code != 0).then_some(nominal << doublings)
+}
+
+/// Nanoseconds that an RNR NAK with the 5-bit `code` asks the requester to wait.
+pub(super) fn rnr_delay(code: u8) -> u64 {
+    const UNIT: u64 = 10_000;
+    // From 2 on, even codes are powers of two and odd ones lie halfway. Code 0 follows 31.
+    match code & 0x1f {
+        0 => UNIT << 16,
+        1 => UNIT,
+        even if even % 2 == 0 => UNIT << (even / 2),
+        odd => (UNIT * 3 / 2) << (odd / 2),
+    }
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The PSN window: which packets are in flight, and whether more may follow.
+
+use crate::proto::wire::{psn_compare, Psn};
+
+/// The most packets that are ever unacknowledged. A READ counts the responses that it asks for.
+pub const MAX_WINDOW: u32 = 256;
+/// A longer READ is split into requests of this many responses, so that two fit the window.
+pub const MAX_READ_PACKETS: u32 = MAX_WINDOW / 2;
+
+const MIN_WINDOW: u32 = 8;
+/// The window regrows by one packet for this many that are acknowledged.
+const ACKS_PER_GROWTH: u32 = 4;
+/// ACKs are requested this often in a window, so that it reopens before it is used up.
+const ACKS_PER_WINDOW: u32 = 4;
+
+/// Holds `oldest <= next <= fresh <= oldest + MAX_WINDOW`.
+#[derive(Debug)]
+pub(super) struct Window {
+    /// The first packet that is not acknowledged.
+    oldest: Psn,
+    /// The packet to send next.
+    next: Psn,
+    /// The first packet that has never been sent.
+    fresh: Psn,
+    /// The size, times [`ACKS_PER_GROWTH`]. A loss costs everything sent after it, so it halves.
+    scaled_size: u32,
+    sent_since_ack_request: u32,
+}
+
+impl Window {
+    pub(super) fn new(start: Psn) -> Self {
+        Self {
+            oldest: start,
+            next: start,
+            fresh: start,
+            scaled_size: MAX_WINDOW * ACKS_PER_GROWTH,
+            sent_since_ack_request: 0,
+        }
+    }
+
+    pub(super) fn oldest(&self) -> Psn {
+        self.oldest
+    }
+
+    pub(super) fn next(&self) -> Psn {
+        self.next
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.oldest == self.fresh
+    }
+
+    /// Whether `psn` has been sent and not acknowledged.
+    pub(super) fn contains(&self, psn: Psn) -> bool {
+        psn_compare(psn, self.oldest).is_ge() && psn_compare(psn, self.fresh).is_lt()
+    }
+
+    /// Whether a request that takes `packets` PSNs may be sent. An empty pipe takes any, or a
+    /// shrunken window could never pass a READ.
+    pub(super) fn admits(&self, packets: u32) -> bool {
+        let limit = self.oldest.plus(self.size());
+        self.next == self.oldest || psn_compare(self.next.plus(packets), limit).is_le()
+    }
+
+    /// Whether the next packet should ask for an ACK even in the middle of a message.
+    pub(super) fn wants_ack(&self) -> bool {
+        self.sent_since_ack_request.saturating_add(1) >= self.size() / ACKS_PER_WINDOW
+    }
+
+    pub(super) fn sent(&mut self, packets: u32, ack_requested: bool) {
+        self.next = self.next.plus(packets);
+        if self.fresh.precedes(self.next) {
+            self.fresh = self.next;
+        }
+        self.sent_since_ack_request = match ack_requested {
+            true => 0,
+            false => self.sent_since_ack_request.saturating_add(1),
+        };
+    }
+
+    /// Acknowledges the oldest `packets`. Those among them that awaited resending are skipped.
+    pub(super) fn acknowledged(&mut self, packets: u32) {
+        self.oldest = self.oldest.plus(packets);
+        if self.next.precedes(self.oldest) {
+            self.next = self.oldest;
+        }
+        let grown = self.scaled_size.saturating_add(packets);
+        self.scaled_size = grown.min(MAX_WINDOW * ACKS_PER_GROWTH);
+    }
+
+    /// Goes back to resend everything that is not acknowledged.
+    pub(super) fn rewind(&mut self) {
+        self.next = self.oldest;
+        self.scaled_size = (self.scaled_size / 2).max(MIN_WINDOW * ACKS_PER_GROWTH);
+        self.sent_since_ack_request = 0;
+    }
+
+    /// Forgets the packets in flight, whose requests have been flushed.
+    pub(super) fn abandon(&mut self) {
+        *self = Self::new(self.fresh);
+    }
+
+    fn size(&self) -> u32 {
+        self.scaled_size / ACKS_PER_GROWTH
+    }
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Everything that the transport asks of its environment.
+
+use super::{
+    Access, Completion, Event, Fault, Instant, Mtu, Origin, Outbound, QpState, ReceiveRequest,
+    SendRequest,
+};
+use crate::proto::{
+    counter::Counter,
+    wire::{AtomicOp, Packet, Range},
+};
+
+/// Why a packet was not sent. Nothing of it has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendError {
+    /// There is no room just now. The environment runs the task again later.
+    Busy,
+    /// Its payload could not be gathered.
+    Fault,
+    /// The address handle is not one that this queue pair may use.
+    BadHandle,
+}
+
+/// The way out. The packets sent in one step form a burst, which leaves when the step ends.
+pub trait Link {
+    /// Adds a packet to the burst. The transport advances its state only if this succeeds.
+    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError>;
+
+    /// Whether packets are held up on our own side, so that the peer cannot have answered.
+    fn is_congested(&self) -> bool;
+
+    /// The port's MTU, which limits a datagram.
+    fn port_mtu(&self) -> Mtu;
+}
+
+/// Registered memory, as this queue pair's protection domain sees it. No range is ever empty.
+pub trait Memory {
+    /// Checks that the access would be allowed.
+    fn check(&mut self, range: Range, access: Access) -> Result<(), Fault>;
+
+    /// Copies `range` to `into`, which has the same length.
+    fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault>;
+
+    /// Copies `from` to `range`, which has the same length.
+    fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault>;
+
+    /// Applies a peer's `op` to the eight aligned bytes of `range`, and returns what they held.
+    fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault>;
+}
+
+/// What the two halves of a queue pair share.
+pub trait QueuePair {
+    /// The time at which this step began.
+    fn now(&self) -> Instant;
+
+    /// The state, which the other half may change at any time.
+    fn state(&self) -> QpState;
+
+    /// Enters one of the two error states, unless already in [`QpState::Error`], and sees to it
+    /// that the completer and the responder run, to flush.
+    fn fail(&mut self, state: QpState);
+
+    /// Reports an asynchronous event.
+    fn raise(&mut self, event: Event);
+
+    /// Adds one to a counter of the port.
+    fn count(&mut self, counter: Counter);
+}
+
+/// The world of the requester and the completer.
+pub trait SendWorld: Link + Memory + QueuePair {
+    /// Copies the next unread entry of the send queue, and as much of its data area as fits `data`.
+    fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest>;
+
+    /// Frees the oldest entry that was read, and then reports its completion, if it has one.
+    fn retire_send(&mut self, completion: Option<Completion>);
+}
+
+/// The world of the responder.
+pub trait ReceiveWorld: Link + Memory + QueuePair {
+    /// Takes the next entry of the receive queue, and as many of its SGEs as fit `sges`.
+    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
+
+    /// Reports the completion of the receive that was taken last.
+    fn complete_receive(&mut self, completion: Completion);
+}
+
+/// A packet whose ICRC, and on a connection whose sender, the link has checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Inbound<'a> {
+    /// The packet.
+    pub packet: Packet<'a>,
+    /// How it came, if it is a datagram.
+    pub origin: Option<Origin>,
+}
+
+/// The packets that wait for the responder, or those that wait for the completer.
+pub trait Inbox {
+    /// Takes the next packet. One that the link drops gives the counter that says why.
+    fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>>;
+}
