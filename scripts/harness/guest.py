@@ -109,7 +109,8 @@ class Guest:
         self.alive = True
         self._records: list[Record] = []
         self._expected: list[str] = []
-        self.machine: Machine = Machine(workspace, name, cabled_to and cabled_to.machine, terminal)
+        other = cabled_to.machine if cabled_to else None
+        self.machine: Machine = Machine(workspace, name, other, terminal)
         self._replies = self.machine.agent.makefile("rb")
         self._receive(HANG_SECONDS)
         self.request("prepend_path", str(workspace.programs))

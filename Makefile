@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# The entry points; `make help` lists them. The module itself is described by Kbuild.
+
+enter := scripts/workbench/enter
+cargo := $(enter) scripts/workbench/cargo
+shell_scripts := .ci/run scripts/harness/inside/init \
+	$(addprefix scripts/workbench/,cargo common.sh enter kernel setup)
+
+# $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
+kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
+
+.PHONY: all module debug-module setup demo shell test test-debug bench lint format clean help
+
+# Two guests at once would starve each other.
+.NOTPARALLEL:
+
+ifdef KDIR
+all:
+	$(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(CURDIR)/.build/kdir modules
+	cp .build/kdir/softib.ko softib.ko
+else
+all: module ## Build softib.ko for the workbench's kernel, or with KDIR=DIR for a prepared tree
+	cp .build/stock/softib.ko softib.ko
+endif
+
+module: setup
+	$(call kbuild,stock,stock)
+
+debug-module:
+	@scripts/workbench/setup debug
+	$(call kbuild,debug,debug) LLVM=1
+
+setup: ## Build the workbench; the targets below do so when they need it
+	@scripts/workbench/setup
+
+demo: module ## Run perftest over softib in a guest
+	@$(enter) python3 scripts/demo.py
+
+shell: module ## Open a shell in a guest with the module loaded and two links up
+	@$(enter) python3 scripts/shell.py
+
+test: module ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
+	@$(enter) python3 scripts/run_tests.py $(if $(TEST),'$(TEST)',--host)
+
+test-debug: debug-module ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
+	@$(enter) python3 scripts/run_tests.py --kernel debug $(if $(TEST),'$(TEST)')
+
+bench: module ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
+	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
+		$(if $(ROUNDS),--rounds $(ROUNDS))
+
+lint: setup ## Run rustfmt, clippy, shellcheck, ruff and mypy
+	$(enter) rustfmt --edition 2021 --check rust/softib.rs
+	$(enter) env -C rust cargo fmt --all --check
+	$(call kbuild,stock,clippy) CLIPPY=1 KRUSTFLAGS=-Dwarnings
+	$(cargo) clippy --workspace --all-targets -- -D warnings
+	$(enter) shellcheck --external-sources $(shell_scripts)
+	$(enter) env -C scripts ruff check
+	$(enter) env -C scripts ruff format --check
+	$(enter) env -C scripts mypy
+
+format: setup ## Format the Rust and Python sources
+	$(enter) rustfmt --edition 2021 rust/softib.rs
+	$(enter) env -C rust cargo fmt --all
+	$(enter) env -C scripts ruff format
+
+clean: ## Remove what was built and logged in the checkout; the workbench stays
+	rm -rf .build softib.ko rust/Cargo.lock
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s%s\n", $$1, $$2 }' Makefile

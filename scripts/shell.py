@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Opens a shell in a guest with softib loaded and two links up."""
+
+import os
+import sys
+
+from harness import topology
+from harness.driver import Driver
+from harness.guest import Guest
+from harness.topology import Pair
+from harness.workspace import Workspace, built_module
+
+TERMINAL = "/dev/ttyS1"
+
+
+def greeting(pair: Pair) -> str:
+    left, right = pair.ends
+    links = "\n".join(
+        f"  {end.link} on {end.netdev} in the namespace {end.netns}: {end.ipv4} and {end.ipv6}"
+        for end in pair.ends
+    )
+    return f"""softib is loaded, with two links:
+{links}
+Try:
+  ip netns exec {right.netns} ib_write_bw -d {right.link} &
+  ip netns exec {left.netns} ib_write_bw -d {left.link} {right.ipv4}
+The checkout is at /src, read-only. Leaving the shell stops the guest."""
+
+
+def main() -> None:
+    if not sys.stdin.isatty():
+        sys.exit("make shell needs a terminal")
+    columns, rows = os.get_terminal_size(sys.stdin.fileno())
+    with Workspace(module=built_module("stock")) as workspace:
+        workspace.build_programs()
+        print(f"Booting. The kernel's console goes to {workspace.logs.relative_to('/src')}.")
+        with Guest(workspace, terminal=True) as guest:
+            driver = Driver(guest, "softib")
+            driver.load()
+            print(greeting(topology.veth_pair(driver)), flush=True)
+            # The first terminal that a session's leader opens becomes its controlling one.
+            shell = guest.start(
+                f"exec <>{TERMINAL} >&0 2>&0; stty rows {rows} cols {columns}\n"
+                f"TERM={os.environ['TERM']} PS1='guest# ' exec bash --norc"
+            )
+            while shell.poll(seconds=60) is None:
+                pass
+
+
+if __name__ == "__main__":
+    main()
