@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One queue pair, whose tasks are woken by the same rules as in the kernel.
+
+use std::{collections::VecDeque, mem, net::Ipv4Addr};
+
+use softib::proto::{
+    counter::Counter,
+    fifo::Fifo,
+    transport::{
+        world::{Inbound, Inbox},
+        Attributes, Instant, Mtu, QpState, Responder, SendLimits, Sender, Service,
+    },
+    wire::{Addressing, Envelope, Gid, Header, Network, Psn},
+};
+
+use crate::{Frame, Heap, Host, Monitor, PostedReceive, PostedSend, ALL_ACCESS, MICROSECOND};
+
+/// How long a task waits after it found the link busy.
+const BUSY_DELAY: u64 = 50 * MICROSECOND;
+
+/// A task of a queue pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Sends requests.
+    Requester,
+    /// Takes responses.
+    Completer,
+    /// Takes requests and sends responses.
+    Responder,
+}
+
+impl Task {
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Completer, Self::Requester, Self::Responder];
+}
+
+/// How both ends of a connection are set up.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The attributes, apart from the numbers of the queue pairs.
+    pub attributes: Attributes,
+    /// The size of the send queues. A receive has as many SGEs as a send.
+    pub limits: SendLimits,
+    /// The first PSN that each end sends.
+    pub first_psns: [Psn; 2],
+    /// The version of IP.
+    pub network: Network,
+}
+
+impl Default for Settings {
+    /// A reliable connection at MTU 256, whose PSNs soon wrap.
+    fn default() -> Self {
+        Self {
+            attributes: Attributes {
+                mtu: Mtu::MIN,
+                access: ALL_ACCESS,
+                timeout: 12,
+                retry_count: 7,
+                rnr_retry: 7,
+                min_rnr_timer: 1,
+                max_rd_atomic: 4,
+                max_dest_rd_atomic: 4,
+                ..Attributes::new(Service::Reliable, 0)
+            },
+            limits: SendLimits {
+                depth: 1024,
+                sges: 4,
+                inline: 64,
+            },
+            first_psns: [Psn::new(0xff_fffe); 2],
+            network: Network::Ipv4,
+        }
+    }
+}
+
+impl Settings {
+    /// Both ends, ready to send.
+    pub fn connect(&self) -> [Endpoint; 2] {
+        [0, 1].map(|side| Endpoint::new(self, side))
+    }
+
+    fn address(&self, side: usize) -> Gid {
+        let host = side as u8 + 1;
+        match self.network {
+            Network::Ipv4 => Ipv4Addr::new(192, 0, 2, host).to_ipv6_mapped(),
+            Network::Ipv6 => Gid::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host.into()),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Arrivals {
+    waiting: VecDeque<Frame>,
+    current: Option<Frame>,
+    /// The headers that the present step has been given.
+    taken: Vec<Header>,
+}
+
+impl Inbox for Arrivals {
+    fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
+        let arrival = self.current.insert(self.waiting.pop_front()?).open();
+        let header = arrival.map(|inbound| inbound.packet.header);
+        self.taken.extend(header);
+        Some(arrival)
+    }
+}
+
+/// A queue pair with its world.
+pub struct Endpoint {
+    /// Its world.
+    pub host: Host,
+    /// Its requester and completer.
+    pub sender: Sender<Heap>,
+    /// Its responder.
+    pub responder: Responder<Heap>,
+    /// Checks every request that it sends.
+    pub monitor: Monitor,
+    /// The deadline that the sender asked for last.
+    pub deadline: Option<Instant>,
+    requests: Arrivals,
+    responses: Arrivals,
+    /// When each task has been asked to run.
+    wakeups: [Option<Instant>; 3],
+}
+
+impl Endpoint {
+    /// The number of the queue pair on each side.
+    pub const NUMBERS: [u32; 2] = [0x11, 0xab_cdef];
+
+    fn new(settings: &Settings, side: usize) -> Self {
+        let peer = 1 - side;
+        let attributes = Attributes {
+            number: Self::NUMBERS[side],
+            dest_qp: Self::NUMBERS[peer],
+            ..settings.attributes
+        };
+        let Ok(mut sender) = Sender::new(attributes, settings.limits);
+        let Ok(mut responder) = Responder::new(attributes, settings.limits.sges);
+        let Ok(history) = Fifo::new(attributes.max_dest_rd_atomic.into());
+        sender.restart(settings.first_psns[side]);
+        responder.restart(settings.first_psns[peer]);
+        responder.replace_history(history);
+        Self {
+            host: Host::new(Envelope::new(&Addressing {
+                source: settings.address(side),
+                destination: settings.address(peer),
+                source_port: 0xc000,
+                flow_label: 0,
+                traffic_class: 0,
+                hop_limit: 64,
+            })),
+            sender,
+            responder,
+            monitor: Monitor::new(&attributes, settings.first_psns[side]),
+            deadline: None,
+            requests: Arrivals::default(),
+            responses: Arrivals::default(),
+            wakeups: [None; 3],
+        }
+    }
+
+    /// Posts to the send queue, and rings the doorbell.
+    pub fn post_send(&mut self, send: PostedSend) {
+        self.host.sends.push_back(send);
+        self.wake(Task::Requester, 0);
+    }
+
+    /// Posts to the receive queue. That wakes nothing, unless the receive must be flushed.
+    pub fn post_receive(&mut self, receive: PostedReceive) {
+        self.host.receives.push_back(receive);
+        if self.host.state == QpState::Error {
+            self.wake(Task::Responder, 0);
+        }
+    }
+
+    /// Changes the state, as a verb does.
+    pub fn modify(&mut self, state: QpState) {
+        self.host.state = state;
+        self.wake(Task::Completer, 0);
+        self.wake(Task::Responder, 0);
+    }
+
+    /// Queues a packet for the task that takes it.
+    pub fn deliver(&mut self, frame: Frame) {
+        let (inbox, task) = match frame.is_response() {
+            true => (&mut self.responses, Task::Completer),
+            false => (&mut self.requests, Task::Responder),
+        };
+        inbox.waiting.push_back(frame);
+        self.wake(task, 0);
+    }
+
+    /// When `task` is to run next.
+    pub fn due(&self, task: Task) -> Option<Instant> {
+        let deadline = self.deadline.filter(|_| task == Task::Completer);
+        Instant::earliest(self.wakeups[task as usize], deadline)
+    }
+
+    /// Whether `task` is to run now.
+    pub fn is_due(&self, task: Task) -> bool {
+        self.due(task).is_some_and(|at| at <= self.host.now)
+    }
+
+    /// Runs one step of `task`, and returns the burst that it sent.
+    pub fn step(&mut self, task: Task, budget: usize) -> Vec<Frame> {
+        self.wakeups[task as usize] = None;
+        let host = &mut self.host;
+        let step = match task {
+            Task::Requester => self.sender.request(host, budget),
+            Task::Completer => self.sender.complete(&mut self.responses, host, budget),
+            Task::Responder => self.responder.respond(&mut self.requests, host, budget),
+        };
+        let burst = mem::take(&mut host.burst);
+        match task {
+            Task::Requester => {
+                self.deadline = step.deadline;
+                for frame in &burst {
+                    self.monitor.on_request(&frame.header());
+                }
+            }
+            Task::Completer => {
+                self.deadline = step.deadline;
+                for header in self.responses.taken.drain(..) {
+                    self.monitor.on_response(&header);
+                }
+                self.wake(Task::Requester, 0);
+            }
+            Task::Responder => self.requests.taken.clear(),
+        }
+
+        if step.more {
+            self.wake(task, 0);
+        }
+        if mem::take(&mut self.host.was_busy) {
+            self.wake(task, BUSY_DELAY);
+        }
+        if mem::take(&mut self.host.has_failed) {
+            self.wake(Task::Completer, 0);
+            self.wake(Task::Responder, 0);
+        }
+        burst
+    }
+
+    /// Runs the tasks, with the clock stopped, until none is due. Returns what they sent.
+    pub fn run(&mut self) -> Vec<Frame> {
+        let mut sent = Vec::new();
+        for _ in 0..10_000 {
+            match Task::ALL.into_iter().find(|&task| self.is_due(task)) {
+                Some(task) => sent.extend(self.step(task, 64)),
+                None => return sent,
+            }
+        }
+        panic!("the tasks never come to rest");
+    }
+
+    fn wake(&mut self, task: Task, delay: u64) {
+        let wakeup = &mut self.wakeups[task as usize];
+        *wakeup = Instant::earliest(*wakeup, Some(self.host.now.after(delay)));
+    }
+}

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The world of one queue pair: what the driver is to the transport in the kernel.
+
+use std::{collections::VecDeque, convert::Infallible};
+
+use softib::proto::{
+    counter::Counter,
+    fifo::Storage,
+    transport::{
+        encode_sge,
+        world::{Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
+        Access, Completion, Data, Event, Fault, Instant, Mtu, Operation, Outbound, QpState,
+        ReceiveRequest, SendRequest,
+    },
+    wire::{AtomicOp, Envelope, Range},
+};
+
+use crate::{Frame, Regions};
+
+/// The host's allocator.
+pub struct Heap;
+
+impl Storage for Heap {
+    type Array<T> = Vec<T>;
+    type Error = Infallible;
+
+    fn array<T: Clone>(value: T, len: usize) -> Result<Vec<T>, Infallible> {
+        Ok(vec![value; len])
+    }
+}
+
+/// An entry of the send queue.
+#[derive(Clone, Debug)]
+pub struct PostedSend {
+    /// The request.
+    pub request: SendRequest,
+    /// Its SGEs or inline data.
+    pub area: Vec<u8>,
+}
+
+/// An entry of the receive queue.
+#[derive(Clone, Debug)]
+pub struct PostedReceive {
+    /// The poster's label.
+    pub id: u64,
+    /// Where the message goes.
+    pub sges: Vec<Range>,
+}
+
+impl PostedSend {
+    /// A signalled request with a scatter/gather list.
+    pub fn new(id: u64, operation: Operation, sges: &[Range]) -> Self {
+        let request = SendRequest {
+            id,
+            operation,
+            data: Data::Sges(sges.len() as u32),
+            signalled: true,
+            solicited: false,
+            fence: false,
+        };
+        let area = sges.iter().copied().flat_map(encode_sge).collect();
+        Self { request, area }
+    }
+
+    /// A signalled request with inline data.
+    pub fn inline(id: u64, operation: Operation, bytes: &[u8]) -> Self {
+        let mut send = Self::new(id, operation, &[]);
+        send.request.data = Data::Inline(bytes.len() as u32);
+        send.area = bytes.to_vec();
+        send
+    }
+}
+
+/// Memory, work queues, a link and a clock, and a record of all that the transport reported.
+pub struct Host {
+    /// The clock.
+    pub now: Instant,
+    /// The queue pair's state.
+    pub state: QpState,
+    /// The registered memory.
+    pub memory: Regions,
+    /// The IP and UDP headers of what it sends.
+    pub envelope: Envelope,
+    /// The packets that the link takes before it is busy.
+    pub link_room: usize,
+    /// Whether the link says that it is congested.
+    pub congested: bool,
+    /// The completions of the send queue.
+    pub sent: Vec<Completion>,
+    /// The completions of the receive queue.
+    pub received: Vec<Completion>,
+    /// The asynchronous events.
+    pub events: Vec<Event>,
+    /// The entries of the send queue that have been freed.
+    pub sends_retired: usize,
+    pub(crate) sends: VecDeque<PostedSend>,
+    pub(crate) receives: VecDeque<PostedReceive>,
+    pub(crate) burst: Vec<Frame>,
+    pub(crate) was_busy: bool,
+    pub(crate) has_failed: bool,
+    sends_taken: usize,
+    counters: Vec<u64>,
+}
+
+impl Host {
+    /// The only address handle that exists.
+    pub const HANDLE: u32 = 7;
+    /// The port's MTU.
+    pub const PORT_MTU: u32 = 1024;
+
+    pub(crate) fn new(envelope: Envelope) -> Self {
+        Self {
+            now: Instant(0),
+            state: QpState::ReadyToSend,
+            memory: Regions::default(),
+            envelope,
+            link_room: usize::MAX,
+            congested: false,
+            sent: Vec::new(),
+            received: Vec::new(),
+            events: Vec::new(),
+            sends_retired: 0,
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
+            burst: Vec::new(),
+            was_busy: false,
+            has_failed: false,
+            sends_taken: 0,
+            counters: vec![0; Counter::NAMES.len()],
+        }
+    }
+
+    /// The value of a counter.
+    pub fn counted(&self, counter: Counter) -> u64 {
+        self.counters[counter as usize]
+    }
+}
+
+impl Link for Host {
+    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError> {
+        if packet.handle.is_some_and(|handle| handle != Self::HANDLE) {
+            return Err(SendError::BadHandle);
+        }
+        if self.link_room == 0 {
+            self.was_busy = true;
+            self.count(Counter::SendsDeferred);
+            return Err(SendError::Busy);
+        }
+        let frame = Frame::build(&self.envelope, packet.wire_len(), |bytes| {
+            packet.encode(bytes, &mut self.memory)
+        });
+        self.burst.push(frame.map_err(|Fault| SendError::Fault)?);
+        self.link_room -= 1;
+        self.count(Counter::SentPackets);
+        Ok(())
+    }
+
+    fn is_congested(&self) -> bool {
+        self.congested
+    }
+
+    fn port_mtu(&self) -> Mtu {
+        Mtu::at_most(Self::PORT_MTU)
+    }
+}
+
+impl Memory for Host {
+    fn check(&mut self, range: Range, access: Access) -> Result<(), Fault> {
+        self.memory.check(range, access)
+    }
+
+    fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault> {
+        self.memory.gather(range, access, into)
+    }
+
+    fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
+        self.memory.scatter(range, access, from)
+    }
+
+    fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
+        self.memory.atomic(range, op)
+    }
+}
+
+impl QueuePair for Host {
+    fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn state(&self) -> QpState {
+        self.state
+    }
+
+    fn fail(&mut self, state: QpState) {
+        if self.state != QpState::Error {
+            self.state = state;
+            self.has_failed = true;
+        }
+    }
+
+    fn raise(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    fn count(&mut self, counter: Counter) {
+        self.counters[counter as usize] += 1;
+    }
+}
+
+impl SendWorld for Host {
+    fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest> {
+        let PostedSend { request, area } = self.sends.pop_front()?;
+        copy_what_fits(data, area);
+        self.sends_taken += 1;
+        Some(request)
+    }
+
+    fn retire_send(&mut self, completion: Option<Completion>) {
+        assert!(self.sends_retired < self.sends_taken, "nothing to retire");
+        self.sends_retired += 1;
+        self.sent.extend(completion);
+    }
+}
+
+impl ReceiveWorld for Host {
+    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
+        let receive = self.receives.pop_front()?;
+        copy_what_fits(sges, receive.sges.iter().copied().flat_map(encode_sge));
+        Some(ReceiveRequest {
+            id: receive.id,
+            sges: receive.sges.len() as u32,
+        })
+    }
+
+    fn complete_receive(&mut self, completion: Completion) {
+        self.received.push(completion);
+    }
+}
+
+fn copy_what_fits(into: &mut [u8], from: impl IntoIterator<Item = u8>) {
+    for (slot, byte) in into.iter_mut().zip(from) {
+        *slot = byte;
+    }
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs the module's own protocol code on a seeded virtual network, with a virtual clock.
+//!
+//! An [`Endpoint`] is one queue pair, which a test can step by hand. A [`Simulation`] joins two by
+//! a [`Network`] and runs their tasks in random order. A [`Scenario`] adds applications that post a
+//! random workload and check what comes of it.
+
+mod application;
+mod endpoint;
+mod frame;
+mod host;
+mod memory;
+mod monitor;
+mod network;
+mod scenario;
+mod seeds;
+mod simulation;
+mod workload;
+
+pub use endpoint::{Endpoint, Settings, Task};
+pub use frame::{Crc, Frame};
+pub use host::{Heap, Host, PostedReceive, PostedSend};
+pub use memory::{Regions, ALL_ACCESS};
+pub use monitor::Monitor;
+pub use network::{Network, Weather};
+pub use scenario::Scenario;
+pub use seeds::{for_each_seed, Random};
+pub use simulation::Simulation;
+
+/// In nanoseconds, the unit of the clock.
+pub const MICROSECOND: u64 = 1_000;
+/// In nanoseconds.
+pub const MILLISECOND: u64 = 1_000_000;
+/// In nanoseconds.
+pub const SECOND: u64 = 1_000_000_000;

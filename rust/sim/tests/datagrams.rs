@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Unreliable datagrams.
+
+use softib::proto::{
+    counter::Counter,
+    transport::{Completion, Destination, Opcode, Operation, QpState, Service, Source, Status},
+    wire::{Network, GRH_LEN},
+};
+use softib_sim::{Endpoint, Host, PostedSend};
+
+use crate::pair::*;
+
+const QKEY: u32 = 0x1111;
+const PEER: Destination = Destination {
+    handle: Host::HANDLE,
+    qp: Endpoint::NUMBERS[1],
+    qkey: QKEY,
+};
+const MTU: usize = Host::PORT_MTU as usize;
+
+fn pair(network: Network) -> [Endpoint; 2] {
+    connect(|it| {
+        it.attributes.service = Service::Datagram;
+        it.attributes.qkey = QKEY;
+        it.network = network;
+    })
+}
+
+fn datagram(to: Destination) -> Operation {
+    let immediate = None;
+    Operation::Datagram { to, immediate }
+}
+
+#[test]
+fn a_datagram_completes_when_sent_and_arrives_after_its_grh() {
+    for (network, ip_len) in [(Network::Ipv4, 20), (Network::Ipv6, 40)] {
+        let [mut a, mut b] = pair(network);
+        let target = post_receive(&mut b, 9, GRH_LEN + 5);
+        let (to, immediate) = (PEER, Some(*b"imm!"));
+        let mut send = PostedSend::inline(1, Operation::Datagram { to, immediate }, b"hello");
+        send.request.solicited = true;
+        a.post_send(send);
+        let sent = a.run();
+        assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
+        assert_eq!((sent[0].header().dest_qp, a.deadline), (PEER.qp, None));
+
+        assert!(answer(&mut b, sent.clone()).is_empty());
+        let (qp, vlan) = (Endpoint::NUMBERS[0], None);
+        let arrival = Completion {
+            id: 9,
+            status: Status::Success,
+            opcode: Opcode::Receive,
+            len: 45,
+            immediate,
+            solicited: true,
+            source: Some(Source { qp, network, vlan }),
+        };
+        assert_eq!(b.host.received, [arrival]);
+        let bytes = b.host.memory.read(target);
+        assert_eq!(
+            bytes[GRH_LEN - 8..GRH_LEN],
+            sent[0].bytes[ip_len - 8..ip_len]
+        );
+        assert_eq!(bytes[GRH_LEN..], *b"hello");
+    }
+}
+
+#[test]
+fn the_qkey_must_match_and_its_top_bit_means_the_senders_own() {
+    for (qkey, accepted) in [(QKEY, true), (QKEY + 1, false), (1 << 31, true)] {
+        let [mut a, mut b] = pair(Network::Ipv4);
+        post_receive(&mut b, 9, GRH_LEN);
+        post(&mut a, 1, datagram(Destination { qkey, ..PEER }), 0);
+        exchange(&mut a, &mut b);
+        assert_eq!(b.host.received.len(), usize::from(accepted));
+        let violations = b.host.counted(Counter::QkeyViolations);
+        assert_eq!(violations, u64::from(!accepted));
+    }
+}
+
+#[test]
+fn a_missing_or_short_receive_costs_only_that_datagram() {
+    let [mut a, mut b] = pair(Network::Ipv4);
+    let short = post_receive(&mut b, 8, GRH_LEN + MTU - 1);
+    post_receive(&mut b, 9, GRH_LEN + MTU);
+    for id in 0..3 {
+        post(&mut a, id, datagram(PEER), MTU);
+    }
+    exchange(&mut a, &mut b);
+    let expected = [(8, Status::LocalLength), (9, Status::Success)];
+    assert_eq!(statuses(&b.host.received), expected);
+    assert_eq!(b.host.memory.read(short), [0; GRH_LEN + MTU - 1]);
+    assert_eq!(b.host.counted(Counter::ReceiveOverflow), 1);
+    assert_eq!(b.host.state, QpState::ReadyToSend);
+}
+
+#[test]
+fn a_busy_link_delays_a_datagram_and_its_completion() {
+    let [mut a, _] = pair(Network::Ipv4);
+    a.host.link_room = 0;
+    post(&mut a, 1, datagram(PEER), 8);
+    assert_eq!((a.run().len(), a.host.sent.len()), (0, 0));
+    a.host.link_room = 2;
+    post(&mut a, 2, datagram(PEER), 8);
+    assert_eq!(offsets(&a.run()), [0, 1]);
+    let expected = [(1, Status::Success), (2, Status::Success)];
+    assert_eq!(statuses(&a.host.sent), expected);
+}
+
+#[test]
+fn a_bad_send_stops_only_the_send_queue_until_it_is_made_ready_again() {
+    let unknown = Destination { handle: 0, ..PEER };
+    for (operation, len, status) in [
+        (datagram(PEER), MTU + 1, Status::LocalLength),
+        (datagram(unknown), 8, Status::LocalOperation),
+        (SEND, 8, Status::LocalOperation),
+    ] {
+        let [mut a, mut b] = pair(Network::Ipv4);
+        post_receive(&mut a, 9, GRH_LEN);
+        post(&mut a, 1, operation, len);
+        post(&mut a, 2, datagram(PEER), 8);
+        assert!(a.run().is_empty());
+        assert_eq!(statuses(&a.host.sent), [(1, status), (2, Status::Flushed)]);
+        assert_eq!(a.host.state, QpState::SendQueueError);
+
+        post(&mut b, 1, datagram(PEER), 0);
+        exchange(&mut a, &mut b);
+        assert_eq!(statuses(&a.host.received), [(9, Status::Success)]);
+
+        a.modify(QpState::ReadyToSend);
+        post(&mut a, 3, datagram(PEER), 8);
+        assert_eq!(a.run().len(), 1);
+        assert_eq!(statuses(&a.host.sent[2..]), [(3, Status::Success)]);
+    }
+}
+
+#[test]
+fn a_packet_of_the_other_service_is_counted_and_dropped() {
+    let ([mut datagrams, _], [mut connected, _]) = (pair(Network::Ipv4), connect(|_| {}));
+    post(&mut datagrams, 1, datagram(PEER), 8);
+    post(&mut connected, 1, SEND, 8);
+    post_receive(&mut datagrams, 9, 64);
+    post_receive(&mut connected, 9, 64);
+    exchange(&mut datagrams, &mut connected);
+    for end in [datagrams, connected] {
+        assert_eq!(end.host.counted(Counter::Misdirected), 1);
+        assert_eq!(end.host.received, []);
+    }
+}

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests of the protocol, through its public interface.
+
+mod access;
+mod datagrams;
+mod envelope;
+mod errors;
+mod fifo;
+mod headers;
+mod pair;
+mod properties;
+mod psn_window;
+mod recovery;
+mod responder;
+mod states;

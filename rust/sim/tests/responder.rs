@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a responder answers.
+
+use rand::Rng;
+use softib::proto::{
+    counter::Counter,
+    fifo::Fifo,
+    transport::{Access, Event, QpState, Status},
+    wire::{Aeth, AtomicOp, Body, Nak, Part, Range, Syndrome},
+};
+use softib_sim::for_each_seed;
+
+use crate::pair::*;
+
+fn send(first: bool, last: bool) -> Body {
+    Body::Send {
+        part: Part { first, last },
+        immediate: None,
+    }
+}
+
+fn write_part(target: Option<Range>, last: bool) -> Body {
+    Body::Write {
+        target,
+        last,
+        immediate: None,
+    }
+}
+
+#[test]
+fn one_ack_answers_a_whole_burst() {
+    let [mut a, mut b] = connect(|_| {});
+    let target = buffer(&mut b, 8);
+    for id in 0..20 {
+        post(&mut a, id, write(target), 8);
+    }
+    let acks = answer(&mut b, a.run());
+    assert_eq!(offsets(&acks), [19]);
+    let (syndrome, msn) = (Syndrome::Ack, 20);
+    assert_eq!(acks[0].header().body, Body::Ack(Aeth { syndrome, msn }));
+    answer(&mut a, acks);
+    assert_eq!(a.host.sent.len(), 20);
+}
+
+#[test]
+fn a_long_message_is_acknowledged_four_times_a_window_and_at_its_end() {
+    let [mut a, mut b] = connect(|_| {});
+    post(&mut a, 1, write(buffer(&mut b, 200 * 256)), 200 * 256);
+    let one_by_one = a.run().into_iter();
+    let acks: Vec<_> = one_by_one.flat_map(|it| answer(&mut b, [it])).collect();
+    assert_eq!(offsets(&acks), [63, 127, 191, 199]);
+}
+
+#[test]
+fn each_gap_gets_one_sequence_nak() {
+    let [mut a, mut b] = connect(|_| {});
+    post(&mut a, 1, write(buffer(&mut b, 6 * 256)), 6 * 256);
+    let sent = a.run();
+    let mut arrive = |order: &[usize]| {
+        let frames = order.iter().map(|&index| sent[index].clone());
+        verdicts(&answer(&mut b, frames))
+    };
+    assert_eq!(arrive(&[0, 2, 3]), [(1, Syndrome::Nak(Nak::Sequence))]);
+    assert_eq!(arrive(&[4, 5]), []);
+    assert_eq!(arrive(&[1, 2, 4, 5]), [(3, Syndrome::Nak(Nak::Sequence))]);
+}
+
+#[test]
+fn a_duplicate_send_is_acknowledged_and_takes_no_receive() {
+    let [mut a, mut b] = connect(|_| {});
+    post_receive(&mut b, 8, 1);
+    post_receive(&mut b, 9, 1);
+    post(&mut a, 1, SEND, 1);
+    let sent = a.run();
+    answer(&mut b, sent.clone());
+    assert_eq!(verdicts(&answer(&mut b, sent)), [(0, Syndrome::Ack)]);
+    assert_eq!(statuses(&b.host.received), [(8, Status::Success)]);
+}
+
+#[test]
+fn duplicate_atomics_get_their_saved_results_even_after_the_history_moves() {
+    let [mut a, mut b] = connect(|_| {});
+    let counter = buffer(&mut b, 8);
+    for id in 0..4 {
+        post(&mut a, id, increment(counter), 8);
+    }
+    let sent = a.run();
+    answer(&mut b, sent.clone());
+    let Ok(history) = Fifo::new(8);
+    b.responder.replace_history(history);
+    let again = answer(&mut b, sent);
+    let bodies: Vec<_> = again.iter().map(|frame| frame.header().body).collect();
+    let saved = [0, 1, 2, 3].map(|original| Body::AtomicAck { msn: 4, original });
+    assert_eq!(bodies, saved);
+    assert_eq!(b.host.memory.read(counter), 4u64.to_ne_bytes());
+}
+
+#[test]
+fn a_stale_read_of_a_region_that_has_gone_fails_nothing() {
+    let [mut a, mut b] = connect(|_| {});
+    let remote = buffer(&mut b, 1024);
+    post(&mut a, 1, read(remote), 1024);
+    let request = a.run();
+    answer(&mut b, request.clone());
+    b.host.memory.deregister(remote);
+    assert!(answer(&mut b, request).is_empty());
+    assert_eq!(b.host.state, QpState::ReadyToSend);
+}
+
+#[test]
+fn a_packet_that_breaks_the_protocol_is_an_invalid_request() {
+    let target = buffer(&mut connect(|_| {})[1], 1024);
+    let sized = |len| Some(Range { len, ..target });
+    let begun = (write_part(sized(600), false), 256);
+    for packets in [
+        &[(send(false, false), 256)][..],
+        &[(send(false, true), 1)],
+        &[(send(true, false), 252)],
+        &[(send(true, true), 260)],
+        &[(write_part(None, true), 1)],
+        &[(write_part(sized(8), true), 4)],
+        &[(write_part(sized(8), true), 12)],
+        &[(write_part(sized(256), false), 256)],
+        &[(Body::Read(sized((1 << 31) + 1).unwrap()), 0)],
+        &[(Body::Unsupported(0x17), 4)],
+        &[begun, begun],
+        &[begun, (send(false, true), 1)],
+        &[begun, (Body::Read(target), 0)],
+        &[begun, (write_part(None, true), 256)],
+    ] {
+        let [_, mut b] = connect(|_| {});
+        assert_eq!(buffer(&mut b, 1024), target);
+        let mut answers = Vec::new();
+        for (offset, &(body, len)) in (0..).zip(packets) {
+            answers = inject(&mut b, header(offset, body), len);
+        }
+        let nak = (packets.len() as u32 - 1, Syndrome::Nak(Nak::InvalidRequest));
+        assert_eq!(verdicts(&answers), [nak], "{packets:?}");
+        assert_eq!(b.host.events, [Event::InvalidRequest]);
+        assert_eq!(b.host.state, QpState::Error);
+    }
+}
+
+#[test]
+fn a_packet_of_another_partition_is_counted_and_dropped() {
+    for (own, theirs, accepted) in [
+        (0xffff, 0x7fff, true),
+        (0x7fff, 0xffff, true),
+        (0x7fff, 0x7fff, false),
+        (0xffff, 0xfffe, false),
+    ] {
+        let [_, mut b] = connect(|it| it.attributes.pkey = own);
+        let mut request = header(0, send(true, true));
+        request.pkey = theirs;
+        assert_eq!(inject(&mut b, request, 0).len(), usize::from(accepted));
+        let violations = b.host.counted(Counter::PkeyViolations);
+        assert_eq!(violations, u64::from(!accepted));
+    }
+}
+
+#[test]
+fn random_packets_change_no_memory_that_the_peer_may_only_read() {
+    for_each_seed(2000, |mut random| {
+        let [_, mut b] = connect(|_| {});
+        let guarded = b.host.memory.register(vec![7; 1024], Access::REMOTE_READ);
+        let open = buffer(&mut b, 1024);
+        post_receive(&mut b, 1, 600);
+        post(&mut b, 2, read(open), 300);
+        b.run();
+        for _ in 0..20 {
+            let lens = [0, 8, 44, 256, 300, 512, 1 << 31, u32::MAX];
+            let mut len = || lens[random.gen_range(0..lens.len())];
+            let (offset, range_len, payload_len) = (len(), len(), len() % 1024);
+            let range = Range {
+                len: range_len,
+                ..[guarded, open][random.gen_range(0..2)].slice(offset, 0)
+            };
+            let (Range { key, address, .. }, op) = (range, AtomicOp::FetchAdd(1));
+            let (first, last) = random.gen();
+            let (part, msn) = (Part { first, last }, 0);
+            let (body, payload_len) = match random.gen_range(0..7) {
+                0 => (send(first, last), payload_len),
+                1 => (write_part(first.then_some(range), last), payload_len),
+                2 => (Body::Read(range), 0),
+                3 => (Body::Atomic { key, address, op }, 0),
+                4 => (Body::ReadResponse { part, msn }, payload_len),
+                5 => (Body::AtomicAck { msn, original: 1 }, 0),
+                _ => (verdict(Syndrome::NotReady(random.gen())), 0),
+            };
+            let expected = b.responder.expected_psn().since(psn(0));
+            let at = [0, 1, expected, expected, random.gen()][random.gen_range(0..5)];
+            inject(&mut b, header(at, body), payload_len as usize);
+        }
+        assert_eq!(b.host.memory.read(guarded), [7; 1024]);
+    });
+}
