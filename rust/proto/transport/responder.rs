@@ -401,11 +401,11 @@ impl<S: Storage> Responder<S> {
         access: Access,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Refusal> {
-        if range.len > MAX_MESSAGE_LEN {
+        // An access error is about the key. What the queue pair does not enable is unsupported.
+        if range.len > MAX_MESSAGE_LEN || !self.attributes.access.contains(access) {
             return Err(Refusal::Invalid);
         }
-        let allowed = self.attributes.access.contains(access)
-            && (range.len == 0 || world.check(range, access).is_ok());
+        let allowed = range.len == 0 || world.check(range, access).is_ok();
         allowed.then_some(()).ok_or(Refusal::Forbidden)
     }
 

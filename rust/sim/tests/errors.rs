@@ -134,6 +134,16 @@ fn an_empty_access_needs_no_key() {
 }
 
 #[test]
+fn an_operation_that_the_queue_pair_does_not_enable_is_an_invalid_request() {
+    for (operation, needed) in REMOTE {
+        let [mut a, mut b] = prepared(all_but(needed));
+        let bad = request(&mut a, operation(buffer(&mut b, 8)), 8);
+        assert_fails(&mut a, &mut b, bad, Status::RemoteInvalidRequest);
+        assert_eq!(b.host.events, [Event::InvalidRequest]);
+    }
+}
+
+#[test]
 fn a_misaligned_atomic_is_an_invalid_request() {
     let [mut a, mut b] = prepared(ALL_ACCESS);
     let bad = request(&mut a, increment(buffer(&mut b, 16).slice(4, 8)), 8);
