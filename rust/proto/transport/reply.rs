@@ -24,6 +24,8 @@ pub(super) enum Content {
     Data {
         rest: Range,
         first: bool,
+        /// It answers a duplicate, which the requester may no longer care about.
+        replay: bool,
     },
     /// What an atomic operation found.
     Original(u64),
@@ -41,7 +43,11 @@ impl Reply {
         let (body, payload) = match self.content {
             Content::Verdict(syndrome) => (Body::Ack(Aeth { syndrome, msn }), Payload::NONE),
             Content::Original(original) => (Body::AtomicAck { msn, original }, Payload::NONE),
-            Content::Data { rest, first } => {
+            Content::Data {
+                rest,
+                first,
+                replay,
+            } => {
                 let mtu = attributes.mtu.bytes();
                 let part = Part {
                     first,
@@ -52,6 +58,7 @@ impl Reply {
                     content: Content::Data {
                         rest: rest.slice(mtu, u32::MAX),
                         first: false,
+                        replay,
                     },
                 });
                 (

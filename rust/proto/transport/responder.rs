@@ -154,7 +154,11 @@ impl<S: Storage> Responder<S> {
         match reply.send(&self.attributes, self.msn, world) {
             Ok(left) => self.reply = left,
             Err(SendError::Busy) => return false,
-            // The region was deregistered in the middle of a READ.
+            // The region was deregistered in the middle of a READ. See `repeat` for a replay.
+            Err(_) if matches!(reply.content, Content::Data { replay: true, .. }) => {
+                self.reply = None;
+                world.count(Counter::Misdirected);
+            }
             Err(_) => self.refuse(reply.psn, Refusal::Forbidden, world),
         }
         true
@@ -361,6 +365,7 @@ impl<S: Storage> Responder<S> {
         let content = Content::Data {
             rest: range,
             first: true,
+            replay: psn != self.expected,
         };
         self.reply = Some(Reply { psn, content });
         Ok(())

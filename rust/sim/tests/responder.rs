@@ -9,7 +9,7 @@ use softib::proto::{
     transport::{Access, Event, QpState, Status},
     wire::{Aeth, AtomicOp, Body, Nak, Part, Range, Syndrome},
 };
-use softib_sim::for_each_seed;
+use softib_sim::{for_each_seed, Task};
 
 use crate::pair::*;
 
@@ -105,6 +105,22 @@ fn a_stale_read_of_a_region_that_has_gone_fails_nothing() {
     answer(&mut b, request.clone());
     b.host.memory.deregister(remote);
     assert!(answer(&mut b, request).is_empty());
+    assert_eq!(b.host.state, QpState::ReadyToSend);
+}
+
+#[test]
+fn a_region_that_goes_during_the_replay_of_a_stale_read_fails_nothing() {
+    let [mut a, mut b] = connect(|_| {});
+    let remote = buffer(&mut b, 1024);
+    post(&mut a, 1, read(remote), 1024);
+    let request = a.run();
+    answer(&mut a, answer(&mut b, request.clone()));
+    assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
+
+    b.deliver(request[0].clone());
+    assert_eq!(offsets(&b.step(Task::Responder, 2)), [0]);
+    b.host.memory.deregister(remote);
+    assert!(b.run().is_empty());
     assert_eq!(b.host.state, QpState::ReadyToSend);
 }
 
