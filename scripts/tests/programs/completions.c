@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which requests complete, in what order, and when a completion channel hears of it. */
+#include "lib/transfer.h"
+
+static void post_small_write(struct pair pair, uint64_t id, bool unsignaled)
+{
+	const struct span *source = SPAN(pair.requester->buffer, id * 16, 16);
+	const struct span *target = SPAN(pair.responder->buffer, id * 16, 16);
+
+	model_copy(target, source);
+	POST(pair.requester, IBV_WR_RDMA_WRITE, .id = id, .local = source, .remote = target,
+	     .unsignaled = unsignaled);
+}
+
+TEST_CASE(selective_signaling)
+{
+	const uint64_t batch = 12;
+	struct pair pair = pair_open(OPTIONS(.cap.max_send_wr = batch));
+
+	/* Many times the queue's size: a completion must free the silent slots before it. */
+	for (uint64_t id = 1; id <= 20 * batch; id++) {
+		post_small_write(pair, id, id % batch);
+		if (id % batch == 0)
+			expect_send_completion(pair.requester, id, IBV_WC_SUCCESS);
+	}
+	expect_no_completion(pair.requester);
+	pair_verify(pair);
+}
+
+TEST_CASE(signal_all_overrides_the_flag)
+{
+	struct pair pair = pair_open(OPTIONS(.signal_all = true));
+
+	for (uint64_t id = 0; id < 8; id++)
+		post_small_write(pair, id, true);
+	for (uint64_t id = 0; id < 8; id++)
+		expect_send_completion(pair.requester, id, IBV_WC_SUCCESS);
+}
+
+TEST_CASE(fenced_send_carries_what_was_read)
+{
+	const uint32_t size = 200 * KIB;
+	struct pair pair = pair_open(OPTIONS(.buffer_size = 2 * size));
+	/* The last bytes to be read, which an unfenced SEND would gather long before they come. */
+	const struct request *send = REQUEST(IBV_WR_SEND, .id = 2, .flags = IBV_SEND_FENCE,
+					     .local = SPAN(pair.requester->buffer, size - 64, 64),
+					     .remote = SPAN(pair.responder->buffer, size, 64));
+	const struct request *read = REQUEST(IBV_WR_RDMA_READ, .id = 1,
+					     .local = SPAN(pair.requester->buffer, 0, size),
+					     .remote = SPAN(pair.responder->buffer, 0, size));
+
+	/* Queue both before either starts. */
+	endpoint_move(pair.requester, IBV_QPS_SQD);
+	request_prepare(pair, send);
+	post_request(pair.requester, read);
+	post_request(pair.requester, send);
+	endpoint_resume(pair.requester);
+	request_finish(pair, read);
+	request_finish(pair, send);
+}
+
+static void arm(struct ibv_cq *cq, bool solicited_only)
+{
+	CHECK_EQ(ibv_req_notify_cq(cq, solicited_only), 0);
+}
+
+static void expect_cq_event(const struct endpoint *endpoint, struct ibv_cq *expected)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	CHECK(readable_within(endpoint->channel->fd, HANG_TIMEOUT_MS));
+	CHECK_SYS(ibv_get_cq_event(endpoint->channel, &cq, &context));
+	ibv_ack_cq_events(cq, 1);
+	CHECK(cq == expected);
+}
+
+static void expect_no_cq_event(const struct endpoint *endpoint)
+{
+	CHECK(!readable_within(endpoint->channel->fd, QUIET_MS));
+}
+
+TEST_CASE(one_event_for_each_arming)
+{
+	struct pair pair = pair_open(OPTIONS());
+
+	for (int round = 0; round < 2; round++) {
+		expect_working(pair);
+		expect_no_cq_event(pair.requester);
+		expect_no_cq_event(pair.responder);
+
+		arm(pair.requester->send_cq, false);
+		arm(pair.responder->recv_cq, false);
+		expect_working(pair);
+		expect_cq_event(pair.requester, pair.requester->send_cq);
+		expect_cq_event(pair.responder, pair.responder->recv_cq);
+	}
+}
+
+TEST_CASE(solicited_events)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM };
+	struct pair pair = pair_open(OPTIONS());
+	const struct span *source = SPAN(pair.requester->buffer, 0, 3000);
+	const struct span *target = SPAN(pair.responder->buffer, 0, 3000);
+
+	FOR_EACH(opcode, opcodes) {
+		describe("opcode %d", *opcode);
+		arm(pair.responder->recv_cq, true);
+		transfer_fresh(pair, *opcode, 0, source, target);
+		expect_no_cq_event(pair.responder);
+		transfer_fresh(pair, *opcode, IBV_SEND_SOLICITED, source, target);
+		expect_cq_event(pair.responder, pair.responder->recv_cq);
+	}
+}
+
+TEST_CASE(arming_for_solicited_does_not_narrow)
+{
+	struct pair pair = pair_open(OPTIONS());
+
+	arm(pair.responder->recv_cq, false);
+	arm(pair.responder->recv_cq, true);
+	expect_working(pair);
+	expect_cq_event(pair.responder, pair.responder->recv_cq);
+}
+
+TEST_CASE(an_error_counts_as_solicited)
+{
+	struct endpoint *endpoint = pair_open(OPTIONS()).responder;
+
+	arm(endpoint->recv_cq, true);
+	post_receive(endpoint, 1, NULL);
+	endpoint_move(endpoint, IBV_QPS_ERR);
+	expect_cq_event(endpoint, endpoint->recv_cq);
+	expect_receive_completion(endpoint, 1, IBV_WC_WR_FLUSH_ERR);
+}
+
+ISOLATED_CASE(overrun_is_reported)
+{
+	struct pair pair = pair_open(OPTIONS(.cq_size = 4));
+	struct ibv_cq *cq = pair.requester->send_cq;
+
+	for (int id = 0; id < cq->cqe; id++)
+		post_small_write(pair, id, false);
+	sleep_ms(QUIET_MS);
+	expect_no_async_event(host_a());
+
+	post_small_write(pair, cq->cqe, false);
+	expect_async_event(host_a(), IBV_EVENT_CQ_ERR, cq);
+	for (int id = 0; id < cq->cqe; id++)
+		expect_send_completion(pair.requester, id, IBV_WC_SUCCESS);
+	expect_no_completion(pair.requester);
+}

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The cases of programs/ that need only two links. Each program's first comment says its aim."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness import topology
+from harness.cases import Case, each_case
+from harness.shared_network import Layout, SharedNetwork
+
+# Bursts cross it whole, and its MTU admits every path MTU.
+DIRECT = Layout(topology.veth_pair, mtu=9000)
+TASKLETS = replace(DIRECT, module_parameters="force_tasklets=1")
+# A scripted peer must see single packets.
+BRIDGED = Layout(topology.bridged_pair)
+
+each_ip_version = pytest.mark.parametrize("ip_version", [4, 6], ids=["ipv4", "ipv6"])
+
+
+@pytest.fixture(scope="module")
+def network(pool, leak_check, pytestconfig):
+    """It is rebuilt whenever the layout changes, so the tests are in order of layout."""
+    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
+    yield network
+    network.close()
+
+
+def total(pair, counter):
+    return sum(end.counters()[counter] for end in pair.ends)
+
+
+@each_case("transfers", "datagrams")
+@each_ip_version
+def test_data(network, case, ip_version):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair, ip_version)
+
+
+@each_case("completions", "states", "protection", "limits", "rings")
+def test_semantics(network, case):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair)
+
+
+def test_tasks_run_inline_by_default(network):
+    with network.use(DIRECT) as pair:
+        before = total(pair, "inline_runs")
+        Case("transfers", "fetch_and_add").run_between(pair)
+        assert total(pair, "inline_runs") > before
+
+
+@each_case("transfers", "datagrams", "completions", "states", "protection")
+def test_forced_tasklets(network, case):
+    with network.use(TASKLETS) as pair:
+        case.run_between(pair)
+        counters = f"{pair.left.sysfs}/ports/1/hw_counters"
+        assert int(pair.left.guest.read(f"{counters}/inline_runs")) == 0
+
+
+def test_forced_tasklets_do_the_work(network):
+    with network.use(TASKLETS) as pair:
+        before = total(pair, "tasklet_runs")
+        Case("transfers", "fetch_and_add").run_between(pair, ip_version=6)
+        assert total(pair, "tasklet_runs") > before
+        assert total(pair, "inline_runs") == 0
+
+
+@each_case("window")
+def test_psn_window(network, case):
+    with network.use(BRIDGED) as pair:
+        case.run_between(pair)
+
+
+@each_case("requester", "responder")
+def test_scripted_peer(network, case):
+    with network.use(BRIDGED) as pair:
+        case.run_between(pair)
+
+
+@each_case("packets")
+@each_ip_version
+def test_bad_packets(network, case, ip_version):
+    with network.use(BRIDGED) as pair:
+        case.run_between(pair, ip_version)
+
+
+@each_case("capabilities")
+def test_capabilities(network, case):
+    # A netdev that has been down has lost its IPv6 address.
+    with network.use(BRIDGED, keep=case.name != "port_active_event") as pair:
+        case.run_between(pair)
