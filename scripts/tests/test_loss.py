@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A mix of operations stays exact on a bad network. Each test also shows that it was bad."""
+
+import json
+
+import pytest
+
+from harness.cases import Case
+
+MIX = Case("mix", "pipelined_mix")
+REQUESTS = 1000
+
+inline_and_tasklets = pytest.mark.parametrize(
+    "module_parameters", ["", "force_tasklets=1"], ids=["inline", "tasklets"]
+)
+
+
+def dropped_by_qdisc(run, netdev):
+    (qdisc,) = json.loads(run(f"tc -json -statistics qdisc show dev {netdev} root").output)
+    return qdisc["drops"]
+
+
+def test_mix_on_a_clean_network(pair):
+    MIX.run_between(pair, seed=1, requests=REQUESTS)
+
+
+@pytest.mark.parametrize(
+    ("percent", "ip_version"), [(1, 4), (5, 6)], ids=["1percent-ipv4", "5percent-ipv6"]
+)
+@inline_and_tasklets
+def test_mix_with_loss_duplication_and_reordering(bridged, percent, ip_version):
+    # ib_core gives up on a neighbour after one lost solicitation.
+    bridged.left.run(f"ping -c 1 {bridged.right.address(ip_version)}")
+    # netem reorders by letting some packets skip the delay.
+    bridged.impair(f"loss {percent}% duplicate {percent}% delay 200us reorder {percent}%")
+
+    MIX.run_between(bridged, ip_version, seed=percent, requests=REQUESTS)
+
+    for end in bridged.ends:
+        assert dropped_by_qdisc(bridged.run_in_middle, f"to-{end.netns}") > 0
+        counters = end.counters()
+        for symptom in "duplicate_request", "out_of_seq_request", "completer_retry_err":
+            assert counters[symptom] > 0, symptom
+
+
+@inline_and_tasklets
+def test_mix_behind_a_full_qdisc(pair):
+    for end in pair.ends:
+        end.run(f"tc qdisc add dev {end.netdev} root tbf rate 40mbit burst 4kb limit 6kb")
+
+    MIX.run_between(pair, seed=3, requests=REQUESTS // 2)
+
+    for end in pair.ends:
+        assert dropped_by_qdisc(end.run, end.netdev) > 0
+        assert end.counters()["send_deferred"] > 0
