@@ -36,14 +36,13 @@ def reset(guest: Guest) -> None:
 
 def find_leaks(guest: Guest) -> str:
     """Unloads the driver and returns kmemleak's report. Needs the debug kernel."""
-    # kmemleak reports an object only on the second scan that finds it unchanged. Scanning once
-    # with the module loaded costs nothing more, and gives the younger objects time to age.
-    guest.write(KMEMLEAK, "scan")
     modules = guest.read("/proc/modules")
     for module in loaded_modules(guest).keys() & MODULES.values():
         guest.run(f"rmmod {module}")
+    # kmemleak reports an object once it is old enough and a second scan has found it unchanged.
+    old_enough = time.monotonic() + KMEMLEAK_MINIMUM_AGE_SECONDS
     guest.write(KMEMLEAK, "scan")
-    time.sleep(KMEMLEAK_MINIMUM_AGE_SECONDS)
+    time.sleep(max(0, old_enough - time.monotonic()))
     guest.write(KMEMLEAK, "scan")
     report = guest.read(KMEMLEAK)
     return report and f"{report}\n\nThe modules were at:\n{modules}"

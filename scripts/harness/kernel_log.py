@@ -7,9 +7,10 @@ from typing import Self
 
 KERN_WARNING = 4
 
-# Warnings about a busy host or an out-of-tree module as such, not about what the module does.
+# Warnings that no driver can avoid: about an out-of-tree module, a virtual netdev or a busy host.
 HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel"
+    r"|speed is unknown, defaulting to"
     r"|^hrtimer: interrupt took"
     r"|^clocksource: "
     r"|^sched: (DL replenish lagged|RT throttling activated)"

@@ -22,6 +22,10 @@ KERNEL_ARGUMENTS = (
     " mitigations=off tsc=reliable no_timer_check"
 )
 
+# Any slab debugging turns the allocator's per-CPU sheaves off. Their stale pointers would hide the
+# last few objects of each size from kmemleak.
+EXTRA_KERNEL_ARGUMENTS = {"stock": "", "debug": " slab_debug=Z"}
+
 
 def kvm_works() -> bool:
     """Some virtual machines have /dev/kvm without a CPU that can back it."""
@@ -70,6 +74,7 @@ class Machine:
             -netdev stream,id=cable,{plug}
             -device virtio-net-pci,netdev=cable,romfile=,mac=02:00:00:00:00:0{2 if cabled_to else 1}
         """.split()
+        kernel_arguments = KERNEL_ARGUMENTS + EXTRA_KERNEL_ARGUMENTS[workspace.kernel]
         if terminal:
             options += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
 
@@ -88,7 +93,7 @@ class Machine:
                 stderr=log,
             )
             self._qemu = subprocess.Popen(
-                ["qemu-system-x86_64", *options, "-append", KERNEL_ARGUMENTS],
+                ["qemu-system-x86_64", *options, "-append", kernel_arguments],
                 stdin=None if terminal else subprocess.DEVNULL,
                 stderr=log,
             )

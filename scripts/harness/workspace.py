@@ -39,8 +39,6 @@ class Workspace:
     def build_programs(self) -> None:
         """Builds scripts/tests/programs, for the PATH of the guests booted from now on."""
         source, output = CHECKOUT / "scripts/tests/programs", BUILD / "programs"
-        if not (source / "Makefile").exists():
-            return
         subprocess.run(
             ["flock", BUILD / "programs.lock", "make", "-s", "-C", source, f"O={output}"],
             check=True,
