@@ -133,7 +133,7 @@ impl Mtu {
 
     /// The packets that a message of `len` bytes takes. An empty one takes a packet too.
     pub fn packets(self, len: u32) -> u32 {
-        len.div_ceil(self.bytes()).max(1)
+        (len.saturating_sub(1) >> 7 >> self.0).saturating_add(1)
     }
 
     /// The bytes in that many full packets.

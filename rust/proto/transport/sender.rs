@@ -184,6 +184,16 @@ impl<S: Storage> Sender<S> {
         !self.messages.queue.is_empty()
     }
 
+    /// Whether a message in progress still has packets to send.
+    pub fn has_unsent(&self) -> bool {
+        self.cursor < self.messages.queue.len()
+    }
+
+    /// The settings.
+    pub fn attributes(&self) -> Attributes {
+        self.attributes
+    }
+
     /// The PSN of the next packet.
     pub fn next_psn(&self) -> Psn {
         self.window.next()

@@ -78,6 +78,22 @@ impl Network {
 }
 
 impl Envelope {
+    /// Bytes that hold any IP header, options included, and the UDP header after it.
+    pub const MAX_HEADERS_LEN: usize = 60 + UDP_LEN;
+
+    /// Whether an IP packet that starts with `headers` is for the RoCEv2 port.
+    pub fn is_for_roce(headers: &[u8]) -> bool {
+        let udp = match *headers {
+            [first @ 0x40..=0x4f, _, _, _, _, _, _, _, _, UDP, ..] => usize::from(first & 0xf) << 2,
+            [0x60..=0x6f, _, _, _, _, _, UDP, ..] => 40,
+            _ => return false,
+        };
+        matches!(
+            headers.get(udp..),
+            Some(&[_, _, high, low, ..]) if u16::from_be_bytes([high, low]) == ROCE_PORT
+        )
+    }
+
     /// Headers whose lengths, IPv4 identification and checksums are zero.
     pub fn new(addressing: &Addressing) -> Self {
         let mut bytes = [0; MAX_LEN];
@@ -112,16 +128,14 @@ impl Envelope {
         Self { network, bytes }
     }
 
-    /// Takes received headers. RoCEv2 allows neither IPv4 options nor IPv6 extension headers.
+    /// Takes the headers that a received packet starts with. RoCEv2 allows no IPv4 options.
     pub fn parse(headers: &[u8]) -> Result<Self, Malformed> {
         let network = match *headers {
             [IPV4_WITHOUT_OPTIONS, ..] => Network::Ipv4,
             [0x60..=0x6f, ..] => Network::Ipv6,
             _ => return Err(Malformed),
         };
-        if headers.len() != network.envelope_len() {
-            return Err(Malformed);
-        }
+        let headers = headers.get(..network.envelope_len()).ok_or(Malformed)?;
         let mut bytes = [0; MAX_LEN];
         bytes
             .get_mut(..headers.len())

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
+
+use super::{
+    abi::CompletionEntry,
+    ring::{Producer, Ring},
+    Accounted,
+};
+use crate::{
+    proto::{
+        fifo::Fifo,
+        transport::{Completion, Status},
+    },
+    sys::verbs::{CompletionQueue, Notify, Poller, Upcalls, UserCall},
+};
+
+pub(super) const MAX_ENTRIES: u32 = (1 << 22) - 1;
+
+#[pin_data]
+pub(crate) struct Cq {
+    capacity: u32,
+    upcalls: Upcalls,
+    /// Kernel clients poll with interrupts off.
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+struct State {
+    entries: Entries,
+    armed: Option<Notify>,
+    /// A completion has been lost, so no later one may be seen.
+    overflowed: bool,
+}
+
+enum Entries {
+    /// User space polls the ring itself.
+    User(Producer),
+    /// Each with the way to its queue pair.
+    Kernel(Fifo<(Completion, Upcalls), Accounted>),
+}
+
+/// The queue had no room.
+pub(super) struct Overflow;
+
+impl Cq {
+    pub(super) fn new(
+        entries: u32,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Arc<Self>> {
+        if !(1..=MAX_ENTRIES).contains(&entries) {
+            return Err(EINVAL);
+        }
+        let (capacity, entries) = match user {
+            Some(user) => {
+                let ring = Ring::new(entries, size_of::<CompletionEntry>())?;
+                let mapping = user.offer(ring.memory())?;
+                user.respond(&mapping)?;
+                (ring.capacity(), Entries::User(ring.producer()))
+            }
+            None => (entries, Entries::Kernel(Fifo::new(entries as usize)?)),
+        };
+        let state = State {
+            entries,
+            armed: None,
+            overflowed: false,
+        };
+        Arc::pin_init(
+            pin_init!(Self { capacity, upcalls, state <- new_spinlock_irq!(state) }),
+            GFP_KERNEL_ACCOUNT,
+        )
+    }
+
+    /// Adds a completion of the queue pair with that number and those upcalls.
+    pub(super) fn push(
+        &self,
+        completion: Completion,
+        number: u32,
+        qp: &Upcalls,
+    ) -> Result<(), Overflow> {
+        let mut state = self.state.lock();
+        if state.overflowed {
+            return Err(Overflow);
+        }
+        let stored = match &mut state.entries {
+            Entries::User(ring) => ring
+                .push(CompletionEntry::new(&completion, number).as_bytes(), &[])
+                .is_some(),
+            Entries::Kernel(queue) => queue.push((completion, qp.clone())).is_ok(),
+        };
+        if !stored {
+            state.overflowed = true;
+            self.upcalls.overflow();
+            return Err(Overflow);
+        }
+        let solicited = completion.solicited || completion.status != Status::Success;
+        if state
+            .armed
+            .take_if(|armed| *armed == Notify::Any || solicited)
+            .is_some()
+        {
+            self.upcalls.completion();
+        }
+        Ok(())
+    }
+}
+
+impl CompletionQueue for Arc<Cq> {
+    fn capacity(&self) -> u32 {
+        self.capacity
+    }
+
+    fn poll(&self, poller: &mut Poller<'_>) {
+        if let Entries::Kernel(queue) = &mut self.state.lock().entries {
+            while let Some((completion, qp)) = poller.has_room().then(|| queue.pop()).flatten() {
+                poller.push(&completion, &qp);
+            }
+        }
+    }
+
+    fn arm(&self, notify: Notify) -> bool {
+        let mut state = self.state.lock();
+        state.armed = state.armed.max(Some(notify));
+        match &state.entries {
+            Entries::User(ring) => !ring.is_empty(),
+            Entries::Kernel(queue) => !queue.is_empty(),
+        }
+    }
+}

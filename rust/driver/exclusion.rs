@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeping softib and `rdma_rxe` apart.
+//!
+//! Both use one driver id. `rdma_rxe` takes any device with that id for its own, and unloading
+//! either would remove the other's devices.
+
+use kernel::prelude::*;
+
+use crate::sys::notifier::{module_is_loaded, Modules, Notifier};
+
+const RIVAL: &CStr = c"rdma_rxe";
+
+/// Keeps `rdma_rxe` from loading.
+pub(crate) type Exclusion = Notifier<Modules>;
+
+/// Fails if `rdma_rxe` is loaded already.
+pub(crate) fn claim(module: &'static ThisModule) -> impl PinInit<Exclusion, Error> {
+    // The door is shut before we look, so that it cannot slip in between.
+    Notifier::register(Modules(admit)).pin_chain(move |_| {
+        if module_is_loaded(module, RIVAL) {
+            pr_err!("rdma_rxe is loaded, and softib replaces it: run \"rmmod rdma_rxe\" first\n");
+            return Err(EBUSY);
+        }
+        Ok(())
+    })
+}
+
+fn admit(name: &CStr) -> Result {
+    if name == RIVAL {
+        pr_err!("refusing rdma_rxe, which softib replaces: run \"rmmod softib\" first\n");
+        return Err(EBUSY);
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Creating and destroying a queue pair.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{atomic::Atomic, Arc},
+};
+
+use super::{Half, Posting, Qp, QpOwner, Role, Task, Trigger, MAX_DEPTH, MAX_INLINE, MAX_SGES};
+use crate::{
+    driver::{
+        abi::{ReceiveEntry, SendEntry},
+        hca::{Hca, MAX_OBJECTS},
+        ring::Ring,
+        roce::Arrivals,
+    },
+    proto::transport::{Attributes, QpState, Responder, SendLimits, Sender, Service, SGE_LEN},
+    sys::{
+        lock::{new_bh_lock, BottomHalvesOff},
+        owner::Owner,
+        table::Context,
+        timer::Timer,
+        verbs::{Capacity, QpKind, QpRequest, Upcalls, UserCall},
+    },
+};
+
+const GENERAL_SERVICES: u32 = 1;
+/// Lower numbers are left to special queue pairs.
+const FIRST_ORDINARY: u32 = 16;
+
+/// The steps that flush the deepest queue. A poster that keeps adding is not waited for.
+const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::BUDGET as u32;
+
+/// Allocates the send and the receive queue, and says what they really hold.
+fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {
+    if least.sends.max(least.receives) > MAX_DEPTH
+        || least.send_sges.max(least.receive_sges) > MAX_SGES
+        || least.inline > MAX_INLINE
+    {
+        return Err(EINVAL);
+    }
+    // Scatter/gather entries and inline data share one area, so each may fill it.
+    let send_sges = least.send_sges.max(least.inline.div_ceil(SGE_LEN as u32));
+    let area = |sges: u32| (sges as usize).saturating_mul(SGE_LEN);
+    let sends = Ring::new(
+        least.sends,
+        size_of::<SendEntry>().saturating_add(area(send_sges)),
+    )?;
+    let receives = Ring::new(
+        least.receives,
+        size_of::<ReceiveEntry>().saturating_add(area(least.receive_sges)),
+    )?;
+    let capacity = Capacity {
+        sends: sends.capacity().min(MAX_DEPTH),
+        send_sges,
+        inline: area(send_sges) as u32,
+        receives: receives.capacity().min(MAX_DEPTH),
+        receive_sges: least.receive_sges,
+    };
+    Ok((sends, receives, capacity))
+}
+
+impl QpOwner {
+    pub(in crate::driver) fn new(
+        hca: &Arc<Hca>,
+        request: QpRequest<'_, Hca>,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Self> {
+        let (sends, receives, capacity) = allocate_queues(request.capacity)?;
+        let ordinary = FIRST_ORDINARY..=FIRST_ORDINARY + MAX_OBJECTS - 1;
+        let (service, numbers) = match request.kind {
+            QpKind::Reliable => (Service::Reliable, ordinary),
+            QpKind::Datagram => (Service::Datagram, ordinary),
+            QpKind::GeneralServices => (Service::Datagram, GENERAL_SERVICES..=GENERAL_SERVICES),
+        };
+        let mut entry = hca.qps.reserve(numbers, Context::MaySleep)?;
+        let initial = Attributes::new(service, entry.index());
+        let limits = SendLimits {
+            depth: capacity.sends,
+            sges: capacity.send_sges,
+            inline: capacity.inline,
+        };
+        let sending = Half::new(Sender::new(initial, limits)?, sends.consumer());
+        let receiving = Half::new(
+            Responder::new(initial, capacity.receive_sges)?,
+            receives.consumer(),
+        );
+
+        let from_user = user.is_some();
+        let posting = match user {
+            Some(user) => {
+                let mappings = [user.offer(receives.memory())?, user.offer(sends.memory())?];
+                user.respond(&mappings)?;
+                None
+            }
+            None => Some(Posting {
+                sends: sends.producer(),
+                receives: receives.producer(),
+            }),
+        };
+
+        let qp = Owner::new(|qp| {
+            pin_init!(Qp {
+                send_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Completer }),
+                receive_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Responder }),
+                requester <- Task::new(qp.clone(), Role::Requester),
+                completer <- Task::new(qp.clone(), Role::Completer),
+                responder <- Task::new(qp, Role::Responder),
+                state: Atomic::new(QpState::Reset as u32),
+                sending <- new_bh_lock!(sending),
+                receiving <- new_bh_lock!(receiving),
+                requests <- Arrivals::new(),
+                responses <- Arrivals::new(),
+                posting <- new_spinlock_irq!(posting),
+                initial,
+                domain: request.pd.0,
+                capacity,
+                signal_all: request.signal_all,
+                from_user,
+                send_cq: request.send_cq.clone(),
+                receive_cq: request.receive_cq.clone(),
+                upcalls,
+                hca: hca.clone(),
+            })
+        })?;
+        entry.publish(qp.handle(), Context::MaySleep)?;
+        Ok(Self { entry, qp })
+    }
+}
+
+impl Drop for QpOwner {
+    fn drop(&mut self) {
+        // When a device is removed, the core destroys the objects of applications that still run.
+        // Their rings stay mapped, so a flush is what tells one that is polling.
+        let qp = &*self.qp;
+        if qp.from_user && qp.hca.is_leaving() {
+            qp.fail(QpState::Error);
+            for role in [Role::Completer, Role::Responder] {
+                for _ in 0..MAX_FLUSH_STEPS {
+                    let _off = BottomHalvesOff::new();
+                    if !qp.step(role) {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+//!
+//! The requester and the completer share the lock of the sending half, and the responder has the
+//! other. Only a verb takes both, the sending one first. Every other lock here is a leaf.
+
+mod create;
+mod step;
+mod task;
+mod verbs;
+mod world;
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Full},
+        Arc, SpinLockIrq,
+    },
+};
+
+pub(super) use task::Role;
+
+use self::task::{Alarm, Task, Trigger};
+use super::{
+    cq::Cq,
+    hca::Hca,
+    ring::{Consumer, Producer},
+    roce::{Arrivals, Begun, Outbox, Path},
+    Accounted,
+};
+use crate::{
+    proto::transport::{Attributes, Instant, QpState, Responder, Sender},
+    sys::{
+        lock::BhLock,
+        owner::{Handle, Owner},
+        table::Entry,
+        timer::Timer,
+        verbs::{Capacity, Upcalls},
+    },
+};
+
+pub(super) const MAX_DEPTH: u32 = 1 << 20;
+pub(super) const MAX_SGES: u32 = 32;
+pub(super) const MAX_RD_ATOMIC: u32 = 128;
+const MAX_INLINE: u32 = 512;
+
+/// A queue pair, as the RDMA core holds it. Dropping it unpublishes the number, waits for running
+/// tasks, and then stops the timers and tasklets and frees the queues.
+pub(crate) struct QpOwner {
+    entry: Entry<Handle<Qp>>,
+    qp: Owner<Qp>,
+}
+
+#[pin_data]
+pub(super) struct Qp {
+    #[pin]
+    send_timer: Timer<Trigger>,
+    #[pin]
+    receive_timer: Timer<Trigger>,
+    #[pin]
+    requester: Task,
+    #[pin]
+    completer: Task,
+    #[pin]
+    responder: Task,
+
+    /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
+    state: Atomic<u32>,
+    #[pin]
+    sending: BhLock<Half<Sender<Accounted>>>,
+    #[pin]
+    receiving: BhLock<Half<Responder<Accounted>>>,
+    #[pin]
+    requests: Arrivals,
+    #[pin]
+    responses: Arrivals,
+    /// A kernel client's ends of the two queues, which it may use with interrupts off.
+    #[pin]
+    posting: SpinLockIrq<Option<Posting>>,
+
+    /// The settings of the reset state, which include all that never changes.
+    initial: Attributes,
+    domain: u64,
+    capacity: Capacity,
+    signal_all: bool,
+    from_user: bool,
+    send_cq: Arc<Cq>,
+    receive_cq: Arc<Cq>,
+    upcalls: Upcalls,
+    hca: Arc<Hca>,
+}
+
+/// One half of the transport, with its queue and its ends of the link.
+struct Half<T> {
+    transport: T,
+    queue: Consumer,
+    path: Option<Path>,
+    outbox: Outbox,
+    begun: Begun,
+    alarm: Alarm,
+    /// Since when the queue, which is being polled in the error state, has been empty.
+    quiet_since: Option<Instant>,
+}
+
+struct Posting {
+    sends: Producer,
+    receives: Producer,
+}
+
+impl<T> Half<T> {
+    fn new(transport: T, queue: Consumer) -> Self {
+        Self {
+            transport,
+            queue,
+            path: None,
+            outbox: Outbox::default(),
+            begun: Begun::default(),
+            alarm: Alarm::default(),
+            quiet_since: None,
+        }
+    }
+
+    /// Forgets the connection, and everything that was posted or is on its way.
+    fn reset(&mut self) {
+        self.queue.discard();
+        self.path = None;
+        self.outbox = Outbox::default();
+        self.begun = Begun::default();
+    }
+}
+
+impl Qp {
+    /// The packets that wait for the completer or, for any other role, the responder.
+    pub(super) fn arrivals(&self, role: Role) -> &Arrivals {
+        match role {
+            Role::Completer => &self.responses,
+            _ => &self.requests,
+        }
+    }
+
+    fn state(&self) -> QpState {
+        QpState::from_code(self.state.load(Acquire)).unwrap_or(QpState::Error)
+    }
+
+    /// Enters an error state, and has both halves flush. Returns whether the state changed.
+    fn fail(&self, state: QpState) -> bool {
+        let mut current = self.state();
+        while current != QpState::Error {
+            if self
+                .state
+                .cmpxchg(current as u32, state as u32, Full)
+                .is_ok()
+            {
+                self.schedule(Role::Completer);
+                self.schedule(Role::Responder);
+                return true;
+            }
+            current = self.state();
+        }
+        false
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One step of each task: the transport, under its lock, with its world around it.
+
+use super::{world::World, Half, Qp, Role};
+use crate::{
+    driver::roce::Reader,
+    proto::transport::{Instant, QpState, Step},
+    sys::timer,
+};
+
+/// The packets that a step handles: two full bursts.
+pub(super) const BUDGET: usize = 128;
+
+/// User space posts receives with no doorbell, so in the error state we have to look for them. The
+/// interval is a quarter of the time since one was last found, within these bounds.
+const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
+
+impl Qp {
+    /// Returns whether the budget ran out.
+    pub(super) fn step(&self, role: Role) -> bool {
+        match role {
+            Role::Requester => self.step_requester(),
+            Role::Completer => self.step_completer(),
+            Role::Responder => self.step_responder(),
+        }
+    }
+
+    fn step_requester(&self) -> bool {
+        let mut half = self.sending.lock();
+        let (step, now) = self.with_world(&mut half, Role::Requester, |sender, _, world| {
+            sender.request(world, BUDGET)
+        });
+        half.alarm.set(&self.send_timer, step.deadline, now);
+        step.more
+    }
+
+    fn step_completer(&self) -> bool {
+        let mut half = self.sending.lock();
+        let (step, now) = self.with_world(&mut half, Role::Completer, |sender, inbox, world| {
+            sender.complete(inbox, world, BUDGET)
+        });
+        half.alarm.set(&self.send_timer, step.deadline, now);
+        let has_work = half.transport.has_unsent() || half.queue.has_unread();
+        drop(half);
+        if has_work {
+            self.run(Role::Requester);
+        }
+        step.more
+    }
+
+    fn step_responder(&self) -> bool {
+        let mut half = self.receiving.lock();
+        let polls = self.from_user && self.state() == QpState::Error;
+        let found = polls && half.queue.has_unread();
+        let (step, now) = self.with_world(&mut half, Role::Responder, |responder, inbox, world| {
+            responder.respond(inbox, world, BUDGET)
+        });
+
+        half.quiet_since = polls.then(|| half.quiet_since.filter(|_| !found).unwrap_or(now));
+        let poll = half.quiet_since.map(|since| {
+            let (shortest, longest) = FLUSH_POLL_NS;
+            now.after((now.0.saturating_sub(since.0) / 4).clamp(shortest, longest))
+        });
+        half.alarm.set(
+            &self.receive_timer,
+            Instant::earliest(step.deadline, poll),
+            now,
+        );
+        step.more
+    }
+
+    /// Lets the transport take a step, and sends the burst that results. Returns the step, with the
+    /// link's own deadline included, and the time at which it began.
+    fn with_world<T>(
+        &self,
+        half: &mut Half<T>,
+        role: Role,
+        step: impl FnOnce(&mut T, &mut Reader<'_>, &mut World<'_>) -> Step,
+    ) -> (Step, Instant) {
+        let now = timer::now();
+        let path = half.path.as_ref();
+        let mut inbox = Reader::new(
+            self.arrivals(role),
+            &mut half.begun,
+            path,
+            &self.hca.registry.buffers,
+        );
+        let mut world = World::new(self, &mut half.queue, &mut half.outbox, path, now);
+        let Step { more, deadline } = step(&mut half.transport, &mut inbox, &mut world);
+        (
+            Step {
+                more,
+                deadline: Instant::earliest(deadline, world.finish()),
+            },
+            now,
+        )
+    }
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs of a queue pair that exists.
+
+use kernel::{
+    prelude::*,
+    sync::{atomic::Full, barrier::smp_mb},
+};
+
+use super::{QpOwner, Role};
+use crate::{
+    driver::{
+        abi::{ReceiveEntry, SendEntry},
+        roce::Path,
+    },
+    proto::{
+        fifo::Fifo,
+        transport::{Data, QpState, ReceiveRequest, SendRequest},
+        wire::Psn,
+    },
+    sys::verbs::{Numbered, QpChange, QpDescription, QueuePair},
+};
+
+impl Numbered for QpOwner {
+    fn number(&self) -> u32 {
+        self.entry.index()
+    }
+}
+
+impl QueuePair for QpOwner {
+    fn describe(&self) -> QpDescription {
+        let qp = &*self.qp;
+        let (sending, receiving) = (qp.sending.lock(), qp.receiving.lock());
+        QpDescription {
+            state: qp.state(),
+            draining: qp.state() == QpState::SendQueueDrain && sending.transport.is_busy(),
+            capacity: qp.capacity,
+            signal_all: qp.signal_all,
+            attributes: sending.transport.attributes(),
+            address: sending.path.map(|path| path.address),
+            send_psn: sending.transport.next_psn(),
+            receive_psn: receiving.transport.expected_psn(),
+        }
+    }
+
+    fn modify(&self, change: &QpChange<'_>) -> Result {
+        let qp = &*self.qp;
+        // Whatever can fail or sleep comes first, so that a refused change changes nothing.
+        let path = change
+            .address()
+            .map(|(address, netdev)| Path::new(&qp.hca, address, netdev))
+            .transpose()?;
+        let mut history = change
+            .max_dest_rd_atomic()
+            .map(|depth| Fifo::new(depth.into()))
+            .transpose()?;
+
+        let (mut sending, mut receiving) = (qp.sending.lock(), qp.receiving.lock());
+        let current = qp.state();
+        let next = change.transition(current)?;
+        let attributes = match next {
+            QpState::Reset => {
+                sending.reset();
+                sending.transport.restart(Psn::default());
+                receiving.reset();
+                receiving.transport.restart(Psn::default());
+                qp.requests.clear();
+                qp.responses.clear();
+                qp.initial
+            }
+            _ => change.applied_to(sending.transport.attributes()),
+        };
+        sending.transport.configure(attributes);
+        receiving.transport.configure(attributes);
+        sending.path = path.or(sending.path);
+        receiving.path = sending.path;
+        history = history.map(|history| receiving.transport.replace_history(history));
+        if let Some(psn) = change.send_psn() {
+            sending.transport.restart(psn);
+        }
+        if let Some(psn) = change.receive_psn() {
+            receiving.transport.restart(psn);
+        }
+        if next != current {
+            sending
+                .transport
+                .report_when_drained(change.report_when_drained());
+        }
+        qp.state.xchg(next as u32, Full);
+        drop((receiving, sending));
+        drop(history);
+
+        // The new state may have work to resume, to flush, or to report as drained.
+        if next.takes_sends() {
+            qp.run(Role::Completer);
+        }
+        if next == QpState::Error {
+            qp.run(Role::Responder);
+        }
+        Ok(())
+    }
+
+    fn ring_doorbell(&self) -> Result {
+        let qp = &*self.qp;
+        if !qp.state().takes_sends() {
+            // The provider has queued the request already. It is refused, so it must never run.
+            let mut sending = qp.sending.lock();
+            if !qp.state().takes_sends() {
+                sending.queue.discard();
+                return Err(EINVAL);
+            }
+        }
+        qp.run(Role::Requester);
+        Ok(())
+    }
+
+    fn post_send(&self, request: &SendRequest, sges: &[u8]) -> Result {
+        let qp = &*self.qp;
+        let fits = matches!(request.data, Data::Sges(count) if count <= qp.capacity.send_sges);
+        if !fits || !qp.state().takes_sends() {
+            return Err(EINVAL);
+        }
+        let entry = SendEntry::new(request)?;
+        (*qp.posting.lock())
+            .as_mut()
+            .ok_or(EINVAL)?
+            .sends
+            .push(entry.as_bytes(), sges)
+            .ok_or(ENOMEM)?;
+        // The caller may have interrupts off, and sending needs them on.
+        qp.schedule(Role::Requester);
+        Ok(())
+    }
+
+    fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result {
+        let qp = &*self.qp;
+        if request.sges > qp.capacity.receive_sges || qp.state() == QpState::Reset {
+            return Err(EINVAL);
+        }
+        let entry = ReceiveEntry::new(request);
+        (*qp.posting.lock())
+            .as_mut()
+            .ok_or(EINVAL)?
+            .receives
+            .push(entry.as_bytes(), sges)
+            .ok_or(ENOMEM)?;
+        // Either we see the error state, or the flush that it causes sees this entry.
+        smp_mb(Full);
+        if qp.state() == QpState::Error {
+            qp.schedule(Role::Responder);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The transport's world during one step.
+
+use super::Qp;
+use crate::{
+    driver::{
+        abi::{ReceiveEntry, SendEntry},
+        cq::Cq,
+        mr::Regions,
+        ring::Consumer,
+        roce::{Outbox, Path, Transmitter},
+    },
+    proto::{
+        counter::Counter,
+        transport::{
+            world::{Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
+            Access, Completion, Event, Fault, Instant, Mtu, Outbound, QpState, ReceiveRequest,
+            SendRequest,
+        },
+        wire::{AtomicOp, Range},
+    },
+};
+
+pub(super) struct World<'a> {
+    qp: &'a Qp,
+    /// The send queue or the receive queue, whichever this half serves.
+    queue: &'a mut Consumer,
+    path: Option<&'a Path>,
+    transmitter: Transmitter<'a>,
+    regions: Regions<'a>,
+    now: Instant,
+}
+
+impl<'a> World<'a> {
+    pub(super) fn new(
+        qp: &'a Qp,
+        queue: &'a mut Consumer,
+        outbox: &'a mut Outbox,
+        path: Option<&'a Path>,
+        now: Instant,
+    ) -> Self {
+        Self {
+            qp,
+            queue,
+            path,
+            transmitter: Transmitter::new(&qp.hca, outbox, now),
+            regions: Regions::new(&qp.hca.mrs, qp.domain),
+            now,
+        }
+    }
+
+    /// Sends the burst. Returns when to run again, if something has to wait for room.
+    pub(super) fn finish(self) -> Option<Instant> {
+        self.transmitter.finish()
+    }
+
+    fn complete(&mut self, cq: &Cq, completion: Completion) {
+        let lost = cq
+            .push(completion, self.qp.initial.number, &self.qp.upcalls)
+            .is_err();
+        if lost && self.qp.fail(QpState::Error) {
+            self.raise(Event::Fatal);
+        }
+    }
+}
+
+impl Link for World<'_> {
+    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError> {
+        let qp = self.qp;
+        let own_path = packet.handle.and_then(|handle| {
+            qp.hca
+                .ahs
+                .find(handle, |ah| (ah.domain == qp.domain).then_some(ah.path))
+        });
+        let path = own_path
+            .as_ref()
+            .or(self.path)
+            .ok_or(SendError::BadHandle)?;
+        self.transmitter
+            .send(path, qp.initial.number, packet, &mut self.regions)
+    }
+
+    fn is_congested(&self) -> bool {
+        self.transmitter.is_congested()
+    }
+
+    fn port_mtu(&self) -> Mtu {
+        self.qp.hca.mtu()
+    }
+}
+
+impl Memory for World<'_> {
+    fn check(&mut self, range: Range, access: Access) -> Result<(), Fault> {
+        self.regions.check(range, access)
+    }
+
+    fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault> {
+        self.regions.gather(range, access, into)
+    }
+
+    fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
+        self.regions.scatter(range, access, from)
+    }
+
+    fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
+        self.regions.atomic(range, op)
+    }
+}
+
+impl QueuePair for World<'_> {
+    fn now(&self) -> Instant {
+        self.now
+    }
+
+    fn state(&self) -> QpState {
+        self.qp.state()
+    }
+
+    fn fail(&mut self, state: QpState) {
+        self.qp.fail(state);
+    }
+
+    fn raise(&mut self, event: Event) {
+        self.qp.upcalls.event(event);
+    }
+
+    fn count(&mut self, counter: Counter) {
+        self.qp.hca.counters.add(counter, 1);
+    }
+}
+
+impl SendWorld for World<'_> {
+    fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest> {
+        let entry = self.queue.read(data, SendEntry::data_len)?;
+        Some(entry.request(self.qp.initial.service, self.qp.signal_all))
+    }
+
+    fn retire_send(&mut self, completion: Option<Completion>) {
+        self.queue.free();
+        if let Some(completion) = completion {
+            self.complete(&self.qp.send_cq, completion);
+        }
+    }
+}
+
+impl ReceiveWorld for World<'_> {
+    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
+        let entry = self.queue.read(sges, ReceiveEntry::data_len)?;
+        self.queue.free();
+        Some(entry.request())
+    }
+
+    fn complete_receive(&mut self, completion: Completion) {
+        self.complete(&self.qp.receive_cq, completion);
+    }
+}

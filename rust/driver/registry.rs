@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the whole module shares: the lists of HCAs and of providers.
+//!
+//! The order of locks is the device list's mutex, `misc_mtx`, the provider list's mutex. The first
+//! is never taken under the RTNL lock, nor held while a device is registered or unregistered.
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        rcu, Arc,
+    },
+};
+
+use super::{control::Provider, hca::Hca, roce::Buffers};
+use crate::sys::{
+    misc::MiscDevice,
+    net::NetDevice,
+    notifier::NetDeviceWatcher,
+    rcu_list::{new_rcu_list, RcuList},
+    uapi,
+};
+
+/// `/dev/softib`.
+type ControlDevice = Pin<KBox<MiscDevice<Provider>>>;
+
+#[pin_data]
+pub(crate) struct Registry {
+    /// The mutex guards the control device too, which exists exactly while the list is not empty.
+    #[pin]
+    devices: RcuList<Arc<Hca>, Option<ControlDevice>>,
+    #[pin]
+    pub(super) providers: RcuList<Arc<Provider>>,
+    next_id: Atomic<u32>,
+    pub(super) buffers: Buffers,
+    pub(super) force_tasklets: bool,
+}
+
+impl Registry {
+    pub(crate) fn new(force_tasklets: bool) -> Result<Arc<Self>> {
+        let registry = try_pin_init!(Self {
+            devices <- new_rcu_list!(None, c"softib_devices"),
+            providers <- new_rcu_list!((), c"softib_providers"),
+            next_id: Atomic::new(1),
+            buffers: Buffers::new()?,
+            force_tasklets,
+        });
+        Arc::pin_init(registry, GFP_KERNEL)
+    }
+
+    pub(super) fn next_id(&self) -> u32 {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
+    pub(super) fn hcas<'a>(&'a self, rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Arc<Hca>> {
+        self.devices.iter(rcu)
+    }
+
+    /// Lists an HCA that is about to be registered. A network device can have only one.
+    pub(super) fn list(self: &Arc<Self>, hca: Arc<Hca>) -> Result {
+        let mut devices = self.devices.lock();
+        if devices.iter().any(|other| other.netdev.is(&hca.netdev)) {
+            return Err(EEXIST);
+        }
+        let created = match *devices {
+            Some(_) => None,
+            None => Some(KBox::pin_init(
+                MiscDevice::register(self.clone()),
+                GFP_KERNEL,
+            )?),
+        };
+        if let Err(error) = devices.push(hca) {
+            self.close(created);
+            return Err(error);
+        }
+        *devices = devices.take().or(created);
+        Ok(())
+    }
+
+    /// Tells providers of an HCA that has been registered, unless it has gone again already.
+    pub(super) fn announce(&self, hca: &Hca) {
+        let devices = self.devices.lock();
+        if devices.iter().any(|listed| listed.id == hca.id) {
+            hca.announced.store(true, Relaxed);
+            self.broadcast(uapi::EVENT_HCA_ARRIVED, hca);
+        }
+    }
+
+    pub(super) fn unlist(&self, hca: &Hca) {
+        let mut devices = self.devices.lock();
+        let unlinked = devices.remove(|listed| listed.id == hca.id);
+        if hca.announced.load(Relaxed) {
+            self.broadcast(uapi::EVENT_HCA_REMOVED, hca);
+        }
+        if devices.iter().next().is_none() {
+            self.close(devices.take());
+        }
+        // The grace period passes without the mutex.
+        drop(devices);
+        drop(unlinked);
+    }
+
+    /// The HCAs that providers have been told of.
+    pub(super) fn describe_hcas(&self) -> Result<KVVec<uapi::HcaInfo>> {
+        let mut infos = KVVec::new();
+        for hca in self
+            .devices
+            .lock()
+            .iter()
+            .filter(|hca| hca.announced.load(Relaxed))
+        {
+            infos.push(hca.info(), GFP_KERNEL)?;
+        }
+        Ok(infos)
+    }
+
+    /// Destroys a control device and ends its open files. The caller holds the device mutex, so
+    /// every provider is one of this device, or has ended before.
+    fn close(&self, control: Option<ControlDevice>) {
+        if let Some(control) = control {
+            drop(control);
+            self.providers
+                .iter(&rcu::read_lock())
+                .for_each(|provider| provider.end());
+        }
+    }
+
+    fn broadcast(&self, kind: u32, hca: &Hca) {
+        let event = uapi::Event {
+            kind,
+            reserved: 0,
+            hca: hca.info(),
+        };
+        self.providers
+            .iter(&rcu::read_lock())
+            .for_each(|provider| provider.notify(event));
+    }
+
+    fn with_hca_of(&self, netdev: &NetDevice, action: fn(&Hca)) {
+        if let Some(hca) = self
+            .hcas(&rcu::read_lock())
+            .find(|hca| hca.netdev.is(netdev))
+        {
+            action(hca);
+        }
+    }
+}
+
+impl NetDeviceWatcher for Registry {
+    fn link_changed(&self, netdev: &NetDevice) {
+        self.with_hca_of(netdev, Hca::link_changed);
+    }
+
+    fn leaving(&self, netdev: &NetDevice) {
+        self.with_hca_of(netdev, Hca::remove);
+    }
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings that carry work requests and completions, in the layout of `rxe_queue_buf`.
+//!
+//! The other end may be user space, which can write anything anywhere at any time. So each end keeps
+//! the geometry and its own index in private, and masks the one value that it reads from the header.
+
+use kernel::{prelude::*, sync::Arc};
+
+use crate::sys::shared::SharedMemory;
+
+const LOG2_SLOT_LEN: usize = 0;
+const INDEX_MASK: usize = 4;
+const PRODUCER: usize = 128;
+const CONSUMER: usize = 256;
+const SLOTS: usize = 384;
+
+#[derive(Clone)]
+pub(super) struct Ring {
+    memory: Arc<SharedMemory>,
+    log2_slot_len: u32,
+    mask: u32,
+}
+
+/// The end that writes entries.
+pub(super) struct Producer {
+    ring: Ring,
+    next: u32,
+}
+
+/// The end that reads entries. It frees each one separately, and so may read ahead.
+pub(super) struct Consumer {
+    ring: Ring,
+    unread: u32,
+    unfreed: u32,
+}
+
+impl Ring {
+    /// Allocates a ring for at least `entries` of `entry_len` bytes.
+    pub(super) fn new(entries: u32, entry_len: usize) -> Result<Self> {
+        // One slot stays empty, to tell a full ring from an empty one.
+        let slots = entries
+            .checked_add(1)
+            .and_then(u32::checked_next_power_of_two)
+            .ok_or(EINVAL)?;
+        let slot_len = entry_len.next_power_of_two();
+        let len = slot_len
+            .checked_mul(slots as usize)
+            .and_then(|len| len.checked_add(SLOTS));
+        let ring = Self {
+            memory: Arc::new(SharedMemory::new(len.ok_or(EINVAL)?)?, GFP_KERNEL_ACCOUNT)?,
+            log2_slot_len: slot_len.trailing_zeros(),
+            mask: slots.wrapping_sub(1),
+        };
+        ring.memory.store::<LOG2_SLOT_LEN>(ring.log2_slot_len);
+        ring.memory.store::<INDEX_MASK>(ring.mask);
+        Ok(ring)
+    }
+
+    pub(super) fn capacity(&self) -> u32 {
+        self.mask
+    }
+
+    pub(super) fn memory(&self) -> Arc<SharedMemory> {
+        self.memory.clone()
+    }
+
+    pub(super) fn producer(&self) -> Producer {
+        Producer {
+            ring: self.clone(),
+            next: 0,
+        }
+    }
+
+    pub(super) fn consumer(&self) -> Consumer {
+        Consumer {
+            ring: self.clone(),
+            unread: 0,
+            unfreed: 0,
+        }
+    }
+
+    fn after(&self, index: u32) -> u32 {
+        index.wrapping_add(1) & self.mask
+    }
+
+    /// Where the byte at `offset` of slot `index` is.
+    fn position(&self, index: u32, offset: usize) -> usize {
+        ((index as usize) << self.log2_slot_len)
+            .wrapping_add(SLOTS)
+            .wrapping_add(offset)
+    }
+}
+
+impl Producer {
+    pub(super) fn is_empty(&self) -> bool {
+        self.consumer() == self.next
+    }
+
+    /// Adds an entry that consists of `header` and then `data`, unless the ring is full.
+    pub(super) fn push(&mut self, header: &[u8], data: &[u8]) -> Option<()> {
+        let ring = &self.ring;
+        let after = ring.after(self.next);
+        if after == self.consumer() {
+            return None;
+        }
+        ring.memory.write(ring.position(self.next, 0), header)?;
+        if !data.is_empty() {
+            ring.memory
+                .write(ring.position(self.next, header.len()), data)?;
+        }
+        ring.memory.store::<PRODUCER>(after);
+        self.next = after;
+        Some(())
+    }
+
+    fn consumer(&self) -> u32 {
+        self.ring.memory.load::<CONSUMER>() & self.ring.mask
+    }
+}
+
+impl Consumer {
+    pub(super) fn has_unread(&self) -> bool {
+        self.producer() != self.unread
+    }
+
+    /// Copies the next entry: its header, and then into `data` as many bytes as `data_len` says that
+    /// this header has, if they fit.
+    pub(super) fn read<H: FromBytes + IntoBytes>(
+        &mut self,
+        data: &mut [u8],
+        data_len: impl FnOnce(&H) -> usize,
+    ) -> Option<H> {
+        if !self.has_unread() {
+            return None;
+        }
+        let ring = &self.ring;
+        let mut header = H::new_zeroed();
+        ring.memory
+            .read(ring.position(self.unread, 0), header.as_mut_bytes())?;
+        if let Some(data) = data.get_mut(..data_len(&header)) {
+            ring.memory
+                .read(ring.position(self.unread, size_of::<H>()), data)?;
+        }
+        self.unread = ring.after(self.unread);
+        Some(header)
+    }
+
+    /// Gives the oldest entry that was read back to the producer.
+    pub(super) fn free(&mut self) {
+        self.unfreed = self.ring.after(self.unfreed);
+        self.ring.memory.store::<CONSUMER>(self.unfreed);
+    }
+
+    /// Frees every entry, read or not.
+    pub(super) fn discard(&mut self) {
+        self.unread = self.producer();
+        self.unfreed = self.unread;
+        self.ring.memory.store::<CONSUMER>(self.unfreed);
+    }
+
+    fn producer(&self) -> u32 {
+        self.ring.memory.load::<PRODUCER>() & self.ring.mask
+    }
+}

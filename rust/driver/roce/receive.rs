@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receiving: finds the queue pair of each packet, and queues runs of packets for its tasks.
+
+use kernel::sync::rcu;
+
+use super::Run;
+use crate::{
+    driver::{hca::Hca, qp::Role, registry::Registry},
+    proto::{
+        counter::Counter,
+        wire::{peek, Envelope, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN},
+    },
+    sys::{
+        net::{NetDevice, Receiver, Skb},
+        owner::Handle,
+    },
+};
+
+impl Receiver for Registry {
+    fn receive(&self, netdev: &NetDevice, skb: Skb) {
+        let rcu = rcu::read_lock();
+        let hca = self.hcas(&rcu).find(|hca| hca.netdev.is(netdev));
+        let hca = hca.or_else(|| {
+            self.hcas(&rcu)
+                .find(|hca| hca.netdev.is_below(netdev, &rcu))
+        });
+        if let Some(hca) = hca {
+            distribute(hca, netdev.vlan(), false, skb);
+        }
+    }
+}
+
+/// Takes a burst that never left the host. The sender holds its lock, so no task runs inline.
+pub(super) fn from_host(hca: &Hca, vlan: Option<u16>, skb: Skb) {
+    distribute(hca, vlan, true, skb);
+}
+
+/// The IP and UDP headers of `skb`.
+pub(super) fn envelope(skb: &Skb) -> Option<Envelope> {
+    let mut headers = [0; Envelope::MAX_HEADERS_LEN];
+    let headers = headers.get_mut(..skb.len().min(Envelope::MAX_HEADERS_LEN))?;
+    skb.copy(0, headers)?;
+    Envelope::parse(headers).ok()
+}
+
+/// All the packets of `skb`, if its lengths are in order.
+fn whole(skb: &Skb, vlan: Option<u16>, local: bool) -> Option<Run> {
+    let envelope = envelope(skb)?;
+    let start = envelope.as_bytes().len();
+    let len = skb.len().checked_sub(start)?;
+    let packet_len = skb
+        .segment_len()
+        .or(envelope.payload_len().filter(|&stated| stated == len))?;
+    (len != 0 && (BTH_LEN + ICRC_LEN..=MAX_PACKET_LEN).contains(&packet_len)).then_some(Run {
+        bytes: (start, skb.len()),
+        packet_len,
+        index: 0,
+        vlan,
+        local,
+    })
+}
+
+fn distribute(hca: &Hca, vlan: Option<u16>, local: bool, skb: Skb) {
+    let Some(mut rest) = whole(&skb, vlan, local) else {
+        hca.counters.add(Counter::ReceivedPackets, 1);
+        return hca.counters.add(Counter::Malformed, 1);
+    };
+    hca.counters.add(Counter::ReceivedPackets, rest.packets());
+    hca.counters.add(Counter::ReceivedBytes, rest.len());
+
+    // Our own bursts are for one task, but a NIC may have merged packets for several.
+    let target_of = |run: &Run| {
+        let mut bth = [0; BTH_LEN];
+        skb.copy(run.bytes.0, &mut bth).map(|()| peek(&bth))
+    };
+    loop {
+        let target = target_of(&rest);
+        let mut run = rest;
+        rest.advance();
+        while rest.len() != 0 && target_of(&rest) == target {
+            rest.advance();
+        }
+        run.bytes.1 = rest.bytes.0;
+        if rest.len() == 0 {
+            return deliver(hca, target, skb, run);
+        }
+        match skb.try_clone() {
+            Some(clone) => deliver(hca, target, clone, run),
+            None => hca.counters.add(Counter::ReceiveOverflow, run.packets()),
+        }
+    }
+}
+
+fn deliver(hca: &Hca, target: Option<(u32, bool)>, skb: Skb, run: Run) {
+    let Some((number, is_response)) = target else {
+        return hca.counters.add(Counter::Malformed, run.packets());
+    };
+    let Some(qp) = hca.qps.find(number, Handle::get) else {
+        return hca.counters.add(Counter::Misdirected, run.packets());
+    };
+    let role = if is_response {
+        Role::Completer
+    } else {
+        Role::Responder
+    };
+    if !qp.arrivals(role).push(skb, run) {
+        hca.counters.add(Counter::ReceiveOverflow, run.packets());
+    }
+    match run.local {
+        true => qp.schedule(role),
+        false => qp.run(role),
+    }
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Software InfiniBand: RDMA devices that need no RDMA hardware.
+//!
+//! `Documentation/architecture.md` explains the three layers: [`proto`], `sys` and `driver`.
+
+// A panic is a kernel `BUG()`.
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::unwrap_used
+)]
+
+mod driver;
+pub mod proto;
+mod sys;
+
+use kernel::prelude::*;
+
+use crate::{
+    driver::{
+        exclusion::{self, Exclusion},
+        registry::Registry,
+        roce::Roce,
+    },
+    sys::{
+        notifier::{NetDevices, Notifier},
+        verbs::LinkTypeRegistration,
+    },
+};
+
+module! {
+    type: Softib,
+    name: "softib",
+    description: "Software InfiniBand and RoCEv2 devices",
+    license: "GPL",
+    params: {
+        force_tasklets: bool {
+            default: false,
+            description: "Run every task in its tasklet, never in the caller's context",
+        },
+    },
+}
+
+/// The fields are dropped in this order, and initialised in the opposite one.
+#[pin_data]
+struct Softib {
+    #[pin]
+    _roce: LinkTypeRegistration<Roce>,
+    #[pin]
+    _netdevs: Notifier<NetDevices<Registry>>,
+    #[pin]
+    _exclusion: Exclusion,
+}
+
+impl kernel::InPlaceModule for Softib {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(move || {
+            let registry = Registry::new(module_parameters::force_tasklets.value())?;
+            Ok(try_pin_init!(Self {
+                _exclusion <- exclusion::claim(module),
+                _netdevs <- Notifier::register(NetDevices(registry.clone())),
+                _roce <- LinkTypeRegistration::register(Roce::new(registry)?),
+            }))
+        })
+    }
+}

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bottom halves: keeping them off, and a spinlock that does.
+
+use kernel::{
+    prelude::*,
+    sync::lock::{Backend, Guard, Lock},
+    types::NotThreadSafe,
+};
+
+use super::bindings;
+
+/// Keeps softirqs off this CPU. Those raised meanwhile run when it is dropped.
+///
+/// Interrupts must be on.
+pub(crate) struct BottomHalvesOff(NotThreadSafe);
+
+impl BottomHalvesOff {
+    pub(crate) fn new() -> Self {
+        // SAFETY: There is no precondition, and `drop` undoes it on the same CPU.
+        unsafe { bindings::softib_local_bh_disable() };
+        Self(NotThreadSafe)
+    }
+}
+
+impl Drop for BottomHalvesOff {
+    fn drop(&mut self) {
+        // SAFETY: This pairs with the call in `new`, since the value cannot leave its thread.
+        unsafe { bindings::softib_local_bh_enable() };
+    }
+}
+
+/// A spinlock for data that softirqs share with process context. Interrupts must be on.
+pub(crate) type BhLock<T> = Lock<T, BhBackend>;
+
+/// The guard of a [`BhLock`].
+pub(crate) type BhGuard<'a, T> = Guard<'a, T, BhBackend>;
+
+/// Creates the initialiser of a [`BhLock`], with a lock class of its own.
+macro_rules! new_bh_lock {
+    ($inner:expr) => {
+        $crate::sys::lock::BhLock::new(
+            $inner,
+            kernel::optional_name!(),
+            kernel::static_lock_class!(),
+        )
+    };
+}
+pub(crate) use new_bh_lock;
+
+/// `spin_lock_bh`.
+pub(crate) struct BhBackend;
+
+// SAFETY: A `spinlock_t` ensures mutual exclusion. `relock` is the default, which locks likewise.
+unsafe impl Backend for BhBackend {
+    type State = bindings::spinlock_t;
+    type GuardState = ();
+
+    unsafe fn init(ptr: *mut Self::State, name: *const c_char, key: *mut bindings::lock_class_key) {
+        // SAFETY: The caller promises that `ptr` is writable, and that `name` and `key` stay valid.
+        unsafe { bindings::__spin_lock_init(ptr, name, key) }
+    }
+
+    unsafe fn lock(ptr: *mut Self::State) {
+        // SAFETY: The caller promises that the lock is initialised.
+        unsafe { bindings::softib_spin_lock_bh(ptr) }
+    }
+
+    unsafe fn try_lock(ptr: *mut Self::State) -> Option<()> {
+        // SAFETY: The caller promises that the lock is initialised.
+        unsafe { bindings::softib_spin_trylock_bh(ptr) }.then_some(())
+    }
+
+    unsafe fn unlock(ptr: *mut Self::State, (): &()) {
+        // SAFETY: The caller promises to hold the lock.
+        unsafe { bindings::softib_spin_unlock_bh(ptr) }
+    }
+
+    unsafe fn assert_is_held(ptr: *mut Self::State) {
+        // SAFETY: The caller promises that the lock is initialised.
+        unsafe { bindings::spin_assert_is_held(ptr) }
+    }
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's C interfaces, wrapped so that safe code cannot misuse them. All of the module's
+//! `unsafe` code is here.
+//!
+//! As in the `kernel` crate, the types do not track whether the caller may sleep. What does sleep
+//! says so.
+
+mod bindings;
+pub(crate) mod crc;
+pub(crate) mod lock;
+pub(crate) mod misc;
+pub(crate) mod net;
+pub(crate) mod notifier;
+pub(crate) mod owner;
+pub(crate) mod random;
+pub(crate) mod rcu_list;
+pub(crate) mod region;
+pub(crate) mod shared;
+pub(crate) mod table;
+pub(crate) mod tasklet;
+pub(crate) mod timer;
+pub(crate) mod uapi;
+pub(crate) mod verbs;

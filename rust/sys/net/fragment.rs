@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages that packets are written into, and that socket buffers then share.
+
+use core::ptr::NonNull;
+
+use kernel::page::PAGE_SIZE;
+
+use crate::{proto::wire::MAX_PACKET_LEN, sys::bindings};
+
+/// The largest size that the page allocator still considers cheap.
+const PREFERRED_LEN: usize = 32 * 1024;
+
+/// # Invariants
+///
+/// It owns a reference to the compound page.
+struct PageRef(NonNull<bindings::page>);
+
+// SAFETY: A page's reference count is atomic.
+unsafe impl Send for PageRef {}
+
+/// A compound page that is filled from the front, and given out piece by piece.
+///
+/// # Invariants
+///
+/// `shared <= written <= len`. The page has `len` initialised bytes at `address`, and nobody else
+/// reaches those from `shared` on.
+pub(crate) struct Chunk {
+    page: PageRef,
+    address: usize,
+    len: usize,
+    shared: usize,
+    written: usize,
+}
+
+/// Bytes of a [`Chunk`] that no longer change.
+pub(crate) struct Fragment {
+    page: PageRef,
+    offset: usize,
+    len: usize,
+}
+
+impl Chunk {
+    /// Allocates, without sleeping, room for at least one packet.
+    pub(crate) fn new() -> Option<Self> {
+        Self::allocate(PREFERRED_LEN).or_else(|| Self::allocate(MAX_PACKET_LEN))
+    }
+
+    fn allocate(len: usize) -> Option<Self> {
+        let len = len.next_power_of_two().max(PAGE_SIZE);
+        let order = (len / PAGE_SIZE).trailing_zeros();
+        // SAFETY: There is no precondition.
+        let page =
+            NonNull::new(unsafe { bindings::alloc_pages(bindings::SOFTIB_GFP_FRAGMENTS, order) })?;
+        // INVARIANT: The page is new, ours, and zeroed.
+        Some(Self {
+            page: PageRef(page),
+            // SAFETY: The page is valid.
+            address: unsafe { bindings::softib_page_address(page.as_ptr()) } as usize,
+            len,
+            shared: 0,
+            written: 0,
+        })
+    }
+
+    /// The bytes that can still be appended.
+    pub(crate) fn room(&self) -> usize {
+        self.len.wrapping_sub(self.written)
+    }
+
+    /// Starts again at the front, if every fragment has been released.
+    pub(crate) fn recycle(&mut self) {
+        // SAFETY: The page is valid.
+        if unsafe { bindings::softib_page_ref_count(self.page.0.as_ptr()) } == 1 {
+            // INVARIANT: The only reference is ours.
+            (self.shared, self.written) = (0, 0);
+        }
+    }
+
+    /// Has `fill` write the next `len` bytes, and keeps them if it succeeds.
+    pub(crate) fn append<E>(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Option<Result<(), E>> {
+        if len > self.room() {
+            return None;
+        }
+        let start = self.address.wrapping_add(self.written) as *mut u8;
+        // SAFETY: By the invariant these bytes are within the page, initialised, and ours alone.
+        let result = fill(unsafe { core::slice::from_raw_parts_mut(start, len) });
+        Some(result.map(|()| self.written = self.written.wrapping_add(len)))
+    }
+
+    /// Gives out what was appended since the last call.
+    pub(crate) fn share(&mut self) -> Option<Fragment> {
+        let offset = core::mem::replace(&mut self.shared, self.written);
+        let len = self.written.wrapping_sub(offset);
+        (len != 0).then(|| Fragment {
+            page: self.page.clone(),
+            offset,
+            len,
+        })
+    }
+}
+
+impl Fragment {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// A new reference to the page, with the offset there of `span`, if that is within bounds.
+    pub(super) fn lend(
+        &self,
+        span: &core::ops::Range<usize>,
+    ) -> Option<(*mut bindings::page, usize)> {
+        (span.start < span.end && span.end <= self.len).then(|| {
+            let page = core::mem::ManuallyDrop::new(self.page.clone());
+            (page.0.as_ptr(), self.offset.wrapping_add(span.start))
+        })
+    }
+}
+
+impl Clone for PageRef {
+    fn clone(&self) -> Self {
+        // SAFETY: By the invariant, the page is valid.
+        unsafe { bindings::softib_get_page(self.0.as_ptr()) };
+        // INVARIANT: We have just taken the reference.
+        Self(self.0)
+    }
+}
+
+impl Drop for PageRef {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant, we own a reference.
+        unsafe { bindings::softib_put_page(self.0.as_ptr()) };
+    }
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The network stack.
+
+mod device;
+mod fragment;
+mod hook;
+mod listener;
+mod queue;
+mod route;
+mod skb;
+mod socket;
+
+pub(crate) use device::{HeldNetDevice, NetDevice};
+pub(crate) use fragment::{Chunk, Fragment};
+pub(crate) use hook::Receiver;
+pub(crate) use listener::{Lease, Listeners};
+pub(crate) use queue::SkbQueue;
+pub(crate) use route::{Refused, Route};
+pub(crate) use skb::{Skb, SkbBuilder};
+
+use super::bindings;
+use crate::proto::wire::Gid;
+
+/// The IPv4 address that `gid` ends with, in network order.
+fn ipv4(gid: &Gid) -> bindings::__be32 {
+    (gid.to_bits() as u32).to_be()
+}
+
+fn ipv6(gid: &Gid) -> bindings::in6_addr {
+    bindings::in6_addr {
+        in6_u: bindings::in6_addr__bindgen_ty_1 {
+            u6_addr8: gid.octets(),
+        },
+    }
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Routing and sending, through the same firewall and qdisc as any local packet.
+
+use core::ptr::{self, NonNull};
+
+use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
+
+use super::{ipv4, ipv6, HeldNetDevice, Skb};
+use crate::{
+    proto::wire::{Addressing, Network, ROCE_PORT},
+    sys::bindings,
+};
+
+/// The low bits of the traffic class signal congestion, and play no part in routing.
+const DSCP: u8 = 0xfc;
+
+/// The stack had no room for a packet, and dropped it before it could leave.
+pub(crate) struct Refused;
+
+/// The result of a route lookup.
+///
+/// # Invariants
+///
+/// It owns a reference to `dst`, a route of `network`.
+pub(crate) struct Route {
+    dst: NonNull<bindings::dst_entry>,
+    cookie: u32,
+    network: Network,
+}
+
+// SAFETY: A route's reference count is atomic.
+unsafe impl Send for Route {}
+
+impl Route {
+    /// Looks up the way out through the interface `index`, in the namespace of `netdev`.
+    pub(crate) fn find(
+        netdev: &HeldNetDevice,
+        index: i32,
+        addressing: &Addressing,
+    ) -> Result<Self> {
+        let rcu = rcu::read_lock();
+        let net = netdev.home(&rcu).ok_or(ENODEV)?;
+        let common = bindings::flowi_common {
+            flowic_oif: index,
+            flowic_proto: bindings::IPPROTO_UDP as u8,
+            ..pin_init::zeroed()
+        };
+        let uli = bindings::flowi_uli {
+            ports: bindings::flowi_uli__bindgen_ty_1 {
+                dport: ROCE_PORT.to_be(),
+                sport: addressing.source_port.to_be(),
+            },
+        };
+        let network = Network::of(&addressing.destination);
+        let dst: *mut bindings::dst_entry = match network {
+            Network::Ipv4 => {
+                let mut flow = bindings::flowi4 {
+                    __fl_common: bindings::flowi_common {
+                        flowic_dscp: addressing.traffic_class & DSCP,
+                        ..common
+                    },
+                    saddr: ipv4(&addressing.source),
+                    daddr: ipv4(&addressing.destination),
+                    uli,
+                };
+                // SAFETY: The namespace is usable under `rcu`, and the socket is optional. An
+                // `rtable` starts with its `dst_entry`.
+                unsafe { bindings::ip_route_output_flow(net, &mut flow, ptr::null()) }.cast()
+            }
+            Network::Ipv6 => {
+                let mut flow = bindings::flowi6 {
+                    __fl_common: common,
+                    saddr: ipv6(&addressing.source),
+                    daddr: ipv6(&addressing.destination),
+                    flowlabel: ((u32::from(addressing.traffic_class) << 20)
+                        | (addressing.flow_label & 0xf_ffff))
+                        .to_be(),
+                    uli,
+                    mp_hash: 0,
+                };
+                // SAFETY: The namespace is usable under `rcu`, and the other two are optional.
+                unsafe { bindings::ip6_dst_lookup_flow(net, ptr::null(), &mut flow, ptr::null()) }
+            }
+        };
+        let dst = NonNull::new(from_err_ptr(dst)?).ok_or(ENETUNREACH)?;
+        let cookie = match network {
+            Network::Ipv4 => 0,
+            // SAFETY: It is a valid IPv6 route.
+            Network::Ipv6 => unsafe { bindings::softib_rt6_cookie(dst.as_ptr()) },
+        };
+        // INVARIANT: The lookup gave us a reference.
+        Ok(Self {
+            dst,
+            cookie,
+            network,
+        })
+    }
+
+    /// Whether a new lookup would give the same route.
+    pub(crate) fn is_current(&self) -> bool {
+        let _rcu = rcu::read_lock();
+        // SAFETY: We hold a reference, and are an RCU reader.
+        unsafe { bindings::softib_dst_is_current(self.dst.as_ptr(), self.cookie) }
+    }
+
+    /// Sends `skb`. What a firewall or a dead link drops counts as sent, and lost on the way.
+    pub(crate) fn send(&self, netdev: &HeldNetDevice, skb: Skb) -> Result<(), Refused> {
+        let rcu = rcu::read_lock();
+        let mut first = [0];
+        let version = skb
+            .copy(0, &mut first)
+            .map(|()| u8::from_ne_bytes(first) >> 4);
+        let output = match (self.network, version) {
+            (Network::Ipv4, Some(4)) => bindings::ip_local_out,
+            (Network::Ipv6, Some(6)) => bindings::ip6_local_out,
+            _ => return Ok(()),
+        };
+        let Some(net) = netdev.home(&rcu) else {
+            return Ok(());
+        };
+        let raw = skb.into_raw();
+        // SAFETY: We own the buffer, which starts with an IP header of the route's version, and the
+        // stack takes it over. The namespace is usable under `rcu`, and the socket is optional.
+        let result = unsafe {
+            bindings::softib_skb_dst_set_clone(raw, self.dst.as_ptr());
+            output(net, ptr::null_mut(), raw)
+        };
+        let no_room = [
+            bindings::SOFTIB_NET_XMIT_DROP as c_int,
+            ENOBUFS.to_errno(),
+            ENOMEM.to_errno(),
+        ];
+        if no_room.contains(&result) {
+            Err(Refused)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant, we own a reference.
+        unsafe { bindings::dst_release(self.dst.as_ptr()) };
+    }
+}

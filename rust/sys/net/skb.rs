@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Socket buffers that hold RoCEv2 packets.
+
+use core::{mem::ManuallyDrop, ops::Range, ptr::NonNull};
+
+use kernel::prelude::*;
+
+use super::Fragment;
+use crate::{
+    proto::wire::{Envelope, Network},
+    sys::bindings,
+};
+
+const GSO_UDP: u32 = bindings::SKB_GSO_UDP_L4 as u32;
+const UDP_HEADER_LEN: usize = 8;
+const UDP_CHECKSUM_OFFSET: u16 = 6;
+
+/// A socket buffer whose data starts with an IP header.
+///
+/// # Invariants
+///
+/// We own the `sk_buff`, which is on no list. Its data may be shared with clones, and never changes.
+pub(crate) struct Skb(NonNull<bindings::sk_buff>);
+
+// SAFETY: An `sk_buff` is not tied to a thread.
+unsafe impl Send for Skb {}
+
+impl Skb {
+    /// # Safety
+    ///
+    /// The caller gives up a buffer that meets the invariants.
+    pub(super) unsafe fn from_raw(raw: NonNull<bindings::sk_buff>) -> Self {
+        Self(raw)
+    }
+
+    pub(super) fn into_raw(self) -> *mut bindings::sk_buff {
+        ManuallyDrop::new(self).as_raw()
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::sk_buff {
+        self.0.as_ptr()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        // SAFETY: We own the buffer.
+        unsafe { (*self.as_raw()).len as usize }
+    }
+
+    /// The memory that it ties up.
+    pub(crate) fn footprint(&self) -> usize {
+        // SAFETY: We own the buffer.
+        unsafe { (*self.as_raw()).truesize as usize }
+    }
+
+    /// The UDP payload of each packet but the last, if this is an aggregate.
+    pub(crate) fn segment_len(&self) -> Option<usize> {
+        // SAFETY: We own the buffer, and these fields do not change while it is shared.
+        let (size, kind) = unsafe {
+            let info = bindings::softib_skb_shinfo(self.as_raw());
+            ((*info).gso_size, (*info).gso_type)
+        };
+        (size != 0 && kind & GSO_UDP != 0).then_some(size.into())
+    }
+
+    /// A second buffer with the same data.
+    pub(crate) fn try_clone(&self) -> Option<Self> {
+        let flags = bindings::GFP_ATOMIC | bindings::__GFP_NOWARN;
+        // SAFETY: We own the buffer. INVARIANT: The clone is new and ours.
+        NonNull::new(unsafe { bindings::skb_clone(self.as_raw(), flags) }).map(Self)
+    }
+
+    /// Copies out the bytes at `offset`, if it has that many.
+    pub(crate) fn copy(&self, offset: usize, into: &mut [u8]) -> Option<()> {
+        let span = self.span(offset, into.len())?;
+        // SAFETY: We own the buffer, and `into` has room for the span.
+        let result = unsafe {
+            bindings::skb_copy_bits(
+                self.as_raw(),
+                span.start as c_int,
+                into.as_mut_ptr().cast(),
+                into.len() as c_int,
+            )
+        };
+        (result == 0).then_some(())
+    }
+
+    /// The `len` bytes at `offset`, if they lie in one piece of memory that nobody can change.
+    pub(crate) fn contiguous(&self, offset: usize, len: usize) -> Option<&[u8]> {
+        let span = self.span(offset, len)?;
+        // SAFETY: We own the buffer.
+        if unsafe { bindings::softib_skb_has_shared_frag(self.as_raw()) } {
+            return None;
+        }
+        let mut state: bindings::skb_seq_state = pin_init::zeroed();
+        let mut start = core::ptr::null();
+        // SAFETY: We own the buffer, the span is within it, and the read is prepared and ended.
+        let available = unsafe {
+            bindings::skb_prepare_seq_read(self.as_raw(), span.start, span.end, &mut state);
+            let available = bindings::skb_seq_read(0, &mut start, &mut state);
+            bindings::skb_abort_seq_read(&mut state);
+            available as usize
+        };
+        // SAFETY: That many bytes are at `start`. Without high memory they stay mapped after the
+        // read has ended, and they do not change, since no fragment belongs to user space.
+        (len != 0 && available >= len).then(|| unsafe { core::slice::from_raw_parts(start, len) })
+    }
+
+    fn span(&self, offset: usize, len: usize) -> Option<Range<u32>> {
+        let end = offset.checked_add(len).filter(|&end| end <= self.len())?;
+        Some(offset as u32..end as u32)
+    }
+}
+
+impl Drop for Skb {
+    fn drop(&mut self) {
+        // SAFETY: We own the buffer.
+        unsafe { bindings::softib_consume_skb(self.as_raw()) };
+    }
+}
+
+/// An [`Skb`] in the making.
+///
+/// # Invariants
+///
+/// Nobody else has seen the buffer. Its linear data is exactly `envelope`, and it has `fragments`.
+pub(crate) struct SkbBuilder {
+    skb: Skb,
+    envelope: Envelope,
+    fragments: u32,
+}
+
+impl SkbBuilder {
+    /// Starts with the IP and UDP headers, whose lengths must cover all that will follow.
+    pub(crate) fn new(envelope: Envelope) -> Option<Self> {
+        let headers = envelope.as_bytes();
+        let len = headers.len() as u32;
+        // SAFETY: There is no precondition.
+        let raw = NonNull::new(unsafe {
+            bindings::softib_alloc_skb(bindings::SOFTIB_HEADROOM.saturating_add(len))
+        })?;
+        // SAFETY: The buffer is new, and has room for the headroom and the headers.
+        unsafe {
+            bindings::softib_skb_reserve(raw.as_ptr(), bindings::SOFTIB_HEADROOM as c_int);
+            bindings::softib_skb_put_data(raw.as_ptr(), headers.as_ptr().cast(), len);
+            bindings::softib_skb_reset_network_header(raw.as_ptr());
+            bindings::softib_skb_set_transport_header(raw.as_ptr(), udp_offset(&envelope).into());
+        }
+        Some(Self {
+            skb: Skb(raw),
+            envelope,
+            fragments: 0,
+        })
+    }
+
+    /// Appends `span` of `fragment`, by reference.
+    pub(crate) fn append(&mut self, fragment: &Fragment, span: Range<usize>) -> Option<()> {
+        if self.fragments >= bindings::CONFIG_MAX_SKB_FRAGS {
+            return None;
+        }
+        let (page, offset) = fragment.lend(&span)?;
+        // SAFETY: The buffer is ours alone and has a free slot. It takes over the page reference.
+        unsafe {
+            bindings::softib_skb_add_frag(
+                self.skb.as_raw(),
+                self.fragments as c_int,
+                page,
+                offset as c_int,
+                span.len() as c_int,
+            );
+        }
+        self.fragments = self.fragments.wrapping_add(1);
+        Some(())
+    }
+
+    /// Finishes a buffer whose payload is packets of `segment_len` bytes, and perhaps a shorter one.
+    pub(crate) fn finish(self, segment_len: u16) -> Option<Skb> {
+        let payload_len = self.skb.len().checked_sub(self.envelope.as_bytes().len())?;
+        if self.envelope.payload_len() != Some(payload_len) || segment_len == 0 {
+            return None;
+        }
+        let segments = payload_len.div_ceil(segment_len.into());
+        if segments > 1 {
+            // RoCEv2 leaves the UDP checksum zero, but segmentation insists on computing one.
+            let (raw, udp) = (self.skb.as_raw(), udp_offset(&self.envelope));
+            let seed = pseudo_header_sum(
+                &self.envelope,
+                payload_len.wrapping_add(UDP_HEADER_LEN) as u32,
+            );
+            // SAFETY: The buffer is ours alone, and the UDP header is within its linear data.
+            unsafe {
+                (*raw)
+                    .data
+                    .add(udp.wrapping_add(UDP_CHECKSUM_OFFSET).into())
+                    .cast::<u16>()
+                    .write_unaligned(seed);
+                bindings::skb_partial_csum_set(raw, udp, UDP_CHECKSUM_OFFSET).then_some(())?;
+                let info = bindings::softib_skb_shinfo(raw);
+                (*info).gso_size = segment_len;
+                (*info).gso_segs = segments as u16;
+                (*info).gso_type = GSO_UDP;
+            }
+        }
+        Some(self.skb)
+    }
+}
+
+fn udp_offset(envelope: &Envelope) -> u16 {
+    envelope.as_bytes().len().wrapping_sub(UDP_HEADER_LEN) as u16
+}
+
+fn pseudo_header_sum(envelope: &Envelope, udp_len: u32) -> u16 {
+    let (source, destination) = (envelope.source(), envelope.destination());
+    match envelope.network() {
+        // SAFETY: There is no precondition.
+        Network::Ipv4 => unsafe {
+            bindings::softib_udp4_pseudo_csum(
+                udp_len,
+                super::ipv4(&source),
+                super::ipv4(&destination),
+            )
+        },
+        // SAFETY: Both addresses are valid during the call.
+        Network::Ipv6 => unsafe {
+            bindings::softib_udp6_pseudo_csum(
+                udp_len,
+                &super::ipv6(&source),
+                &super::ipv6(&destination),
+            )
+        },
+    }
+}

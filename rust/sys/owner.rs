@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Values that any context may use, but that only their owner destroys.
+//!
+//! With an `Arc`, whoever lets go last runs the destructor, perhaps in a softirq and perhaps long
+//! after the verb that destroyed the object has returned. Here, dropping the [`Owner`] shuts out
+//! new users, waits for those inside, and then destroys the value on the spot.
+
+use core::{ops::Deref, ptr::NonNull};
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Full, Relaxed, Release},
+        Arc, Completion,
+    },
+    types::Opaque,
+};
+
+const OPEN: u32 = 1;
+const USER: u32 = 2;
+
+/// # Invariants
+///
+/// `state` is [`OPEN`] while the owner admits users, plus [`USER`] for each [`Use`]. `value` is
+/// initialised whenever `state` is not zero, and `state` never rises from zero a second time.
+#[pin_data]
+struct Shared<T> {
+    state: Atomic<u32>,
+    #[pin]
+    drained: Completion,
+    #[pin]
+    value: Opaque<T>,
+}
+
+// SAFETY: Any thread may get a `&T` or, as the owner, drop the `T`. The rest is thread-safe.
+unsafe impl<T: Send + Sync> Send for Shared<T> {}
+// SAFETY: As above.
+unsafe impl<T: Send + Sync> Sync for Shared<T> {}
+
+/// Owns a pinned `T`. Dropping it sleeps.
+pub(crate) struct Owner<T>(Arc<Shared<T>>);
+
+/// Reaches a `T` for as long as its [`Owner`] exists. It may be dropped in any context.
+pub(crate) struct Handle<T>(Arc<Shared<T>>);
+
+/// Access to a `T`. Its owner cannot finish dropping meanwhile, so keep it briefly.
+///
+/// # Invariants
+///
+/// It is counted in the `state` of the pointee, which the owner therefore keeps allocated.
+pub(crate) struct Use<T>(NonNull<Shared<T>>);
+
+impl<T> Owner<T> {
+    /// Creates the value, which may keep handles to itself. They work once it is complete.
+    pub(crate) fn new<I, E>(init: impl FnOnce(Handle<T>) -> I) -> Result<Self>
+    where
+        I: PinInit<T, E>,
+        Error: From<E>,
+    {
+        let shared = pin_init!(Shared {
+            state: Atomic::new(0),
+            drained <- Completion::new(),
+            value <- Opaque::ffi_init(|_| {}),
+        });
+        let shared: Arc<Shared<T>> =
+            Arc::pin_init::<core::convert::Infallible>(shared, GFP_KERNEL_ACCOUNT)?;
+        let init = init(Handle(shared.clone()));
+        // SAFETY: Nobody reads the slot while `state` is zero. It never moves, and it is dropped in
+        // place by the owner that we return only on success.
+        unsafe { pin_init::raw_try_init(shared.value.get(), init) }?;
+        // INVARIANT: The value is initialised now.
+        shared.state.store(OPEN, Release);
+        Ok(Self(shared))
+    }
+
+    pub(crate) fn handle(&self) -> Handle<T> {
+        Handle(self.0.clone())
+    }
+}
+
+impl<T> Deref for Owner<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: `state` has `OPEN` until we are dropped, so the value is initialised.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Owner<T> {
+    fn drop(&mut self) {
+        if self.0.state.fetch_sub(OPEN, Full) != OPEN {
+            self.0.drained.wait_for_completion();
+        }
+        // SAFETY: The value is initialised, and `state` is zero for good, so nobody else reaches it.
+        unsafe { self.0.value.get().drop_in_place() };
+    }
+}
+
+impl<T> Handle<T> {
+    /// Gives access, unless the owner is being dropped or has been.
+    pub(crate) fn get(&self) -> Option<Use<T>> {
+        let mut state = self.0.state.load(Relaxed);
+        while state & OPEN != 0 {
+            match self
+                .0
+                .state
+                .cmpxchg(state, state.checked_add(USER)?, Acquire)
+            {
+                // INVARIANT: We have just counted it.
+                Ok(_) => return Some(Use(NonNull::from(&*self.0))),
+                Err(current) => state = current,
+            }
+        }
+        None
+    }
+}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Use<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: We are counted in `state`, so the pointee is allocated and its value initialised.
+        unsafe { &*self.0.as_ref().value.get() }
+    }
+}
+
+impl<T> Drop for Use<T> {
+    fn drop(&mut self) {
+        let shared = self.0.as_ptr();
+        // SAFETY: We are still counted, so the pointee is allocated.
+        if unsafe { (*shared).state.fetch_sub(USER, Full) } == USER {
+            // SAFETY: We were the last user after `OPEN` was cleared, so the owner waits for this
+            // completion. A completion may be freed by its waiter as soon as that wakes.
+            unsafe { (*shared).drained.complete_all() };
+        }
+    }
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A list that is changed under a mutex and read under RCU.
+
+use core::{
+    marker::PhantomData,
+    ops::{Deref, DerefMut},
+    ptr,
+};
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Release},
+        rcu, LockClassKey, Mutex, MutexGuard,
+    },
+};
+
+type Link<T> = Atomic<*mut Node<T>>;
+
+struct Node<T> {
+    next: Link<T>,
+    value: T,
+}
+
+/// A list of `T`, oldest first, whose mutex also guards a `G`.
+///
+/// # Invariants
+///
+/// Each link is null or points to a `KBox<Node<T>>` that the list owns. Links change only under
+/// `writer`, and a node is freed no sooner than a grace period after it was unlinked.
+#[pin_data(PinnedDrop)]
+pub(crate) struct RcuList<T: Send + Sync, G = ()> {
+    head: Link<T>,
+    #[pin]
+    writer: Mutex<G>,
+    values: PhantomData<T>,
+}
+
+/// The right to change an [`RcuList`]. It dereferences to what else the mutex guards.
+pub(crate) struct Writer<'a, T: Send + Sync, G> {
+    head: &'a Link<T>,
+    guard: MutexGuard<'a, G>,
+}
+
+/// A value that has left its list. Dropping it sleeps until no reader can see it.
+///
+/// # Invariants
+///
+/// It owns the node, which is unlinked.
+pub(crate) struct Unlinked<T>(*mut Node<T>);
+
+/// Creates the initialiser of an [`RcuList`], with a lock class of its own.
+macro_rules! new_rcu_list {
+    ($guarded:expr, $name:literal) => {
+        $crate::sys::rcu_list::RcuList::new($guarded, $name, kernel::static_lock_class!())
+    };
+}
+pub(crate) use new_rcu_list;
+
+/// The nodes after `link`.
+///
+/// # Safety
+///
+/// `link` is the head of a list, and for `'a` the caller is an RCU reader or holds its mutex.
+unsafe fn nodes<'a, T>(link: &'a Link<T>) -> impl Iterator<Item = &'a Node<T>> {
+    // SAFETY: By the list's invariant a link is null or valid, and stays so for the caller.
+    let follow = |link: &Link<T>| unsafe { link.load(Acquire).as_ref() };
+    core::iter::successors(follow(link), move |node| follow(&node.next))
+}
+
+impl<T: Send + Sync, G> RcuList<T, G> {
+    pub(crate) fn new(
+        guarded: G,
+        name: &'static CStr,
+        class: Pin<&'static LockClassKey>,
+    ) -> impl PinInit<Self> {
+        pin_init!(Self {
+            head: Atomic::new(ptr::null_mut()),
+            writer <- Mutex::new(guarded, name, class),
+            values: PhantomData,
+        })
+    }
+
+    pub(crate) fn iter<'a>(&'a self, _rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a T> {
+        // SAFETY: The guard makes us a reader for `'a`.
+        unsafe { nodes(&self.head) }.map(|node| &node.value)
+    }
+
+    /// Takes the mutex.
+    pub(crate) fn lock(&self) -> Writer<'_, T, G> {
+        Writer {
+            head: &self.head,
+            guard: self.writer.lock(),
+        }
+    }
+}
+
+#[pinned_drop]
+impl<T: Send + Sync, G> PinnedDrop for RcuList<T, G> {
+    fn drop(self: Pin<&mut Self>) {
+        while self.lock().remove(|_| true).is_some() {}
+    }
+}
+
+impl<T: Send + Sync, G> Writer<'_, T, G> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        // SAFETY: We hold the mutex, and cannot change the list while borrowed.
+        unsafe { nodes(self.head) }.map(|node| &node.value)
+    }
+
+    pub(crate) fn push(&mut self, value: T) -> Result {
+        let node = KBox::new(
+            Node {
+                next: Atomic::new(ptr::null_mut()),
+                value,
+            },
+            GFP_KERNEL,
+        )?;
+        // SAFETY: We hold the mutex.
+        let tail = unsafe { nodes(self.head) }
+            .last()
+            .map_or(self.head, |last| &last.next);
+        // INVARIANT: The list takes over the box.
+        tail.store(KBox::into_raw(node), Release);
+        Ok(())
+    }
+
+    /// Unlinks the first value that `matches`.
+    pub(crate) fn remove(&mut self, matches: impl Fn(&T) -> bool) -> Option<Unlinked<T>> {
+        let mut link = self.head;
+        // SAFETY: We hold the mutex.
+        for node in unsafe { nodes(self.head) } {
+            if matches(&node.value) {
+                // INVARIANT: It is unlinked. Its own link stays, for the readers that are on it.
+                return Some(Unlinked(link.xchg(node.next.load(Acquire), Release)));
+            }
+            link = &node.next;
+        }
+        None
+    }
+}
+
+impl<T: Send + Sync, G> Deref for Writer<'_, T, G> {
+    type Target = G;
+
+    fn deref(&self) -> &G {
+        &self.guard
+    }
+}
+
+impl<T: Send + Sync, G: Unpin> DerefMut for Writer<'_, T, G> {
+    fn deref_mut(&mut self) -> &mut G {
+        &mut self.guard
+    }
+}
+
+impl<T> Drop for Unlinked<T> {
+    fn drop(&mut self) {
+        rcu::synchronize_rcu();
+        // SAFETY: We own the box, and the readers that could reach it have finished.
+        drop(unsafe { KBox::from_raw(self.0) });
+    }
+}

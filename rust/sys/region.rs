@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory behind a memory region. Its owner may change it at any moment, so it is reached only
+//! by opaque copies and atomics.
+
+use core::ptr::NonNull;
+
+use kernel::{
+    error::from_err_ptr,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::atomic::{self, Full},
+};
+
+use super::bindings;
+use crate::proto::{transport::Fault, wire::AtomicOp};
+
+/// Bytes that a key gives access to, by their offset.
+pub(crate) struct Region(Backing);
+
+enum Backing {
+    User(UserPages),
+    /// All of the kernel's linear map, where an offset is an address.
+    ///
+    /// This is the trust that a kernel client puts in any adapter when it asks for a DMA region:
+    /// the addresses that it posts, or lets a peer name, are its own buffers.
+    Kernel,
+}
+
+/// # Invariants
+///
+/// `umem` is ours, and pins each page whose address is in `pages`, for writing if `writable`.
+struct UserPages {
+    umem: NonNull<bindings::ib_umem>,
+    pages: KVVec<usize>,
+    /// The offset of the region's first byte in the first page.
+    lead: usize,
+    writable: bool,
+}
+
+// SAFETY: Any thread may release a umem.
+unsafe impl Send for UserPages {}
+// SAFETY: Nothing changes through a shared reference but the pages, which are shared anyway.
+unsafe impl Sync for UserPages {}
+
+impl Region {
+    /// Pins memory of the current process. Dropping the result sleeps.
+    ///
+    /// # Safety
+    ///
+    /// `device` is valid, and outlives the result.
+    pub(super) unsafe fn pin(
+        device: *mut bindings::ib_device,
+        address: u64,
+        len: u64,
+        access: c_int,
+    ) -> Result<Self> {
+        let (address, len) = (address as usize, len as usize);
+        // SAFETY: The caller promises that the device is valid. The rest is checked by the call.
+        let umem =
+            from_err_ptr(unsafe { bindings::softib_umem_get(device, address, len, access) })?;
+        let mut user = UserPages {
+            umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            pages: KVVec::new(),
+            lead: address % PAGE_SIZE,
+            // SAFETY: The umem is valid and ours alone.
+            writable: unsafe { (*umem).writable() } != 0,
+        };
+        // SAFETY: As above.
+        let (count, table) = unsafe {
+            (
+                bindings::softib_umem_num_pages(umem),
+                &(*umem).sgt_append.sgt,
+            )
+        };
+        user.pages
+            .reserve(count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+
+        let mut entry = table.sgl;
+        for _ in 0..table.orig_nents {
+            // SAFETY: The table has that many entries, each a run of whole, adjacent pages.
+            let (start, len, next) = unsafe {
+                (
+                    bindings::softib_sg_virt(entry) as usize,
+                    (*entry).length,
+                    bindings::sg_next(entry),
+                )
+            };
+            for page in (start..start.saturating_add(len as usize)).step_by(PAGE_SIZE) {
+                // INVARIANT: The page is in the umem's table.
+                user.pages.push_within_capacity(page).map_err(|_| EINVAL)?;
+            }
+            entry = next;
+        }
+        Ok(Self(Backing::User(user)))
+    }
+
+    /// # Safety
+    ///
+    /// A kernel client has asked for a DMA region, and so vouches for the addresses used with it.
+    pub(super) unsafe fn kernel() -> Self {
+        Self(Backing::Kernel)
+    }
+
+    /// Fills `into` from `offset`.
+    pub(crate) fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Fault> {
+        let to = into.as_mut_ptr();
+        self.each_page(offset, into.len(), false, |from, done, len| {
+            // SAFETY: `from` is valid for `len` bytes, and `done + len` is within the slice.
+            unsafe { bindings::softib_copy(to.add(done).cast(), from.cast(), len) }
+        })
+    }
+
+    /// Copies `from` to `offset`.
+    pub(crate) fn write(&self, offset: u64, from: &[u8]) -> Result<(), Fault> {
+        self.each_page(offset, from.len(), true, |to, done, len| {
+            // SAFETY: `to` is writable for `len` bytes, and `done + len` is within the slice.
+            unsafe { bindings::softib_copy(to.cast(), from.as_ptr().add(done).cast(), len) }
+        })
+    }
+
+    /// Applies `op` to the aligned word at `offset`, and returns what it held.
+    pub(crate) fn atomic(&self, offset: u64, op: AtomicOp) -> Result<u64, Fault> {
+        let word = self.locate(offset as usize, true)?.cast::<u64>();
+        if !word.is_aligned() {
+            return Err(Fault);
+        }
+        // SAFETY: The word is aligned, so it lies within the writable page that was located.
+        let exchange = |old, new| unsafe { atomic::cmpxchg(word, old, new, Full) };
+        match op {
+            AtomicOp::CompareSwap { compare, swap } => {
+                Ok(exchange(compare, swap).unwrap_or_else(|found| found))
+            }
+            // SAFETY: As above. The reference is to an `Atomic`, which expects outside changes.
+            AtomicOp::FetchAdd(addend) => {
+                Ok(unsafe { atomic::Atomic::from_ptr(word) }.fetch_add(addend, Full))
+            }
+        }
+    }
+
+    /// Calls `visit(address, done, len)` for each piece of `len` bytes that lies within one page.
+    fn each_page(
+        &self,
+        offset: u64,
+        len: usize,
+        write: bool,
+        visit: impl Fn(*mut u8, usize, usize),
+    ) -> Result<(), Fault> {
+        let mut done = 0;
+        while done < len {
+            let address = self.locate((offset as usize).checked_add(done).ok_or(Fault)?, write)?;
+            let in_page = PAGE_SIZE.wrapping_sub(address as usize % PAGE_SIZE);
+            let piece = in_page.min(len.wrapping_sub(done));
+            visit(address, done, piece);
+            done = done.wrapping_add(piece);
+        }
+        Ok(())
+    }
+
+    /// The address of the byte at `offset`, which is valid up to the end of its page.
+    fn locate(&self, offset: usize, write: bool) -> Result<*mut u8, Fault> {
+        match &self.0 {
+            Backing::User(user) if user.writable || !write => {
+                let position = offset.checked_add(user.lead).ok_or(Fault)?;
+                let page = user.pages.get(position / PAGE_SIZE).ok_or(Fault)?;
+                Ok((page | (position % PAGE_SIZE)) as *mut u8)
+            }
+            // SAFETY: The check takes any value.
+            Backing::Kernel
+                if unsafe { bindings::softib_virt_addr_valid(offset as *const c_void) } =>
+            {
+                Ok(offset as *mut u8)
+            }
+            _ => Err(Fault),
+        }
+    }
+}
+
+impl Drop for UserPages {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant the umem is ours, and its device is still there.
+        unsafe { bindings::ib_umem_release(self.umem.as_ptr()) };
+    }
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Inline functions and macros, made callable from Rust. This file is also bindgen's input.
+ */
+
+#include <linux/crc32.h>
+#include <linux/if_vlan.h>
+#include <linux/interrupt.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter_ipv4.h>
+#include <linux/vmalloc.h>
+#include <net/addrconf.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+#include <net/ip6_fib.h>
+#include <net/netns/generic.h>
+#include <net/udp.h>
+#include <net/xfrm.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "uapi/softib.h"
+
+#if IS_BUILTIN(CONFIG_RDMA_RXE)
+#error "softib replaces rdma_rxe, so that must not be built into the kernel"
+#endif
+#if !defined(CONFIG_INFINIBAND_USER_MEM) || !defined(CONFIG_NETFILTER) || !defined(CONFIG_IPV6)
+#error "softib needs CONFIG_INFINIBAND_USER_ACCESS, CONFIG_NETFILTER and CONFIG_IPV6"
+#endif
+#ifndef CONFIG_64BIT
+#error "softib needs a 64-bit kernel, where every page has an address"
+#endif
+
+enum softib_constants {
+	SOFTIB_GFP_FRAGMENTS = GFP_ATOMIC | __GFP_COMP | __GFP_ZERO | __GFP_NOWARN | __GFP_NOMEMALLOC,
+	SOFTIB_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ,
+	SOFTIB_HEADROOM = LL_MAX_HEADER,
+	SOFTIB_NF_DROP = NF_DROP,
+	SOFTIB_NF_ACCEPT = NF_ACCEPT,
+	SOFTIB_NF_STOLEN = NF_STOLEN,
+	SOFTIB_NET_XMIT_DROP = NET_XMIT_DROP,
+	SOFTIB_LIST_HCAS = SOFTIB_IOCTL_LIST_HCAS,
+};
+
+/* Execution */
+void softib_local_bh_disable(void) { local_bh_disable(); }
+void softib_local_bh_enable(void) { local_bh_enable(); }
+void softib_spin_lock_bh(spinlock_t *lock) { spin_lock_bh(lock); }
+bool softib_spin_trylock_bh(spinlock_t *lock) { return spin_trylock_bh(lock); }
+void softib_spin_unlock_bh(spinlock_t *lock) { spin_unlock_bh(lock); }
+void softib_tasklet_schedule(struct tasklet_struct *t) { tasklet_schedule(t); }
+int softib_notifier_from_errno(int error) { return notifier_from_errno(error); }
+unsigned long softib_xa_lock_irqsave(struct xarray *xa) { unsigned long flags; xa_lock_irqsave(xa, flags); return flags; }
+void softib_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags) { xa_unlock_irqrestore(xa, flags); }
+
+/* Memory. Rust cannot see into softib_copy(), so it cannot read shared memory a second time. */
+void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
+void *softib_vmalloc(size_t size, gfp_t gfp) { return __vmalloc(size, gfp); }
+void *softib_page_address(const struct page *page) { return page_address(page); }
+int softib_page_ref_count(const struct page *page) { return page_ref_count(page); }
+void softib_get_page(struct page *page) { get_page(page); }
+void softib_put_page(struct page *page) { put_page(page); }
+void *softib_sg_virt(struct scatterlist *sg) { return sg_virt(sg); }
+bool softib_virt_addr_valid(const void *address) { return virt_addr_valid(address); }
+
+/* Network devices and namespaces */
+void softib_dev_hold(struct net_device *dev) { dev_hold(dev); }
+void softib_dev_put(struct net_device *dev) { dev_put(dev); }
+struct net *softib_dev_net_rcu(const struct net_device *dev) { return dev_net_rcu(dev); }
+int softib_dev_ifindex(const struct net_device *dev) { return READ_ONCE(dev->ifindex); }
+unsigned int softib_dev_mtu(const struct net_device *dev) { return READ_ONCE(dev->mtu); }
+const char *softib_dev_name(const struct net_device *dev) { return dev->name; }
+const unsigned char *softib_dev_mac(const struct net_device *dev) { return dev->addr_len >= ETH_ALEN ? dev->dev_addr : NULL; }
+bool softib_dev_is_registered(const struct net_device *dev) { return READ_ONCE(dev->reg_state) == NETREG_REGISTERED; }
+bool softib_netif_running(const struct net_device *dev) { return netif_running(dev); }
+bool softib_netif_carrier_ok(const struct net_device *dev) { return netif_carrier_ok(dev); }
+u16 softib_vlan_id(const struct net_device *dev) { return rdma_vlan_dev_vlan_id(dev); }
+struct net_device *softib_notifier_netdev(const void *info) { return netdev_notifier_info_to_dev(info); }
+struct net *softib_current_net(void) { return current->nsproxy->net_ns; }
+struct net *softib_maybe_get_net(struct net *net) { return maybe_get_net(net); }
+void softib_put_net(struct net *net) { put_net(net); }
+void *softib_net_generic(const struct net *net, unsigned int id) { return net_generic(net, id); }
+void softib_sock_set_rcvbuf(struct socket *sock, int bytes) { WRITE_ONCE(sock->sk->sk_rcvbuf, bytes); }
+int softib_sock_set_v6only(struct socket *sock) { return ip6_sock_set_v6only(sock->sk); }
+
+/* Routes */
+bool softib_dst_is_current(struct dst_entry *dst, u32 cookie) { return dst_check(dst, cookie); }
+u32 softib_rt6_cookie(struct dst_entry *dst) { return rt6_get_cookie(dst_rt6_info(dst)); }
+void softib_skb_dst_set_clone(struct sk_buff *skb, struct dst_entry *dst) { skb_dst_set(skb, dst_clone(dst)); }
+
+/* Socket buffers */
+struct sk_buff *softib_alloc_skb(unsigned int size) { return alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN); }
+void softib_skb_reserve(struct sk_buff *skb, int len) { skb_reserve(skb, len); }
+void softib_skb_put_data(struct sk_buff *skb, const void *data, unsigned int len) { skb_put_data(skb, data, len); }
+void softib_skb_reset_network_header(struct sk_buff *skb) { skb_reset_network_header(skb); }
+void softib_skb_add_frag(struct sk_buff *skb, int i, struct page *page, int offset, int len) { skb_add_rx_frag(skb, i, page, offset, len, len); }
+void softib_skb_set_transport_header(struct sk_buff *skb, int offset) { skb_set_transport_header(skb, offset); }
+__sum16 softib_udp4_pseudo_csum(unsigned int len, __be32 source, __be32 dest) { return ~udp_v4_check(len, source, dest, 0); }
+__sum16 softib_udp6_pseudo_csum(unsigned int len, const struct in6_addr *source, const struct in6_addr *dest) { return ~udp_v6_check(len, source, dest, 0); }
+struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shinfo(skb); }
+bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
+struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
+void softib_skb_dst_drop(struct sk_buff *skb) { skb_dst_drop(skb); }
+void softib_skb_orphan(struct sk_buff *skb) { skb_orphan(skb); }
+void softib_nf_reset_ct(struct sk_buff *skb) { nf_reset_ct(skb); }
+void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }
+bool softib_xfrm_allows(struct sk_buff *skb, unsigned short family) { return xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family); }
+
+/* RDMA */
+bool softib_ib_device_try_get(struct ib_device *dev) { return ib_device_try_get(dev); }
+struct ib_device *softib_sysfs_ib_device(struct device *dev) { return rdma_device_to_ibdev(dev); }
+void softib_ib_mark_name_assigned_by_user(struct ib_device *dev) { ib_mark_name_assigned_by_user(dev); }
+struct ib_udata *softib_driver_udata(struct uverbs_attr_bundle *attrs) { return attrs ? &attrs->driver_udata : NULL; }
+struct ib_ucontext *softib_udata_context(struct ib_udata *udata) { return rdma_udata_to_uverbs_attr_bundle(udata)->context; }
+struct ib_umem *softib_umem_get(struct ib_device *dev, unsigned long address, size_t size, int access) { return ib_umem_get_va(dev, address, size, access); }
+size_t softib_umem_num_pages(struct ib_umem *umem) { return ib_umem_num_pages(umem); }
+u16 softib_udp_source_port(u32 flow_label, u32 local_qp, u32 remote_qp) { return rdma_get_udp_sport(flow_label, local_qp, remote_qp); }

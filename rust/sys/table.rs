@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Objects by number: an XArray that is read under RCU and hands out its own indices.
+
+use core::{cell::UnsafeCell, marker::PhantomData, ops::RangeInclusive, ptr};
+
+use kernel::{
+    alloc::Flags,
+    error::to_result,
+    prelude::*,
+    sync::{rcu, Arc},
+    types::Opaque,
+};
+
+use super::bindings;
+
+/// A table of `T`. A removed value is dropped after a grace period, in a softirq, so its destructor
+/// must not sleep. Dropping the table sleeps.
+///
+/// # Invariants
+///
+/// Each index of `array` is empty, reserved, or holds a `KBox<Node<T>>` that an [`Entry`] owns.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Table<T: Send + Sync + 'static> {
+    #[pin]
+    array: Opaque<bindings::xarray>,
+    /// Where the search for a free index resumes, so that none is reused soon. Under the `xa_lock`.
+    next: UnsafeCell<u32>,
+    values: PhantomData<T>,
+}
+
+// SAFETY: The XArray has its own lock, which also guards `next`, and the values are thread-safe.
+unsafe impl<T: Send + Sync> Send for Table<T> {}
+// SAFETY: As above.
+unsafe impl<T: Send + Sync> Sync for Table<T> {}
+
+#[repr(C)]
+struct Node<T> {
+    rcu: Opaque<bindings::callback_head>,
+    value: T,
+}
+
+/// Holds an index of a [`Table`], and frees it when dropped, in any context.
+pub(crate) struct Entry<T: Send + Sync + 'static> {
+    table: Arc<Table<T>>,
+    index: u32,
+}
+
+/// Whether the caller of an operation that allocates may sleep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    MaySleep,
+    Atomic,
+}
+
+impl Context {
+    pub(crate) fn flags(self) -> Flags {
+        match self {
+            Self::MaySleep => GFP_KERNEL_ACCOUNT,
+            Self::Atomic => GFP_ATOMIC,
+        }
+    }
+
+    fn gfp(self) -> bindings::gfp_t {
+        match self {
+            Self::MaySleep => bindings::GFP_KERNEL_ACCOUNT,
+            Self::Atomic => bindings::GFP_ATOMIC,
+        }
+    }
+}
+
+impl<T: Send + Sync> Table<T> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let table = pin_init!(Self {
+            // SAFETY: `slot` is valid for writes.
+            array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, bindings::SOFTIB_XA_FLAGS) }),
+            next: UnsafeCell::new(0),
+            values: PhantomData,
+        });
+        Arc::pin_init(table, GFP_KERNEL)
+    }
+
+    /// Takes a free index in `range`, with no value yet. Fails with `EBUSY` if there is none.
+    pub(crate) fn reserve(
+        self: &Arc<Self>,
+        range: RangeInclusive<u32>,
+        context: Context,
+    ) -> Result<Entry<T>> {
+        let limit = bindings::xa_limit {
+            min: *range.start(),
+            max: *range.end(),
+        };
+        let mut index = 0;
+        // SAFETY: We hold the lock, as the call and `next` require. A null entry only reserves.
+        to_result(self.locked(|array| unsafe {
+            bindings::__xa_alloc_cyclic(
+                array,
+                &mut index,
+                ptr::null_mut(),
+                limit,
+                self.next.get(),
+                context.gfp(),
+            )
+        }))?;
+        Ok(Entry {
+            table: self.clone(),
+            index,
+        })
+    }
+
+    /// Shows `visit` the value at `index`, inside an RCU read-side section.
+    pub(crate) fn find<R>(&self, index: u32, visit: impl FnOnce(&T) -> Option<R>) -> Option<R> {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The array is initialised. It gives null for an empty or reserved index.
+        let node = unsafe { bindings::xa_load(self.array.get(), index as usize) };
+        // SAFETY: By the invariant it is a node, and that is freed only after a grace period.
+        visit(&unsafe { node.cast::<Node<T>>().as_ref() }?.value)
+    }
+
+    fn locked<R>(&self, action: impl FnOnce(*mut bindings::xarray) -> R) -> R {
+        let array = self.array.get();
+        // SAFETY: The array is initialised.
+        let flags = unsafe { bindings::softib_xa_lock_irqsave(array) };
+        let result = action(array);
+        // SAFETY: We took the lock above, and got `flags` then.
+        unsafe { bindings::softib_xa_unlock_irqrestore(array, flags) };
+        result
+    }
+
+    /// Frees a node once no reader can see it.
+    ///
+    /// # Safety
+    ///
+    /// `node` is null, or was owned by the caller's [`Entry`] and has left the array.
+    unsafe fn retire(node: *mut c_void) {
+        /// # Safety
+        ///
+        /// `head` starts a `KBox<Node<T>>` that nobody else can reach.
+        unsafe extern "C" fn free<T>(head: *mut bindings::callback_head) {
+            // SAFETY: As the caller promises.
+            drop(unsafe { KBox::from_raw(head.cast::<Node<T>>()) });
+        }
+
+        if !node.is_null() {
+            // SAFETY: The head starts the node, and after the grace period no reader is left. The
+            // table's destructor waits for the callback, so the module's code is still there.
+            unsafe { bindings::call_rcu(node.cast(), Some(free::<T>)) };
+        }
+    }
+}
+
+#[pinned_drop]
+impl<T: Send + Sync + 'static> PinnedDrop for Table<T> {
+    fn drop(self: Pin<&mut Self>) {
+        rcu::rcu_barrier();
+        // SAFETY: The array is initialised, and empty, since every entry keeps the table alive.
+        unsafe { bindings::xa_destroy(self.array.get()) };
+    }
+}
+
+impl<T: Send + Sync> Entry<T> {
+    pub(crate) fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// Lets readers find `value`.
+    pub(crate) fn publish(&mut self, value: T, context: Context) -> Result {
+        let node = KBox::new(
+            Node {
+                rcu: Opaque::uninit(),
+                value,
+            },
+            context.flags(),
+        )?;
+        // SAFETY: We hold the lock. The index is occupied, so this allocates nothing and cannot
+        // fail. INVARIANT: This entry owns the node.
+        let old = self.table.locked(|array| unsafe {
+            bindings::__xa_store(array, self.index as usize, KBox::into_raw(node).cast(), 0)
+        });
+        // SAFETY: What was at our index was ours, and has been replaced.
+        unsafe { Table::<T>::retire(old) };
+        Ok(())
+    }
+}
+
+impl<T: Send + Sync> Drop for Entry<T> {
+    fn drop(&mut self) {
+        // SAFETY: We hold the lock.
+        let old = self
+            .table
+            .locked(|array| unsafe { bindings::__xa_erase(array, self.index as usize) });
+        // SAFETY: What was at our index was ours, and has been erased.
+        unsafe { Table::<T>::retire(old) };
+    }
+}

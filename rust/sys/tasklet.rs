@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tasklets. Moving to BH workqueues would change this file alone.
+
+use kernel::{prelude::*, types::Opaque};
+
+use super::bindings;
+
+/// What a [`Tasklet`] or a [`Timer`](super::timer::Timer) does, in a softirq.
+pub(crate) trait Callback: Send + Sync {
+    fn call(&self);
+}
+
+/// A tasklet. Dropping it sleeps until it is neither scheduled nor running.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
+pub(crate) struct Tasklet<C: Callback> {
+    #[pin]
+    raw: Opaque<bindings::tasklet_struct>,
+    // In an `Opaque`, since the softirq may still read it while our destructor has `&mut Self`.
+    #[pin]
+    callback: Opaque<C>,
+}
+
+// SAFETY: A tasklet may be scheduled and killed from any thread, and the callback is thread-safe.
+unsafe impl<C: Callback> Send for Tasklet<C> {}
+// SAFETY: As above.
+unsafe impl<C: Callback> Sync for Tasklet<C> {}
+
+impl<C: Callback> Tasklet<C> {
+    pub(crate) fn new(callback: C) -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is valid for writes, and is the first field of a `Self`, as `run` needs.
+            raw <- Opaque::ffi_init(|slot| unsafe { bindings::tasklet_setup(slot, Some(Self::run)) }),
+            callback: Opaque::new(callback),
+        })
+    }
+
+    /// Has the callback run soon. Any context may call this.
+    pub(crate) fn schedule(&self) {
+        // SAFETY: The tasklet is initialised and pinned, and `drop` waits for it.
+        unsafe { bindings::softib_tasklet_schedule(self.raw.get()) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` starts a `Self` that has not yet been killed.
+    unsafe extern "C" fn run(raw: *mut bindings::tasklet_struct) {
+        // SAFETY: The callback is dropped only after `tasklet_kill`, which waits for us.
+        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+    }
+}
+
+#[pinned_drop]
+impl<C: Callback> PinnedDrop for Tasklet<C> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The tasklet is initialised, and nobody has a reference to schedule it again.
+        unsafe { bindings::tasklet_kill(self.raw.get()) };
+        // SAFETY: The callback is initialised, and no longer runs.
+        unsafe { self.callback.get().drop_in_place() };
+    }
+}

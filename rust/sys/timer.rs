@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A timer that is moved often. The `kernel` crate's `HrTimer` is started once, through a handle
+//! whose replacement cancels it and waits.
+
+use kernel::{prelude::*, types::Opaque};
+
+use super::{bindings, tasklet::Callback};
+use crate::proto::transport::Instant;
+
+const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_ABS_SOFT;
+/// Lets nearby timers share an interrupt.
+const SLACK_NS: u64 = 10_000;
+
+/// The monotonic clock.
+pub(crate) fn now() -> Instant {
+    // SAFETY: There is no precondition outside of NMIs.
+    Instant(unsafe { bindings::ktime_get() } as u64)
+}
+
+/// A one-shot high-resolution timer. Dropping it waits for a running callback.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
+pub(crate) struct Timer<C: Callback> {
+    #[pin]
+    raw: Opaque<bindings::hrtimer>,
+    // In an `Opaque`, since the softirq may still read it while our destructor has `&mut Self`.
+    #[pin]
+    callback: Opaque<C>,
+}
+
+// SAFETY: A timer may be started and cancelled from any thread, and the callback is thread-safe.
+unsafe impl<C: Callback> Send for Timer<C> {}
+// SAFETY: As above.
+unsafe impl<C: Callback> Sync for Timer<C> {}
+
+impl<C: Callback> Timer<C> {
+    pub(crate) fn new(callback: C) -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is valid for writes, and is the first field of a `Self`, as `run` needs.
+            raw <- Opaque::ffi_init(|slot| unsafe {
+                bindings::hrtimer_setup(slot, Some(Self::run), bindings::CLOCK_MONOTONIC as i32, MODE)
+            }),
+            callback: Opaque::new(callback),
+        })
+    }
+
+    /// Has the callback run at `deadline`, instead of at any time that was set before.
+    pub(crate) fn set(&self, deadline: Instant) {
+        let deadline = i64::try_from(deadline.0).unwrap_or(i64::MAX);
+        // SAFETY: The timer is initialised and pinned, and `drop` cancels it.
+        unsafe { bindings::hrtimer_start_range_ns(self.raw.get(), deadline, SLACK_NS, MODE) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` starts a `Self` that has not yet been cancelled.
+    unsafe extern "C" fn run(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: The callback is dropped only after `hrtimer_cancel`, which waits for us.
+        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+        bindings::hrtimer_restart::HRTIMER_NORESTART
+    }
+}
+
+#[pinned_drop]
+impl<C: Callback> PinnedDrop for Timer<C> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The timer is initialised, and nobody has a reference to start it again.
+        unsafe { bindings::hrtimer_cancel(self.raw.get()) };
+        // SAFETY: The callback is initialised, and no longer runs.
+        unsafe { self.callback.get().drop_in_place() };
+    }
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The structures and numbers of `softib.h`.
+
+use kernel::transmute::{AsBytes, FromBytes};
+
+pub(crate) use super::bindings::{
+    softib_event as Event, softib_hca_info as HcaInfo, softib_list_hcas as ListHcas,
+    SOFTIB_ABI_VERSION as ABI_VERSION, SOFTIB_EVENT_BACKLOG as EVENT_BACKLOG,
+    SOFTIB_EVENT_HCA_ARRIVED as EVENT_HCA_ARRIVED, SOFTIB_EVENT_HCA_REMOVED as EVENT_HCA_REMOVED,
+    SOFTIB_EVENT_OVERFLOW as EVENT_OVERFLOW, SOFTIB_LINK_ROCE as LINK_ROCE,
+    SOFTIB_LIST_HCAS as IOCTL_LIST_HCAS,
+};
+
+// The sizes are the sums of the fields, so there is no padding.
+kernel::static_assert!(size_of::<ListHcas>() == 16);
+kernel::static_assert!(size_of::<HcaInfo>() == 80);
+kernel::static_assert!(size_of::<Event>() == 88);
+
+// SAFETY: It consists of integers, for which any bits are valid.
+unsafe impl FromBytes for ListHcas {}
+// SAFETY: It consists of integers, with no padding.
+unsafe impl AsBytes for ListHcas {}
+// SAFETY: As above.
+unsafe impl AsBytes for HcaInfo {}
+// SAFETY: As above.
+unsafe impl AsBytes for Event {}

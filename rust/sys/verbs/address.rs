@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address vectors, and the handles that datagrams name them by.
+
+use core::mem::ManuallyDrop;
+
+use kernel::{
+    error::{from_err_ptr, from_result},
+    prelude::*,
+    sync::rcu,
+};
+
+use super::{device, memory::PdObject, object::Object, Driver, Numbered, UserCall};
+use crate::{
+    proto::wire::{Addressing, Envelope, Gid, Network},
+    sys::{
+        bindings,
+        net::{HeldNetDevice, NetDevice},
+        table::Context,
+    },
+};
+
+/// An address vector: where packets go, and how.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    source: Gid,
+    destination: Gid,
+    source_index: u8,
+    flow_label: u32,
+    hop_limit: u8,
+    traffic_class: u8,
+    service_level: u8,
+    static_rate: u8,
+    mac: [u8; 6],
+}
+
+impl Address {
+    /// The headers of packets between two queue pairs at these addresses.
+    pub(crate) fn addressing(&self, local_qp: u32, remote_qp: u32) -> Addressing {
+        Addressing {
+            source: self.source,
+            destination: self.destination,
+            // SAFETY: There is no precondition.
+            source_port: unsafe {
+                bindings::softib_udp_source_port(self.flow_label, local_qp, remote_qp)
+            },
+            flow_label: self.flow_label,
+            traffic_class: self.traffic_class,
+            hop_limit: self.hop_limit,
+        }
+    }
+
+    pub(crate) fn destination(&self) -> &Gid {
+        &self.destination
+    }
+
+    /// Whether a packet in `envelope` comes from the destination, and is for the source.
+    pub(crate) fn is_reverse_of(&self, envelope: &Envelope) -> bool {
+        envelope.source() == self.destination && envelope.destination() == self.source
+    }
+
+    /// Reads an address vector, and finds the network device of its source address.
+    ///
+    /// # Safety
+    ///
+    /// The core has checked `raw` and filled in its `sgid_attr`, as it does for a verb.
+    pub(super) unsafe fn read(raw: &bindings::rdma_ah_attr) -> Result<(Self, HeldNetDevice)> {
+        let grh = &raw.grh;
+        // SAFETY: It is null or valid during the verb.
+        let source = unsafe { grh.sgid_attr.as_ref() }.ok_or(EINVAL)?;
+        // SAFETY: These members are plain bytes, for which any bits are valid.
+        let (source_gid, destination, mac) = unsafe {
+            (
+                *source.gid.raw,
+                *grh.dgid.raw,
+                raw.__bindgen_anon_1.roce.dmac,
+            )
+        };
+        let address = Self {
+            source: source_gid.into(),
+            destination: destination.into(),
+            source_index: grh.sgid_index,
+            flow_label: grh.flow_label,
+            hop_limit: grh.hop_limit,
+            traffic_class: grh.traffic_class,
+            service_level: raw.sl,
+            static_rate: raw.static_rate,
+            mac,
+        };
+        if Network::of(&address.source) != Network::of(&address.destination) {
+            return Err(EINVAL);
+        }
+
+        let _rcu = rcu::read_lock();
+        // SAFETY: We are an RCU reader, which keeps the device allocated until we hold it.
+        let netdev = unsafe {
+            NetDevice::from_raw(from_err_ptr(bindings::rdma_read_gid_attr_ndev_rcu(source))?)
+        };
+        Ok((address, netdev.hold()))
+    }
+
+    /// Fills in a zeroed address vector.
+    pub(super) fn write(&self, raw: &mut bindings::rdma_ah_attr) {
+        raw.type_ = bindings::RDMA_AH_ATTR_TYPE_ROCE;
+        raw.ah_flags = bindings::IB_AH_GRH as u8;
+        raw.port_num = device::PORT;
+        raw.sl = self.service_level;
+        raw.static_rate = self.static_rate;
+        raw.grh.dgid.raw = ManuallyDrop::new(self.destination.octets());
+        raw.grh.sgid_index = self.source_index;
+        raw.grh.flow_label = self.flow_label;
+        raw.grh.hop_limit = self.hop_limit;
+        raw.grh.traffic_class = self.traffic_class;
+        raw.__bindgen_anon_1.roce = ManuallyDrop::new(bindings::roce_ah_attr { dmac: self.mac });
+    }
+}
+
+pub(super) struct AhState<D: Driver> {
+    pub(super) ah: D::Ah,
+    address: Address,
+}
+
+pub(super) type AhObject<D> = Object<bindings::ib_ah, AhState<D>>;
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `create_ah` or `create_user_ah` of a device of `D`.
+pub(super) unsafe extern "C" fn create<D: Driver>(
+    raw: *mut bindings::ib_ah,
+    init: *mut bindings::rdma_ah_init_attr,
+    data: *mut bindings::ib_udata,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a new handle with its device and domain set, and checked attributes.
+        let (driver, pd, (address, netdev), flags, user) = unsafe {
+            (
+                device::driver::<D>((*raw).device),
+                PdObject::<D>::state((*raw).pd),
+                Address::read(&*(*init).ah_attr)?,
+                (*init).flags,
+                UserCall::new(data),
+            )
+        };
+        let context = match flags & bindings::RDMA_CREATE_AH_SLEEPABLE {
+            0 => Context::Atomic,
+            _ => Context::MaySleep,
+        };
+        let ah = driver.create_ah(pd, &address, &netdev, context)?;
+        if let Some(mut user) = user {
+            user.respond(&[ah.number(), 0])?;
+        }
+        // SAFETY: This is the create verb, and the core allocated our size.
+        unsafe { AhObject::<D>::attach(raw, AhState { ah, address }, context.flags()) }
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `query_ah` of a device of `D`.
+pub(super) unsafe extern "C" fn query<D: Driver>(
+    raw: *mut bindings::ib_ah,
+    attributes: *mut bindings::rdma_ah_attr,
+) -> c_int {
+    // SAFETY: The handle is alive, and `attributes` is ours to write. Zeros are valid for it.
+    unsafe {
+        attributes.write_bytes(0, 1);
+        AhObject::<D>::state(raw).address.write(&mut *attributes);
+    }
+    0
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `destroy_ah` of a device of `D`.
+pub(super) unsafe extern "C" fn destroy<D: Driver>(
+    raw: *mut bindings::ib_ah,
+    _flags: u32,
+) -> c_int {
+    // SAFETY: This is the destroy verb.
+    unsafe { AhObject::<D>::detach(raw) }
+}

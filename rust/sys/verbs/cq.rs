@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use core::mem::{ManuallyDrop, MaybeUninit};
+
+use kernel::{error::from_result, prelude::*};
+
+use super::{
+    device,
+    object::Object,
+    upcall::{Dispatcher, Target},
+    user::Offers,
+    CompletionQueue, Driver, Upcalls, UserCall,
+};
+use crate::{
+    proto::{transport::Completion, wire::Network},
+    sys::{bindings, owner::Owner},
+};
+
+/// Which completion raises the next event. Arming never narrows an earlier request.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Notify {
+    /// One that is solicited, or an error.
+    Solicited,
+    Any,
+}
+
+/// A kernel client's array of work completions.
+pub(crate) struct Poller<'a> {
+    unused: core::slice::IterMut<'a, MaybeUninit<bindings::ib_wc>>,
+}
+
+pub(super) struct CqState<D: Driver> {
+    pub(super) cq: D::Cq,
+    _dispatcher: Owner<Dispatcher>,
+    _offers: Offers,
+}
+
+pub(super) type CqObject<D> = Object<bindings::ib_cq, CqState<D>>;
+
+impl Poller<'_> {
+    pub(crate) fn has_room(&self) -> bool {
+        self.unused.len() != 0
+    }
+
+    /// Adds a completion of the queue pair behind `qp`, unless that has been destroyed.
+    pub(crate) fn push(&mut self, completion: &Completion, qp: &Upcalls) {
+        let Some((qp, slot)) = qp.qp().and_then(|qp| Some((qp, self.unused.next()?))) else {
+            return;
+        };
+        let source = completion.source;
+        let vlan = source.and_then(|source| source.vlan);
+        let flag = |present: bool, bits| if present { bits } else { 0 };
+        let flags = flag(completion.immediate.is_some(), bindings::IB_WC_WITH_IMM)
+            | flag(
+                source.is_some(),
+                bindings::IB_WC_GRH | bindings::IB_WC_WITH_NETWORK_HDR_TYPE,
+            )
+            | flag(vlan.is_some(), bindings::IB_WC_WITH_VLAN);
+        let immediate = u32::from_ne_bytes(completion.immediate.unwrap_or_default());
+        slot.write(bindings::ib_wc {
+            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 {
+                wr_id: ManuallyDrop::new(completion.id),
+            },
+            status: completion.status as u32,
+            opcode: completion.opcode as u32,
+            vendor_err: 0,
+            byte_len: completion.len,
+            qp,
+            ex: bindings::ib_wc__bindgen_ty_2 {
+                imm_data: ManuallyDrop::new(immediate),
+            },
+            src_qp: source.map_or(0, |source| source.qp),
+            slid: 0,
+            wc_flags: flags as c_int,
+            pkey_index: 0,
+            sl: 0,
+            dlid_path_bits: 0,
+            port_num: device::PORT,
+            smac: [0; 6],
+            vlan_id: vlan.unwrap_or(0),
+            network_hdr_type: source.map_or(0, |source| match source.network {
+                Network::Ipv4 => bindings::RDMA_NETWORK_IPV4 as u8,
+                Network::Ipv6 => bindings::RDMA_NETWORK_IPV6 as u8,
+            }),
+        });
+    }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `create_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn create<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    init: *const bindings::ib_cq_init_attr,
+    bundle: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a new queue with its device set. A kernel client has no bundle.
+        let (driver, init, mut user) = unsafe {
+            (
+                device::driver::<D>((*raw).device),
+                &*init,
+                UserCall::new(bindings::softib_driver_udata(bundle)),
+            )
+        };
+        if init.flags != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        // SAFETY: The owner is dropped in this verb or in the destroy verb.
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Cq(raw)) }?;
+        let cq = driver.create_cq(init.cqe, upcalls, user.as_mut())?;
+        // SAFETY: This is the create verb, and the core allocated our size.
+        unsafe {
+            (*raw).cqe = cq.capacity().try_into()?;
+            let state = CqState {
+                cq,
+                _dispatcher: dispatcher,
+                _offers: UserCall::into_offers(user),
+            };
+            CqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT)
+        }
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `destroy_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn destroy<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    _data: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: This is the destroy verb.
+    unsafe { CqObject::<D>::detach(raw) }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `poll_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn poll<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    room: c_int,
+    array: *mut bindings::ib_wc,
+) -> c_int {
+    let Ok(room @ 1..) = usize::try_from(room) else {
+        return 0;
+    };
+    // SAFETY: The queue is alive, and the caller gives us an array of that length to write.
+    let (state, array) = unsafe {
+        (
+            CqObject::<D>::state(raw),
+            core::slice::from_raw_parts_mut(array.cast(), room),
+        )
+    };
+    let mut poller = Poller {
+        unused: array.iter_mut(),
+    };
+    state.cq.poll(&mut poller);
+    room.saturating_sub(poller.unused.len()) as c_int
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `req_notify_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn arm<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    flags: bindings::ib_cq_notify_flags,
+) -> c_int {
+    let notify = match flags & bindings::IB_CQ_SOLICITED_MASK {
+        bindings::IB_CQ_SOLICITED => Notify::Solicited,
+        _ => Notify::Any,
+    };
+    // SAFETY: The queue is alive.
+    let waiting = unsafe { CqObject::<D>::state(raw) }.cq.arm(notify);
+    (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+}

@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registering an `ib_device`.
+
+use core::{
+    marker::PhantomData,
+    mem::ManuallyDrop,
+    ptr::{self, NonNull},
+};
+
+use kernel::{
+    error::{from_err_ptr, to_result},
+    module::this_module,
+    prelude::*,
+    sync::Arc,
+};
+
+use super::{
+    address, cq, link, memory, object::Object, port, post, qp, user, Driver, LinkType,
+    LinkTypeRegistration,
+};
+use crate::{
+    proto::wire::Gid,
+    sys::{
+        bindings,
+        net::NetDevice,
+        owner::{Handle, Owner},
+    },
+};
+
+/// The number of the only port.
+pub(super) const PORT: u32 = 1;
+
+/// The ABI of rdma-core's `rxe` provider, which we speak.
+const ABI_VERSION: u32 = 2;
+/// In `node_desc` and `fw_ver`, which are all that tells us from `rdma_rxe`.
+const NAME: &CStr = c"softib";
+/// We answer a request within about 130 ms, as 4.096 µs × 2^15.
+const ACK_DELAY: u8 = 15;
+
+/// What a device can hold.
+pub(crate) struct Limits {
+    /// Of each kind of object.
+    pub(crate) objects: u32,
+    pub(crate) queue_depth: u32,
+    pub(crate) cq_entries: u32,
+    pub(crate) sges: u32,
+    pub(crate) rd_atomic: u32,
+}
+
+/// What tells a device from others.
+pub(crate) struct Identity<'a> {
+    pub(crate) name: &'a CStr,
+    pub(crate) guid: [u8; 8],
+    pub(crate) netdev: &'a NetDevice,
+}
+
+/// # Invariants
+///
+/// It points to an allocated `ib_device` that has not been through `dealloc_driver`.
+struct RawDevice(NonNull<bindings::ib_device>);
+
+// SAFETY: The core's device functions may be called from any thread.
+unsafe impl Send for RawDevice {}
+// SAFETY: As above.
+unsafe impl Sync for RawDevice {}
+
+/// The driver's way to its `ib_device`. Before and after its registration, nothing happens.
+pub(crate) struct Device(Handle<RawDevice>);
+
+struct State<D> {
+    driver: Arc<D>,
+    _raw: Owner<RawDevice>,
+}
+
+type DeviceObject<D> = Object<bindings::ib_device, State<D>>;
+
+/// # Safety
+///
+/// `raw` is a device of `D`, and does not reach `dealloc_driver` during `'a`.
+pub(super) unsafe fn driver<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Arc<D> {
+    // SAFETY: As the caller promises.
+    &unsafe { DeviceObject::<D>::state(raw) }.driver
+}
+
+impl Device {
+    /// Registers a device with the driver that `create` makes. If that succeeds, the driver is told
+    /// [`Driver::removed`] in the end, even if this fails. The device goes with its link type.
+    pub(crate) fn register<T: LinkType>(
+        link_type: &LinkTypeRegistration<T>,
+        identity: Identity<'_>,
+        create: impl FnOnce(Self) -> Result<Arc<T::Driver>>,
+    ) -> Result<Arc<T::Driver>> {
+        // SAFETY: The size covers an `ib_device`, and the caller's namespace is alive.
+        let raw = unsafe {
+            bindings::_ib_alloc_device(
+                size_of::<DeviceObject<T::Driver>>(),
+                bindings::softib_current_net(),
+            )
+        };
+        let device = NonNull::new(raw).ok_or(ENOMEM)?;
+        let register = || {
+            // INVARIANT: `dealloc_driver` drops the owner, or else it is dropped here before that.
+            let owner = Owner::new::<_, core::convert::Infallible>(|_| RawDevice(device))?;
+            let driver = create(Self(owner.handle()))?;
+            let state = State {
+                driver: driver.clone(),
+                _raw: owner,
+            };
+            // SAFETY: We have just allocated the device, with our size.
+            unsafe { DeviceObject::attach(raw, state, GFP_KERNEL) }
+                .inspect_err(|_| driver.removed())?;
+            // SAFETY: Nobody else has seen the device, and its state is attached, as the operations
+            // need. The link type unregisters the device before it goes itself.
+            unsafe {
+                describe(&mut *raw, identity.guid);
+                (*raw).link_ops = link_type.as_raw();
+                bindings::ib_set_device_ops(raw, Operations::<T::Driver>::TABLE);
+                bindings::softib_ib_mark_name_assigned_by_user(raw);
+                to_result(bindings::ib_device_set_netdev(
+                    raw,
+                    identity.netdev.as_raw(),
+                    PORT,
+                ))?;
+                to_result(bindings::ib_register_device(
+                    raw,
+                    identity.name.as_char_ptr(),
+                    ptr::null_mut(),
+                ))?;
+            }
+            Ok(driver)
+        };
+        // SAFETY: The device was not registered, so it is still ours to free.
+        register().inspect_err(|_| unsafe { bindings::ib_dealloc_device(raw) })
+    }
+
+    /// Its name, which ends with NUL.
+    pub(crate) fn name(&self) -> [u8; 64] {
+        // SAFETY: By the invariant the device is allocated. A rename may garble this one copy.
+        let name = self
+            .0
+            .get()
+            .map(|raw| unsafe { (&raw const (*raw.0.as_ptr()).name).read_volatile() });
+        let mut name = name.unwrap_or([0; 64]);
+        // A shorter name leaves the end of the old one behind it.
+        name.iter_mut()
+            .skip_while(|byte| **byte != 0)
+            .for_each(|byte| *byte = 0);
+        name[63] = 0;
+        name
+    }
+
+    /// Has a worker unregister the device. This may be called under the RTNL lock.
+    pub(crate) fn unregister_later(&self) {
+        // SAFETY: The device is registered, and has the `dealloc_driver` that this needs.
+        self.while_registered(|raw| unsafe { bindings::ib_unregister_device_queued(raw) });
+    }
+
+    /// Tells clients if the port has gone up or down with `netdev`. This does not sleep.
+    pub(crate) fn report_port_state(&self, netdev: &NetDevice) {
+        // SAFETY: The device is registered, and the network device is valid.
+        self.while_registered(|raw| unsafe {
+            bindings::ib_dispatch_port_state_event(raw, netdev.as_raw())
+        });
+    }
+
+    /// The speed and width that match the network device's. This takes the RTNL lock.
+    pub(crate) fn ethernet_rate(&self) -> Option<(u16, u8)> {
+        let raw = self.0.get()?;
+        let (mut speed, mut width) = (0, 0);
+        // SAFETY: By the invariant the device is allocated. Without a network device this fails.
+        let result =
+            unsafe { bindings::ib_get_eth_speed(raw.0.as_ptr(), PORT, &mut speed, &mut width) };
+        (result == 0).then_some((speed, width))
+    }
+
+    /// Whether `gid` is one of the port's own. This does not sleep.
+    pub(crate) fn owns(&self, gid: &Gid) -> bool {
+        let gid = bindings::ib_gid {
+            raw: ManuallyDrop::new(gid.octets()),
+        };
+        // SAFETY: A registered device has its GID table. We give back the entry that we are lent.
+        let found = self.while_registered(|raw| unsafe {
+            let entry = bindings::rdma_find_gid_by_port(
+                raw,
+                &gid,
+                bindings::IB_GID_TYPE_ROCE_UDP_ENCAP,
+                PORT,
+                ptr::null_mut(),
+            );
+            from_err_ptr(entry.cast_mut())
+                .map(|entry| bindings::rdma_put_gid_attr(entry))
+                .is_ok()
+        });
+        found == Some(true)
+    }
+
+    fn while_registered<R>(&self, action: impl FnOnce(*mut bindings::ib_device) -> R) -> Option<R> {
+        let device = self.0.get()?;
+        let raw = device.0.as_ptr();
+        // SAFETY: By the invariant the device is allocated.
+        unsafe { bindings::softib_ib_device_try_get(raw) }.then(|| {
+            let result = action(raw);
+            // SAFETY: This gives back the reference that we have just got.
+            unsafe { bindings::ib_device_put(raw) };
+            result
+        })
+    }
+}
+
+fn describe(device: &mut bindings::ib_device, guid: [u8; 8]) {
+    device
+        .node_desc
+        .iter_mut()
+        .zip(NAME.to_bytes())
+        .for_each(|(to, from)| *to = *from);
+    device.node_type = bindings::RDMA_NODE_IB_CA as u8;
+    device.node_guid = u64::from_ne_bytes(guid);
+    device.phys_port_cnt = PORT;
+    device.num_comp_vectors = kernel::cpu::nr_cpu_ids() as _;
+    device.uverbs_cmd_mask |= (1 << bindings::IB_USER_VERBS_CMD_POST_SEND)
+        | (1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+}
+
+struct Operations<D>(PhantomData<D>);
+
+impl<D: Driver> Operations<D> {
+    const TABLE: &'static bindings::ib_device_ops = &bindings::ib_device_ops {
+        owner: this_module::<crate::LocalModule>().as_ptr(),
+        driver_id: link::DRIVER_ID,
+        uverbs_abi_ver: ABI_VERSION,
+        device_group: &raw const port::SYSFS_GROUP as *const _,
+
+        dealloc_driver: Some(Self::deallocate),
+        query_device: Some(Self::query),
+        get_dev_fw_str: Some(firmware_version),
+        query_port: Some(port::query::<D>),
+        get_port_immutable: Some(port::query_immutable),
+        get_link_layer: Some(port::link_layer),
+        query_pkey: Some(port::query_pkey),
+        alloc_hw_port_stats: Some(port::allocate_counters),
+        get_hw_stats: Some(port::read_counters::<D>),
+
+        size_ib_ucontext: size_of::<bindings::ib_ucontext>(),
+        alloc_ucontext: Some(user::alloc_ucontext),
+        dealloc_ucontext: Some(user::end_ucontext),
+        disassociate_ucontext: Some(user::end_ucontext),
+        mmap: Some(user::mmap),
+        mmap_free: Some(user::mmap_free),
+
+        size_ib_pd: size_of::<memory::PdObject<D>>(),
+        alloc_pd: Some(memory::create_pd::<D>),
+        dealloc_pd: Some(memory::destroy_pd::<D>),
+        get_dma_mr: Some(memory::create_dma_mr::<D>),
+        reg_user_mr: Some(memory::create_user_mr::<D>),
+        dereg_mr: Some(memory::destroy_mr::<D>),
+
+        size_ib_ah: size_of::<address::AhObject<D>>(),
+        create_ah: Some(address::create::<D>),
+        create_user_ah: Some(address::create::<D>),
+        query_ah: Some(address::query::<D>),
+        destroy_ah: Some(address::destroy::<D>),
+
+        size_ib_cq: size_of::<cq::CqObject<D>>(),
+        create_cq: Some(cq::create::<D>),
+        destroy_cq: Some(cq::destroy::<D>),
+        poll_cq: Some(cq::poll::<D>),
+        req_notify_cq: Some(cq::arm::<D>),
+
+        size_ib_qp: size_of::<qp::QpObject<D>>(),
+        create_qp: Some(qp::create::<D>),
+        modify_qp: Some(qp::modify::<D>),
+        query_qp: Some(qp::query::<D>),
+        destroy_qp: Some(qp::destroy::<D>),
+        post_send: Some(post::send::<D>),
+        post_recv: Some(post::receive::<D>),
+
+        // SAFETY: The rest are integers and optional pointers, for which zeros are valid.
+        ..unsafe { core::mem::zeroed() }
+    };
+
+    /// # Safety
+    ///
+    /// Only the RDMA core may call this, as `dealloc_driver` of a device of `D`.
+    unsafe extern "C" fn deallocate(raw: *mut bindings::ib_device) {
+        // SAFETY: The state was attached before the operations were set, and this is the last verb.
+        unsafe {
+            driver::<D>(raw).removed();
+            DeviceObject::<D>::detach(raw);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only the RDMA core may call this, as `query_device`.
+    unsafe extern "C" fn query(
+        raw: *mut bindings::ib_device,
+        attributes: *mut bindings::ib_device_attr,
+        _data: *mut bindings::ib_udata,
+    ) -> c_int {
+        // SAFETY: The device is alive, and the attributes are ours to write. Zeros are valid.
+        let (guid, to) = unsafe {
+            attributes.write_bytes(0, 1);
+            ((*raw).node_guid, &mut *attributes)
+        };
+        let Limits {
+            objects,
+            queue_depth,
+            cq_entries,
+            sges,
+            rd_atomic,
+        } = D::LIMITS;
+        to.sys_image_guid = guid;
+        to.device_cap_flags = (bindings::IB_DEVICE_BAD_PKEY_CNTR
+            | bindings::IB_DEVICE_BAD_QKEY_CNTR
+            | bindings::IB_DEVICE_CURR_QP_STATE_MOD
+            | bindings::IB_DEVICE_PORT_ACTIVE_EVENT
+            | bindings::IB_DEVICE_SYS_IMAGE_GUID
+            | bindings::IB_DEVICE_RC_RNR_NAK_GEN) as u64;
+        to.kernel_cap_flags = bindings::IBK_ALLOW_USER_UNREG.into();
+        to.atomic_cap = bindings::IB_ATOMIC_HCA;
+        to.local_ca_ack_delay = ACK_DELAY;
+        to.max_pkeys = 1;
+        to.max_mr_size = u64::MAX;
+        to.page_size_cap = kernel::page::PAGE_MASK as u64;
+        (to.max_pd, to.max_ah, to.max_mr, to.max_cq, to.max_qp) =
+            (objects, objects, objects, objects, objects);
+        (to.max_qp_wr, to.max_cqe) = (queue_depth, cq_entries);
+        (to.max_send_sge, to.max_recv_sge, to.max_sge_rd) = (sges, sges, sges);
+        (to.max_qp_rd_atom, to.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
+        to.max_res_rd_atom = rd_atomic.saturating_mul(objects);
+        0
+    }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `get_dev_fw_str`.
+unsafe extern "C" fn firmware_version(_raw: *mut bindings::ib_device, text: *mut c_char) {
+    const { assert!(NAME.count_bytes() < bindings::IB_FW_VERSION_NAME_MAX as usize) };
+    let bytes = NAME.to_bytes_with_nul();
+    // SAFETY: The core's buffer has `IB_FW_VERSION_NAME_MAX` bytes.
+    unsafe { text.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+}

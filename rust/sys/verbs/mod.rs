@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA core's driver interface, `ib_device_ops`, as traits.
+//!
+//! The core allocates its objects zeroed and frees them straight after their destroy verb, so each
+//! holds only a pointer to the driver's state. That verb drops the state, and may sleep unless it
+//! is for an address handle. The core keeps a device, a protection domain and a completion queue
+//! alive for as long as anything created from them.
+
+mod address;
+mod cq;
+mod device;
+mod link;
+mod memory;
+mod object;
+mod port;
+mod post;
+mod qp;
+mod upcall;
+mod user;
+
+use kernel::{prelude::*, sync::Arc};
+
+pub(crate) use address::Address;
+pub(crate) use cq::{Notify, Poller};
+pub(crate) use device::{Device, Identity, Limits};
+pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
+pub(crate) use port::PortStatus;
+pub(crate) use qp::{Capacity, QpChange, QpDescription, QpKind, QpRequest};
+pub(crate) use upcall::Upcalls;
+pub(crate) use user::UserCall;
+
+use super::{net::NetDevice, region::Region, table::Context};
+use crate::proto::transport::{Access, ReceiveRequest, SendRequest};
+
+/// An adapter with one RoCEv2 port.
+pub(crate) trait Driver: Send + Sync + Sized + 'static {
+    type Pd: Send + Sync;
+    type Ah: Numbered;
+    type Mr: Numbered;
+    type Cq: CompletionQueue;
+    type Qp: QueuePair;
+
+    const LIMITS: Limits;
+
+    /// The device is about to be unregistered, on a user's request.
+    fn leaving(&self);
+    /// The device has been unregistered, or has failed to register. Its objects are gone.
+    fn removed(&self);
+
+    fn port_status(&self) -> PortStatus;
+    /// The counter at `index` of [`Counter::NAMES`](crate::proto::counter::Counter::NAMES).
+    fn counter(&self, index: usize) -> u64;
+
+    fn create_pd(&self) -> Self::Pd;
+    /// `netdev` is the one that the source address belongs to.
+    fn create_ah(
+        &self,
+        pd: &Self::Pd,
+        address: &Address,
+        netdev: &NetDevice,
+        context: Context,
+    ) -> Result<Self::Ah>;
+    /// `region` is to be addressed from `start` on, for `len` bytes.
+    fn create_mr(
+        &self,
+        pd: &Self::Pd,
+        region: Region,
+        start: u64,
+        len: u64,
+        access: Access,
+    ) -> Result<Self::Mr>;
+    /// `user` is absent for a kernel client.
+    fn create_cq(
+        &self,
+        entries: u32,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Self::Cq>;
+    /// `user` is absent for a kernel client.
+    fn create_qp(
+        self: &Arc<Self>,
+        request: QpRequest<'_, Self>,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Self::Qp>;
+}
+
+/// An object that work requests refer to by a number or a key.
+pub(crate) trait Numbered: Send + Sync {
+    fn number(&self) -> u32;
+}
+
+/// Polling and arming may come from any context.
+pub(crate) trait CompletionQueue: Send + Sync {
+    fn capacity(&self) -> u32;
+    /// Hands completions to a kernel client, while it has room for them.
+    fn poll(&self, poller: &mut Poller<'_>);
+    /// Asks for one completion event. Returns whether completions are waiting already.
+    fn arm(&self, notify: Notify) -> bool;
+}
+
+pub(crate) trait QueuePair: Numbered {
+    fn describe(&self) -> QpDescription;
+    fn modify(&self, change: &QpChange<'_>) -> Result;
+    /// User space has added to its send queue. This is process context.
+    fn ring_doorbell(&self) -> Result;
+    /// Queues a kernel client's request, whose data area is `sges`. Any context may call this.
+    fn post_send(&self, request: &SendRequest, sges: &[u8]) -> Result;
+    /// Likewise for a receive.
+    fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result;
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The post verbs: user space's doorbell, and kernel clients' work requests.
+
+use kernel::{error::from_result, prelude::*};
+
+use super::{address::AhObject, qp::QpObject, Driver, Numbered, QueuePair};
+use crate::{
+    proto::{
+        transport::{Data, Destination, Operation, ReceiveRequest, SendRequest, SGE_LEN},
+        wire::AtomicOp,
+    },
+    sys::bindings,
+};
+
+kernel::static_assert!(size_of::<bindings::ib_sge>() == SGE_LEN);
+
+/// A request's scatter/gather list: its length, and its bytes.
+///
+/// # Safety
+///
+/// `list` has `count` entries, and does not change during `'a`.
+unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> Result<(u32, &'a [u8])> {
+    let count = u32::try_from(count)?;
+    if count == 0 {
+        return Ok((0, &[]));
+    }
+    // SAFETY: As the caller promises, and an entry has no padding.
+    Ok((count, unsafe {
+        core::slice::from_raw_parts(list.cast(), (count as usize).saturating_mul(SGE_LEN))
+    }))
+}
+
+/// # Safety
+///
+/// `raw` is a kernel client's request for a queue pair of `D` and of type `kind`. So it starts the
+/// longer structure that its opcode and that type call for, and nothing is read beyond it.
+unsafe fn operation<D: Driver>(
+    raw: *const bindings::ib_send_wr,
+    kind: bindings::ib_qp_type,
+) -> Result<Operation> {
+    // SAFETY: As the caller promises. Any bits are valid immediate data.
+    unsafe {
+        let opcode = (*raw).opcode;
+        let immediate = matches!(
+            opcode,
+            bindings::IB_WR_SEND_WITH_IMM | bindings::IB_WR_RDMA_WRITE_WITH_IMM
+        )
+        .then(|| (*raw).ex.imm_data.to_ne_bytes());
+        let (rdma, atomic) = (
+            raw.cast::<bindings::ib_rdma_wr>(),
+            raw.cast::<bindings::ib_atomic_wr>(),
+        );
+        Ok(match (opcode, kind == bindings::IB_QPT_RC) {
+            (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, true) => {
+                Operation::Send { immediate }
+            }
+            (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, false) => {
+                let datagram = &*raw.cast::<bindings::ib_ud_wr>();
+                if datagram.ah.is_null() {
+                    return Err(EINVAL);
+                }
+                let handle = AhObject::<D>::state(datagram.ah).ah.number();
+                let to = Destination {
+                    handle,
+                    qp: datagram.remote_qpn,
+                    qkey: datagram.remote_qkey,
+                };
+                Operation::Datagram { to, immediate }
+            }
+            (bindings::IB_WR_RDMA_WRITE | bindings::IB_WR_RDMA_WRITE_WITH_IMM, true) => {
+                Operation::Write {
+                    key: (*rdma).rkey,
+                    address: (*rdma).remote_addr,
+                    immediate,
+                }
+            }
+            (bindings::IB_WR_RDMA_READ, true) => Operation::Read {
+                key: (*rdma).rkey,
+                address: (*rdma).remote_addr,
+            },
+            (bindings::IB_WR_ATOMIC_CMP_AND_SWP | bindings::IB_WR_ATOMIC_FETCH_AND_ADD, true) => {
+                Operation::Atomic {
+                    key: (*atomic).rkey,
+                    address: (*atomic).remote_addr,
+                    op: match opcode {
+                        bindings::IB_WR_ATOMIC_FETCH_AND_ADD => {
+                            AtomicOp::FetchAdd((*atomic).compare_add)
+                        }
+                        _ => AtomicOp::CompareSwap {
+                            compare: (*atomic).compare_add,
+                            swap: (*atomic).swap,
+                        },
+                    },
+                }
+            }
+            _ => return Err(EINVAL),
+        })
+    }
+}
+
+/// Posts each request of a chain, and stores the first that fails in `failed`.
+///
+/// # Safety
+///
+/// `failed` is writable.
+unsafe fn post_chain<W>(
+    mut request: *const W,
+    failed: *mut *const W,
+    post: impl Fn(*const W) -> Result<*const W>,
+) -> c_int {
+    while !request.is_null() {
+        match post(request) {
+            Ok(next) => request = next,
+            Err(error) => {
+                // SAFETY: As the caller promises.
+                unsafe { failed.write(request) };
+                return error.to_errno();
+            }
+        }
+    }
+    0
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `post_send` of a device of `D`.
+pub(super) unsafe extern "C" fn send<D: Driver>(
+    raw: *mut bindings::ib_qp,
+    first: *const bindings::ib_send_wr,
+    failed: *mut *const bindings::ib_send_wr,
+) -> c_int {
+    // SAFETY: The queue pair is alive.
+    let (qp, kind, from_user) = unsafe {
+        (
+            &QpObject::<D>::state(raw).qp,
+            (*raw).qp_type,
+            !(*raw).uobject.is_null(),
+        )
+    };
+    if from_user && first.is_null() {
+        return from_result(|| qp.ring_doorbell().map(|()| 0));
+    }
+    let post = |raw: *const bindings::ib_send_wr| {
+        // User space posts through its ring.
+        if from_user {
+            return Err(EOPNOTSUPP);
+        }
+        // SAFETY: It is a kernel client's request, valid during the verb. Any bits are a valid id.
+        let (operation, (count, sges), id, flags, next) = unsafe {
+            (
+                operation::<D>(raw, kind)?,
+                sges((*raw).sg_list, (*raw).num_sge)?,
+                *(*raw).__bindgen_anon_1.wr_id,
+                (*raw).send_flags,
+                (*raw).next,
+            )
+        };
+        // No kernel client sends inline data, and ignoring the flag would read the buffer too late.
+        if flags & bindings::IB_SEND_INLINE != 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let request = SendRequest {
+            id,
+            operation,
+            data: Data::Sges(count),
+            signalled: flags & bindings::IB_SEND_SIGNALED != 0,
+            solicited: flags & bindings::IB_SEND_SOLICITED != 0,
+            fence: flags & bindings::IB_SEND_FENCE != 0,
+        };
+        qp.post_send(&request, sges).map(|()| next.cast_const())
+    };
+    // SAFETY: The core always passes somewhere to store the failed request.
+    unsafe { post_chain(first, failed, post) }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `post_recv` of a device of `D`.
+pub(super) unsafe extern "C" fn receive<D: Driver>(
+    raw: *mut bindings::ib_qp,
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+) -> c_int {
+    // SAFETY: The queue pair is alive. The command mask keeps user space from this verb.
+    let qp = &unsafe { QpObject::<D>::state(raw) }.qp;
+    let post = |raw: *const bindings::ib_recv_wr| {
+        // SAFETY: The request is valid during the verb. Any bits are a valid id.
+        let ((count, sges), id, next) = unsafe {
+            (
+                sges((*raw).sg_list, (*raw).num_sge)?,
+                *(*raw).__bindgen_anon_1.wr_id,
+                (*raw).next,
+            )
+        };
+        qp.post_receive(&ReceiveRequest { id, sges: count }, sges)
+            .map(|()| next.cast_const())
+    };
+    // SAFETY: The core always passes somewhere to store the failed request.
+    unsafe { post_chain(first, failed, post) }
+}

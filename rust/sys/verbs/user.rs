@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User space's side of a verb: the driver's own response, and memory for it to map.
+
+use core::{marker::PhantomData, ptr::NonNull};
+
+use kernel::{
+    error::{from_result, to_result},
+    mm::virt::VmaNew,
+    prelude::*,
+    sync::Arc,
+    types::Opaque,
+};
+use zerocopy::Immutable;
+
+use crate::sys::{bindings, shared::SharedMemory};
+
+/// Where and how much to `mmap` on the command file: the ABI's `mminfo`.
+#[derive(Default, IntoBytes, zerocopy_derive::Immutable)]
+#[repr(C)]
+pub(crate) struct MmapInfo {
+    offset: u64,
+    size: u32,
+    pad: u32,
+}
+
+/// A create verb that came from user space.
+///
+/// # Invariants
+///
+/// `data` is the `driver_udata` of a verb that is running.
+pub(crate) struct UserCall<'a> {
+    data: NonNull<bindings::ib_udata>,
+    offers: Offers,
+    verb: PhantomData<&'a ()>,
+}
+
+/// The memory that an object has offered. It must be dropped before the user's context goes.
+pub(super) type Offers = KVec<Offer>;
+
+/// # Invariants
+///
+/// It points to an [`Entry`] that was inserted, and has not been removed.
+pub(super) struct Offer(*mut bindings::rdma_user_mmap_entry);
+
+#[repr(C)]
+struct Entry {
+    raw: Opaque<bindings::rdma_user_mmap_entry>,
+    memory: Arc<SharedMemory>,
+}
+
+impl UserCall<'_> {
+    /// # Safety
+    ///
+    /// `data` is null, or the user data of a verb that runs for the result's lifetime.
+    pub(super) unsafe fn new(data: *mut bindings::ib_udata) -> Option<Self> {
+        NonNull::new(data).map(|data| Self {
+            data,
+            offers: KVec::new(),
+            verb: PhantomData,
+        })
+    }
+
+    /// Lets the caller map `memory`, for as long as the object that is being created exists.
+    pub(crate) fn offer(&mut self, memory: Arc<SharedMemory>) -> Result<MmapInfo> {
+        let len = memory.len();
+        let size = u32::try_from(len)?;
+        let entry = KBox::new(
+            Entry {
+                raw: Opaque::zeroed(),
+                memory,
+            },
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        // SAFETY: By the invariant the verb is running, so it has a context. The entry is zeroed.
+        to_result(unsafe {
+            let context = bindings::softib_udata_context(self.data.as_ptr());
+            bindings::rdma_user_mmap_entry_insert(context, entry.raw.get(), len)
+        })?;
+        // INVARIANT: It has been inserted. From now on the core frees it, through `mmap_free`.
+        let offer = Offer(KBox::into_raw(entry).cast());
+        // SAFETY: The offer keeps the entry alive.
+        let offset = (unsafe { (*offer.0).start_pgoff } as u64) << kernel::page::PAGE_SHIFT;
+        self.offers.push(offer, GFP_KERNEL_ACCOUNT)?;
+        Ok(MmapInfo {
+            offset,
+            size,
+            pad: 0,
+        })
+    }
+
+    /// Sends the driver's part of the response.
+    pub(crate) fn respond<T: IntoBytes + Immutable>(&mut self, response: &T) -> Result {
+        let bytes = response.as_bytes();
+        // SAFETY: By the invariant `data` is valid, and the pointer and length are a slice's.
+        to_result(unsafe {
+            bindings::_ib_respond_udata(self.data.as_ptr(), bytes.as_ptr().cast(), bytes.len())
+        })
+    }
+
+    pub(super) fn into_offers(call: Option<Self>) -> Offers {
+        call.map(|call| call.offers).unwrap_or_default()
+    }
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant the entry is inserted, and offers go before their context does.
+        unsafe { bindings::rdma_user_mmap_entry_remove(self.0) };
+    }
+}
+
+/// A context has no state of ours.
+pub(super) extern "C" fn alloc_ucontext(
+    _context: *mut bindings::ib_ucontext,
+    _data: *mut bindings::ib_udata,
+) -> c_int {
+    0
+}
+
+/// Serves for `dealloc_ucontext`, and for `disassociate_ucontext`, whose presence lets a device be
+/// removed while it is open. Mappings are left in place, so that a poller sees its work flushed.
+pub(super) extern "C" fn end_ucontext(_context: *mut bindings::ib_ucontext) {}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `mmap`.
+pub(super) unsafe extern "C" fn mmap(
+    context: *mut bindings::ib_ucontext,
+    vma: *mut bindings::vm_area_struct,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: Both are valid during the call.
+        let entry = NonNull::new(unsafe { bindings::rdma_user_mmap_entry_get(context, vma) })
+            .ok_or(EINVAL)?;
+        // SAFETY: Every entry of our contexts is an `Entry`, and we hold a reference to this one.
+        // The area is still being set up.
+        let result = unsafe {
+            (*entry.cast::<Entry>().as_ptr())
+                .memory
+                .map(VmaNew::from_raw(vma))
+        };
+        // SAFETY: This gives back that reference.
+        unsafe { bindings::rdma_user_mmap_entry_put(entry.as_ptr()) };
+        result.map(|()| 0)
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `mmap_free`.
+pub(super) unsafe extern "C" fn mmap_free(entry: *mut bindings::rdma_user_mmap_entry) {
+    // SAFETY: The entry starts a box that `offer` gave up, and its last reference has gone.
+    drop(unsafe { KBox::from_raw(entry.cast::<Entry>()) });
+}
