@@ -119,8 +119,8 @@ impl<F: MiscFile> Operations<F> {
     unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         from_result(|| {
             // SAFETY: `misc_open` put the device there, and holds the mutex that keeps it registered.
-            let state =
-                F::open(unsafe { &(*(*file).private_data.cast::<MiscDevice<F>>()).context })?;
+            let context = unsafe { &(*(*file).private_data.cast::<MiscDevice<F>>()).context };
+            let state = F::open(context)?;
             // SAFETY: The file is not shared yet. `stream_open` cannot fail.
             unsafe {
                 (*file).private_data = state.into_foreign();

@@ -57,8 +57,8 @@ impl Region {
     ) -> Result<Self> {
         let (address, len) = (address as usize, len as usize);
         // SAFETY: The caller promises that the device is valid. The rest is checked by the call.
-        let umem =
-            from_err_ptr(unsafe { bindings::softib_umem_get(device, address, len, access) })?;
+        let umem = unsafe { bindings::softib_umem_get(device, address, len, access) };
+        let umem = from_err_ptr(umem)?;
         let mut user = UserPages {
             umem: NonNull::new(umem).ok_or(ENOMEM)?,
             pages: KVVec::new(),
@@ -131,8 +131,8 @@ impl Region {
             AtomicOp::CompareSwap { compare, swap } => {
                 Ok(exchange(compare, swap).unwrap_or_else(|found| found))
             }
-            // SAFETY: As above. The reference is to an `Atomic`, which expects outside changes.
             AtomicOp::FetchAdd(addend) => {
+                // SAFETY: As above. The reference is to an `Atomic`, which expects outside changes.
                 Ok(unsafe { atomic::Atomic::from_ptr(word) }.fetch_add(addend, Full))
             }
         }
@@ -165,13 +165,13 @@ impl Region {
                 let page = user.pages.get(position / PAGE_SIZE).ok_or(Fault)?;
                 Ok((page | (position % PAGE_SIZE)) as *mut u8)
             }
-            // SAFETY: The check takes any value.
-            Backing::Kernel
-                if unsafe { bindings::softib_virt_addr_valid(offset as *const c_void) } =>
-            {
-                Ok(offset as *mut u8)
+            Backing::Kernel => {
+                let address = offset as *mut u8;
+                // SAFETY: The check takes any value.
+                let mapped = unsafe { bindings::softib_virt_addr_valid(address.cast()) };
+                mapped.then_some(address).ok_or(Fault)
             }
-            _ => Err(Fault),
+            Backing::User(_) => Err(Fault),
         }
     }
 }

@@ -185,10 +185,10 @@ impl<T: Send + Sync> Entry<T> {
 
 impl<T: Send + Sync> Drop for Entry<T> {
     fn drop(&mut self) {
-        // SAFETY: We hold the lock.
-        let old = self
-            .table
-            .locked(|array| unsafe { bindings::__xa_erase(array, self.index as usize) });
+        let index = self.index as usize;
+        // SAFETY: `locked` calls this with the lock held.
+        let erase = |array| unsafe { bindings::__xa_erase(array, index) };
+        let old = self.table.locked(erase);
         // SAFETY: What was at our index was ours, and has been erased.
         unsafe { Table::<T>::retire(old) };
     }

@@ -50,8 +50,8 @@ impl Chunk {
         let len = len.next_power_of_two().max(PAGE_SIZE);
         let order = (len / PAGE_SIZE).trailing_zeros();
         // SAFETY: There is no precondition.
-        let page =
-            NonNull::new(unsafe { bindings::alloc_pages(bindings::SOFTIB_GFP_FRAGMENTS, order) })?;
+        let page = unsafe { bindings::alloc_pages(bindings::SOFTIB_GFP_FRAGMENTS, order) };
+        let page = NonNull::new(page)?;
         // INVARIANT: The page is new, ours, and zeroed.
         Some(Self {
             page: PageRef(page),

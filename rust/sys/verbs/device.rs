@@ -136,12 +136,10 @@ impl Device {
 
     /// Its name, which ends with NUL.
     pub(crate) fn name(&self) -> [u8; 64] {
-        // SAFETY: By the invariant the device is allocated. A rename may garble this one copy.
-        let name = self
-            .0
-            .get()
-            .map(|raw| unsafe { (&raw const (*raw.0.as_ptr()).name).read_volatile() });
-        let mut name = name.unwrap_or([0; 64]);
+        let mut name = self.0.get().map_or([0; 64], |raw| {
+            // SAFETY: By the invariant the device is allocated. A rename may garble this one copy.
+            unsafe { (&raw const (*raw.0.as_ptr()).name).read_volatile() }
+        });
         // A shorter name leaves the end of the old one behind it.
         name.iter_mut()
             .skip_while(|byte| **byte != 0)
@@ -217,7 +215,7 @@ fn describe(device: &mut bindings::ib_device, guid: [u8; 8]) {
     device.node_type = bindings::RDMA_NODE_IB_CA as u8;
     device.node_guid = u64::from_ne_bytes(guid);
     device.phys_port_cnt = PORT;
-    device.num_comp_vectors = kernel::cpu::nr_cpu_ids() as _;
+    device.num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;
     device.uverbs_cmd_mask |= (1 << bindings::IB_USER_VERBS_CMD_POST_SEND)
         | (1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 }
@@ -229,7 +227,7 @@ impl<D: Driver> Operations<D> {
         owner: this_module::<crate::LocalModule>().as_ptr(),
         driver_id: link::DRIVER_ID,
         uverbs_abi_ver: ABI_VERSION,
-        device_group: &raw const port::SYSFS_GROUP as *const _,
+        device_group: port::SYSFS_GROUP.get(),
 
         dealloc_driver: Some(Self::deallocate),
         query_device: Some(Self::query),

@@ -47,11 +47,7 @@ impl<T> Constant<T> {
     }
 }
 
-#[expect(
-    clippy::indexing_slicing,
-    clippy::arithmetic_side_effects,
-    reason = "evaluated at build time"
-)]
+#[expect(clippy::indexing_slicing, reason = "evaluated at build time")]
 static COUNTER_NAMES: Constant<[bindings::rdma_stat_desc; COUNTERS]> = {
     let mut names = [const {
         bindings::rdma_stat_desc {
