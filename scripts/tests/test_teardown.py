@@ -2,6 +2,7 @@
 """Taking things away under traffic: nothing hangs, nothing is left, and it all works again."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -66,10 +67,11 @@ def test_removal_under_traffic(guest, driver, module_parameters, role, what):
 
     REMOVALS[what](end)
 
-    # It polls its ring without a system call, so only a completion can tell it.
+    # A receiver makes no system call, so only a completion can tell it. A sender may learn first
+    # from its doorbell.
     result = application.wait(check=False)
     assert result.status > 0
-    assert "Completion with error" in result.output
+    assert re.search("Completion with error|Couldn't post send", result.output)
     wait_until(lambda: not end.has_link, "the link to go")
     if what != "namespace":
         wait_until(lambda: not holds_udp_port(end), "the UDP port to be released")
