@@ -42,9 +42,10 @@ TEST_CASE(fenced_send_carries_what_was_read)
 	const uint32_t size = 200 * KIB;
 	struct pair pair = pair_open(OPTIONS(.buffer_size = 2 * size));
 	/* The last bytes to be read, which an unfenced SEND would gather long before they come. */
+	const struct span *tail = SPAN(pair.requester->buffer, size - 64, 64);
+	const struct span *receive = SPAN(pair.responder->buffer, size + KIB, 64);
 	const struct request *send = REQUEST(IBV_WR_SEND, .id = 2, .flags = IBV_SEND_FENCE,
-					     .local = SPAN(pair.requester->buffer, size - 64, 64),
-					     .remote = SPAN(pair.responder->buffer, size, 64));
+					     .local = tail, .remote = receive);
 	const struct request *read = REQUEST(IBV_WR_RDMA_READ, .id = 1,
 					     .local = SPAN(pair.requester->buffer, 0, size),
 					     .remote = SPAN(pair.responder->buffer, 0, size));

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* /dev/softib exists exactly while an HCA does, whatever races and whatever fails. */
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 
 #include "lib/links.h"
 
-#define ROUNDS 6
+#define ROUNDS 12
 #define CYCLES_EACH_ROUND 3
 #define OPENERS 2
 
@@ -46,7 +47,7 @@ static void *add_and_delete(void *argument)
 				pthread_barrier_wait(&round_boundary);
 			link_delete(link);
 			/* Drift apart, so that arrivals also meet last removals. */
-			sleep_ms(rand_r(&seed) % 100);
+			sleep_ms(rand_r(&seed) % 40);
 		}
 		pthread_barrier_wait(&round_boundary);
 		expect_control_device(false);
@@ -60,13 +61,16 @@ static void use_once(int fd)
 	int count = control_list(fd, NULL, 0);
 	struct softib_event event;
 
-	/* The file may have died since it was opened, but while it lives there is an HCA. */
-	if (count < 0) {
+	/*
+	 * The file may have died since it was opened. It may also find the only HCA halfway in or
+	 * out, and so not listed, but then it must hear the outcome.
+	 */
+	if (count < 0)
 		CHECK_EQ(errno, ENODEV);
-	} else {
-		CHECK_GE(count, 1);
+	else if (count == 0)
+		CHECK_EQ(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, HANG_TIMEOUT_MS), 1);
+	else
 		live_opens++;
-	}
 	if (read(fd, &event, sizeof(event)) < 0)
 		CHECK(errno == EAGAIN || errno == ENODEV);
 	CHECK_SYS(close(fd));

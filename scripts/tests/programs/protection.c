@@ -116,18 +116,29 @@ static unsigned int remote_access_for(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 }
 
-static void expect_access_error(struct pair pair, enum ibv_wr_opcode opcode, struct span remote)
+static void expect_refused(struct pair pair, enum ibv_wr_opcode opcode, struct span remote,
+			   enum ibv_wc_status status, enum ibv_event_type event)
 {
 	const struct span *local = SPAN(pair.requester->buffer, 0, remote.length);
 
 	post_receive(pair.responder, 0, NULL);
 	expect_failure(pair,
 		       *REQUEST(opcode, .local = local, .remote = SPANS(remote), .compare_add = 1),
-		       IBV_WC_REM_ACCESS_ERR);
-	expect_responder_event(pair, IBV_EVENT_QP_ACCESS_ERR);
+		       status);
+	expect_responder_event(pair, event);
 	expect_receive_completion(pair.responder, 0, IBV_WC_WR_FLUSH_ERR);
 	buffer_verify(remote.buffer);
 	pair_verify(pair);
+}
+
+static void expect_access_error(struct pair pair, enum ibv_wr_opcode opcode, struct span remote)
+{
+	expect_refused(pair, opcode, remote, IBV_WC_REM_ACCESS_ERR, IBV_EVENT_QP_ACCESS_ERR);
+}
+
+static void expect_invalid_request(struct pair pair, enum ibv_wr_opcode opcode, struct span remote)
+{
+	expect_refused(pair, opcode, remote, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
 }
 
 static void attempt_remote(struct pair pair, enum ibv_wr_opcode opcode, enum defect defect)
@@ -160,8 +171,8 @@ ISOLATED_CASE(operation_forbidden_by_the_queue_pair)
 
 		describe("opcode %d", *opcode);
 		expect_working(pair);
-		expect_access_error(pair, *opcode,
-				    *SPAN(pair.responder->buffer, 0, length_for(*opcode)));
+		expect_invalid_request(pair, *opcode,
+				       *SPAN(pair.responder->buffer, 0, length_for(*opcode)));
 	}
 }
 
@@ -261,12 +272,8 @@ ISOLATED_CASE(misaligned_atomic)
 	/* ibv_post_send() refuses this before the kernel sees it, and ibv_wr_*() does not. */
 	struct pair pair = pair_open(OPTIONS(.extended = true));
 
-	expect_failure(pair, *REQUEST(IBV_WR_ATOMIC_FETCH_AND_ADD, .compare_add = 1,
-				      .local = SPAN(pair.requester->buffer, 0, 8),
-				      .remote = SPAN(pair.responder->buffer, 4, 8)),
-		       IBV_WC_REM_INV_REQ_ERR);
-	expect_responder_event(pair, IBV_EVENT_QP_REQ_ERR);
-	pair_verify(pair);
+	expect_invalid_request(pair, IBV_WR_ATOMIC_FETCH_AND_ADD,
+			       *SPAN(pair.responder->buffer, 4, 8));
 }
 
 ISOLATED_CASE(message_over_the_largest_size)
