@@ -69,6 +69,9 @@ class Endpoint:
     def wait_until_usable(self) -> None:
         """Carrier and GIDs arrive through workqueues."""
         wait_until(lambda: self.port_state == "ACTIVE", f"{self.link} to become active")
+        # Asking for a netdev flushes its carrier event. Until then, for up to a second, it cannot
+        # send, and rdma_cm's tools allow only two seconds to find a neighbour.
+        self.run(f"ip link show {self.netdev}")
         self.gid_index(4)
         self.gid_index(6)
 

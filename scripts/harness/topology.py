@@ -112,4 +112,7 @@ def cabled_pair(left: Driver, right: Driver) -> Pair:
         end.run("modprobe virtio_net")
     pair.configure_netdevs()
     pair.add_links()
+    # The cards take a while to come up, and to let in the multicasts that find a neighbour.
+    for ip_version in 4, 6:
+        pair.left.run(f"ping -c 1 -i 0.2 -w 60 {pair.right.address(ip_version)}")
     return pair

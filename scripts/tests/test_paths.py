@@ -63,7 +63,10 @@ def test_two_links_in_one_namespace(guest, driver, ip_version):
     pair.configure_netdevs()
     pair.add_links()
 
-    assert_reaches(*pair.ends, ip_version)
+    # Over IPv6, rdma_cm rejects a peer whose address is on another netdev of the same host.
+    if ip_version == 4:
+        assert_reaches(*pair.ends, ip_version)
+    tools.perftest(*pair.ends, "ib_send_bw -b -n 5", ip_version).wait()
 
     assert all(end.counters()["rcvd_bytes"] > ROUNDS * 20000 for end in pair.ends)
 
