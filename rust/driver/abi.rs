@@ -9,11 +9,13 @@ use kernel::prelude::*;
 use zerocopy::FromZeros;
 use zerocopy_derive::Immutable;
 
+use super::ring::Consumer;
 use crate::proto::{
     transport::{
-        Completion, Data, Destination, Operation, ReceiveRequest, SendRequest, Service, SGE_LEN,
+        Access, Bind, Completion, Data, Destination, KeyChange, Operation, ReceiveRequest,
+        SendRequest, Service, SGE_LEN,
     },
-    wire::{AtomicOp, Network},
+    wire::{AtomicOp, Flush, Network, Range},
 };
 
 const WRITE: u32 = 0;
@@ -23,6 +25,16 @@ const SEND_WITH_IMMEDIATE: u32 = 3;
 const READ: u32 = 4;
 const COMPARE_SWAP: u32 = 5;
 const FETCH_ADD: u32 = 6;
+const INVALIDATE: u32 = 7;
+const BIND: u32 = 8;
+const SEND_WITH_INVALIDATE: u32 = 9;
+const FLUSH: u32 = 14;
+const ATOMIC_WRITE: u32 = 15;
+/// Only a kernel client has regions that this can name.
+const REGISTER: u32 = 0x20;
+
+const ZERO_BASED: u32 = 1 << 5;
+const FLUSH_WHOLE_REGION: u8 = 1;
 
 const FENCE: u32 = 1 << 0;
 const SIGNALLED: u32 = 1 << 1;
@@ -31,6 +43,8 @@ const INLINE: u32 = 1 << 3;
 
 const WITH_GRH: u32 = 1 << 0;
 const WITH_IMMEDIATE: u32 = 1 << 1;
+/// The kernel's own flag for this is another bit.
+const WITH_INVALIDATE: u32 = 1 << 3;
 
 /// `rxe_dma_info`, which the data area follows.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -50,8 +64,9 @@ pub(super) struct SendEntry {
     _reserved: u32,
     opcode: u32,
     flags: u32,
+    /// Or the key to invalidate.
     immediate: [u8; 4],
-    /// A union of [`RdmaOperands`], [`AtomicOperands`] and [`DatagramOperands`].
+    /// A union of the structures below.
     operands: [u8; 32],
     _legacy_address: [u64; 11],
     _progress: [u64; 5],
@@ -84,6 +99,30 @@ struct DatagramOperands {
     _pkey_index: u32,
     handle: u32,
     _unused: [u32; 4],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct FlushOperands {
+    address: u64,
+    /// The provider leaves this unset, and uses the length in [`DataHeader`].
+    _len: u32,
+    key: u32,
+    placement: u8,
+    level: u8,
+    _unused: [u8; 14],
+}
+
+/// For binding a window and, with `new_key` as the key, for fast registration.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct KeyOperands {
+    address: u64,
+    len: u64,
+    region_key: u32,
+    window_key: u32,
+    new_key: u32,
+    access: u32,
 }
 
 /// `rxe_recv_wqe`.
@@ -119,6 +158,10 @@ pub(super) struct CompletionEntry {
 static_assert!(size_of::<SendEntry>() == 208);
 static_assert!(size_of::<ReceiveEntry>() == 40);
 static_assert!(size_of::<CompletionEntry>() == 48);
+
+pub(super) fn sge_bytes(sges: u32) -> usize {
+    (sges as usize).saturating_mul(SGE_LEN)
+}
 
 fn flag(set: bool, bit: u32) -> u32 {
     if set {
@@ -181,7 +224,28 @@ impl SendEntry {
                 };
                 (send(immediate), immediate, zerocopy::transmute!(operands))
             }
-            Operation::Invalid => return Err(EINVAL),
+            Operation::SendInvalidate { key } => {
+                (SEND_WITH_INVALIDATE, Some(key.to_ne_bytes()), [0; 32])
+            }
+            Operation::Local(KeyChange::Invalidate(key)) => {
+                (INVALIDATE, Some(key.to_ne_bytes()), [0; 32])
+            }
+            Operation::Local(KeyChange::Register {
+                key,
+                start,
+                len,
+                access,
+            }) => {
+                let operands = KeyOperands {
+                    address: start,
+                    len,
+                    new_key: key,
+                    access: access.flags(),
+                    ..FromZeros::new_zeroed()
+                };
+                (REGISTER, None, zerocopy::transmute!(operands))
+            }
+            _ => return Err(EINVAL),
         };
         let Data::Sges(sges) = request.data else {
             return Err(EINVAL);
@@ -206,7 +270,7 @@ impl SendEntry {
     pub(super) fn data_len(&self) -> usize {
         match self.data() {
             Data::Inline(len) => len as usize,
-            Data::Sges(count) => (count as usize).saturating_mul(SGE_LEN),
+            Data::Sges(count) => sge_bytes(count),
         }
     }
 
@@ -224,9 +288,10 @@ impl SendEntry {
     fn data(&self) -> Data {
         // The provider's extended interface sets no flag for inline data, only a length.
         let DataHeader { len, sges, .. } = self.data;
-        match self.flags & INLINE != 0 || (sges == 0 && len != 0) {
-            true => Data::Inline(len),
-            false => Data::Sges(sges),
+        match self.opcode {
+            INVALIDATE | BIND | REGISTER | FLUSH => Data::Sges(0),
+            _ if self.flags & INLINE != 0 || (sges == 0 && len != 0) => Data::Inline(len),
+            _ => Data::Sges(sges),
         }
     }
 
@@ -244,10 +309,11 @@ impl SendEntry {
                 }
             }
             SEND | SEND_WITH_IMMEDIATE => Operation::Send { immediate },
-            WRITE | WRITE_WITH_IMMEDIATE | READ => {
+            WRITE | WRITE_WITH_IMMEDIATE | READ | ATOMIC_WRITE => {
                 let RdmaOperands { address, key, .. } = zerocopy::transmute!(self.operands);
                 match self.opcode {
                     READ => Operation::Read { key, address },
+                    ATOMIC_WRITE => Operation::AtomicWrite { key, address },
                     _ => Operation::Write {
                         key,
                         address,
@@ -272,6 +338,58 @@ impl SendEntry {
                 };
                 Operation::Atomic { key, address, op }
             }
+            SEND_WITH_INVALIDATE => Operation::SendInvalidate {
+                key: u32::from_ne_bytes(self.immediate),
+            },
+            INVALIDATE => {
+                Operation::Local(KeyChange::Invalidate(u32::from_ne_bytes(self.immediate)))
+            }
+            BIND | REGISTER => {
+                let KeyOperands {
+                    address,
+                    len,
+                    region_key,
+                    window_key,
+                    new_key,
+                    access: flags,
+                } = zerocopy::transmute!(self.operands);
+                let (access, zero_based) = (Access::from_flags(flags), flags & ZERO_BASED != 0);
+                Operation::Local(match self.opcode {
+                    BIND => KeyChange::Bind(Bind {
+                        window_key,
+                        new_key,
+                        region_key,
+                        address,
+                        len,
+                        access,
+                        zero_based,
+                    }),
+                    _ => KeyChange::Register {
+                        key: new_key,
+                        start: address,
+                        len,
+                        access,
+                    },
+                })
+            }
+            FLUSH => {
+                let FlushOperands {
+                    address,
+                    key,
+                    placement,
+                    level,
+                    ..
+                } = zerocopy::transmute!(self.operands);
+                Operation::Flush(Flush {
+                    range: Range {
+                        key,
+                        address,
+                        len: self.data.len,
+                    },
+                    whole_region: level == FLUSH_WHOLE_REGION,
+                    placement,
+                })
+            }
             _ => Operation::Invalid,
         }
     }
@@ -290,16 +408,19 @@ impl ReceiveEntry {
         }
     }
 
-    /// The bytes of the data area that are in use, if the entry is to be believed.
-    pub(super) fn data_len(&self) -> usize {
-        (self.data.sges as usize).saturating_mul(SGE_LEN)
+    /// The bytes in an entry with that many scatter/gather entries.
+    pub(super) fn len_with(sges: u32) -> usize {
+        size_of::<Self>().saturating_add(sge_bytes(sges))
     }
 
-    pub(super) fn request(&self) -> ReceiveRequest {
-        ReceiveRequest {
-            id: self.id,
-            sges: self.data.sges,
-        }
+    /// Takes the next request out of `queue`, and as many of its entries as fit `sges`.
+    pub(super) fn take(queue: &mut Consumer, sges: &mut [u8]) -> Option<ReceiveRequest> {
+        let entry: Self = queue.read(sges, |entry: &Self| sge_bytes(entry.data.sges))?;
+        queue.free();
+        Some(ReceiveRequest {
+            id: entry.id,
+            sges: entry.data.sges,
+        })
     }
 }
 
@@ -312,10 +433,14 @@ impl CompletionEntry {
             opcode: completion.opcode as u32,
             vendor_error: 0,
             len: completion.len,
-            immediate: completion.immediate.unwrap_or_default(),
+            immediate: completion
+                .immediate
+                .or(completion.invalidated.map(u32::to_ne_bytes))
+                .unwrap_or_default(),
             qp,
             source_qp: source.map_or(0, |source| source.qp),
             flags: flag(source.is_some(), WITH_GRH)
+                | flag(completion.invalidated.is_some(), WITH_INVALIDATE)
                 | flag(completion.immediate.is_some(), WITH_IMMEDIATE),
             pkey_index: 0,
             source_lid: 0,

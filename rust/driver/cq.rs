@@ -25,7 +25,6 @@ pub(super) const MAX_ENTRIES: u32 = (1 << 22) - 1;
 
 #[pin_data]
 pub(crate) struct Cq {
-    capacity: u32,
     upcalls: Upcalls,
     /// Kernel clients poll with interrupts off.
     #[pin]
@@ -49,23 +48,30 @@ enum Entries {
 /// The queue had no room.
 pub(super) struct Overflow;
 
+fn check_size(entries: u32) -> Result {
+    (1..=MAX_ENTRIES)
+        .contains(&entries)
+        .then_some(())
+        .ok_or(EINVAL)
+}
+
+fn offer_ring(entries: u32, user: &mut UserCall<'_>) -> Result<Ring> {
+    let ring = Ring::new(entries, size_of::<CompletionEntry>())?;
+    let mapping = user.offer(ring.memory())?;
+    user.respond(&mapping)?;
+    Ok(ring)
+}
+
 impl Cq {
     pub(super) fn new(
         entries: u32,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Self>> {
-        if !(1..=MAX_ENTRIES).contains(&entries) {
-            return Err(EINVAL);
-        }
-        let (capacity, entries) = match user {
-            Some(user) => {
-                let ring = Ring::new(entries, size_of::<CompletionEntry>())?;
-                let mapping = user.offer(ring.memory())?;
-                user.respond(&mapping)?;
-                (ring.capacity(), Entries::User(ring.producer()))
-            }
-            None => (entries, Entries::Kernel(Fifo::new(entries as usize)?)),
+        check_size(entries)?;
+        let entries = match user {
+            Some(user) => Entries::User(offer_ring(entries, user)?.producer()),
+            None => Entries::Kernel(Fifo::new(entries as usize)?),
         };
         let state = State {
             entries,
@@ -73,7 +79,7 @@ impl Cq {
             overflowed: false,
         };
         Arc::pin_init(
-            pin_init!(Self { capacity, upcalls, state <- new_spinlock_irq!(state) }),
+            pin_init!(Self { upcalls, state <- new_spinlock_irq!(state) }),
             GFP_KERNEL_ACCOUNT,
         )
     }
@@ -114,7 +120,25 @@ impl Cq {
 
 impl CompletionQueue for Arc<Cq> {
     fn capacity(&self) -> u32 {
-        self.capacity
+        match &self.state.lock().entries {
+            Entries::User(ring) => ring.capacity(),
+            Entries::Kernel(queue) => queue.len().saturating_add(queue.room()) as u32,
+        }
+    }
+
+    fn resize(&self, entries: u32, user: &mut UserCall<'_>) -> Result {
+        check_size(entries)?;
+        let ring = offer_ring(entries, user)?;
+        let mut state = self.state.lock();
+        let Entries::User(producer) = &mut state.entries else {
+            return Err(EINVAL);
+        };
+        let moved = producer.move_to(&ring, entries).ok_or(EINVAL)?;
+        let old = core::mem::replace(producer, moved);
+        // Freeing a ring sleeps.
+        drop(state);
+        drop(old);
+        Ok(())
     }
 
     fn poll(&self, poller: &mut Poller<'_>) {

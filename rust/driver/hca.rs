@@ -14,15 +14,17 @@ use kernel::{
 use super::{
     counters::Counters,
     cq::{self, Cq},
-    mr::{Mr, MrTable},
+    keys::{Key, KeyTable},
+    multicast::{Groups, MAX_ATTACHMENTS},
     qp::{self, Qp, QpOwner},
     registry::Registry,
     roce::{self, Path},
+    srq::Srq,
 };
 use crate::{
     proto::{
         counter::Counter,
-        transport::{Access, Mtu},
+        transport::{Access, Grant, Mtu},
     },
     sys::{
         net::{HeldNetDevice, Lease, NetDevice},
@@ -31,7 +33,8 @@ use crate::{
         table::{Context, Entry, Table},
         uapi,
         verbs::{
-            Address, Device, Driver, Limits, Numbered, PortStatus, QpRequest, Upcalls, UserCall,
+            Address, Device, Driver, Limits, Numbered, PortStatus, QpRequest, SrqAttributes,
+            Upcalls, UserCall, WindowKind,
         },
     },
 };
@@ -52,7 +55,9 @@ pub(crate) struct Hca {
     pub(super) netdev: HeldNetDevice,
     pub(super) counters: Counters,
     pub(super) qps: Arc<Table<Handle<Qp>>>,
-    pub(super) mrs: Arc<MrTable>,
+    pub(super) keys: Arc<KeyTable>,
+    #[pin]
+    pub(super) groups: Groups,
     pub(super) ahs: Arc<Table<AhEntry>>,
     next_domain: Atomic<u64>,
     /// Providers have been told of it. Changed under the device mutex.
@@ -86,23 +91,24 @@ impl Hca {
     ) -> Result<Arc<Self>> {
         let active = is_active(&netdev);
         let hca = try_pin_init!(Self {
-            id: registry.next_id(),
-            guid,
-            registry,
-            device,
-            _lease: lease,
-            netdev,
-            counters: Counters::new()?,
-            qps: Table::new()?,
-            mrs: Table::new()?,
-            ahs: Table::new()?,
-            next_domain: Atomic::new(0),
-            announced: Atomic::new(false),
-            leaving: Atomic::new(false),
-            was_active: Atomic::new(active),
-            rate <- new_mutex!(UNKNOWN_RATE),
-            rate_is_stale: Atomic::new(true),
-        });
+                    id: registry.next_id(),
+                    guid,
+                    registry,
+                    device,
+                    _lease: lease,
+                    netdev,
+                    counters: Counters::new()?,
+                    qps: Table::new()?,
+                    keys: Table::new()?,
+        groups <- Groups::new(),
+                    ahs: Table::new()?,
+                    next_domain: Atomic::new(0),
+                    announced: Atomic::new(false),
+                    leaving: Atomic::new(false),
+                    was_active: Atomic::new(active),
+                    rate <- new_mutex!(UNKNOWN_RATE),
+                    rate_is_stale: Atomic::new(true),
+                });
         Arc::pin_init(hca, GFP_KERNEL)
     }
 
@@ -162,7 +168,9 @@ impl Numbered for Ah {
 impl Driver for Hca {
     type Pd = Pd;
     type Ah = Ah;
-    type Mr = Mr;
+    type Mr = Key;
+    type Mw = Key;
+    type Srq = Arc<Srq>;
     type Cq = Arc<Cq>;
     type Qp = QpOwner;
 
@@ -172,6 +180,8 @@ impl Driver for Hca {
         cq_entries: cq::MAX_ENTRIES,
         sges: qp::MAX_SGES,
         rd_atomic: qp::MAX_RD_ATOMIC,
+        listed_pages: 512,
+        attachments: MAX_ATTACHMENTS,
     };
 
     fn leaving(&self) {
@@ -222,8 +232,36 @@ impl Driver for Hca {
         start: u64,
         len: u64,
         access: Access,
-    ) -> Result<Mr> {
-        Mr::new(&self.mrs, pd.0, region, start, len, access)
+    ) -> Result<Key> {
+        Key::region(
+            &self.keys,
+            Grant {
+                key: 0,
+                domain: pd.0,
+                start,
+                len,
+                access,
+            },
+            region,
+        )
+    }
+
+    fn create_fast_mr(&self, pd: &Pd, region: Region) -> Result<Key> {
+        Key::fast(&self.keys, pd.0, region)
+    }
+
+    fn create_mw(&self, pd: &Pd, kind: WindowKind) -> Result<Key> {
+        Key::window(&self.keys, pd.0, kind)
+    }
+
+    fn create_srq(
+        &self,
+        pd: &Pd,
+        least: SrqAttributes,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Arc<Srq>> {
+        Srq::new(pd.0, least, upcalls, user)
     }
 
     fn create_cq(

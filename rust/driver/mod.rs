@@ -10,12 +10,14 @@ mod counters;
 mod cq;
 pub(crate) mod exclusion;
 mod hca;
-mod mr;
+mod keys;
+mod multicast;
 mod per_cpu;
 mod qp;
 pub(crate) mod registry;
 mod ring;
 pub(crate) mod roce;
+mod srq;
 
 use kernel::{alloc::AllocError, prelude::*};
 

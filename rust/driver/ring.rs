@@ -80,6 +80,29 @@ impl Ring {
         }
     }
 
+    /// Fills a new ring with the entries of `old` from `first` up to `end`, unless they are more than
+    /// `most`. Returns the end that goes on writing.
+    fn take_over(&self, old: &Self, first: u32, end: u32, most: u32) -> Option<Producer> {
+        let count = end.wrapping_sub(first) & old.mask;
+        if count > most.min(self.capacity()) {
+            return None;
+        }
+        for index in 0..count {
+            let from = old.position(first.wrapping_add(index) & old.mask, 0);
+            self.memory.copy_from(
+                self.position(index, 0),
+                &old.memory,
+                from,
+                1 << self.log2_slot_len,
+            )?;
+        }
+        self.memory.store::<PRODUCER>(count);
+        Some(Producer {
+            ring: self.clone(),
+            next: count,
+        })
+    }
+
     fn after(&self, index: u32) -> u32 {
         index.wrapping_add(1) & self.mask
     }
@@ -93,6 +116,15 @@ impl Ring {
 }
 
 impl Producer {
+    pub(super) fn capacity(&self) -> u32 {
+        self.ring.capacity()
+    }
+
+    /// Copies the entries, if they are at most `most`, to a new ring with slots of the same size.
+    pub(super) fn move_to(&self, ring: &Ring, most: u32) -> Option<Self> {
+        ring.take_over(&self.ring, self.consumer(), self.next, most)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.consumer() == self.next
     }
@@ -120,6 +152,20 @@ impl Producer {
 }
 
 impl Consumer {
+    pub(super) fn capacity(&self) -> u32 {
+        self.ring.capacity()
+    }
+
+    /// The number of entries that have not been read.
+    pub(super) fn unread(&self) -> u32 {
+        self.producer().wrapping_sub(self.unread) & self.ring.mask
+    }
+
+    /// Copies those, if they are at most `most`, to a new ring with slots of the same size.
+    pub(super) fn move_to(&self, ring: &Ring, most: u32) -> Option<Producer> {
+        ring.take_over(&self.ring, self.unread, self.producer(), most)
+    }
+
     pub(super) fn has_unread(&self) -> bool {
         self.producer() != self.unread
     }

@@ -44,6 +44,14 @@ counters! {
     RnrRetriesExceeded = c"retry_rnr_exceeded_err",
     /// Times that a requester went back to resend.
     Retries = c"completer_retry_err",
+    /// Requests for an ACK that a later ACK answered.
+    AcksDeferred = c"ack_deferred",
+    /// Packets that could not leave: no route, the firewall, or no room for too long.
+    SendErrors = c"send_err",
+    /// SENDs that completed.
+    Sends = c"rdma_sends",
+    /// SENDs that were received.
+    Receives = c"rdma_recvs",
     /// Times that the port went down.
     LinkDowned = c"link_downed",
     /// Packets dropped because they could not be parsed.

@@ -9,9 +9,9 @@ use softib::proto::{
     fifo::Storage,
     transport::{
         encode_sge,
-        world::{Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-        Access, Completion, Data, Event, Fault, Instant, Mtu, Operation, Outbound, QpState,
-        ReceiveRequest, SendRequest,
+        world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
+        Access, Completion, Data, Event, Fault, Instant, KeyChange, Mtu, Operation, Outbound,
+        QpState, ReceiveRequest, SendRequest,
     },
     wire::{AtomicOp, Envelope, Range},
 };
@@ -90,6 +90,8 @@ pub struct Host {
     pub sent: Vec<Completion>,
     /// The completions of the receive queue.
     pub received: Vec<Completion>,
+    /// The changes of keys that were carried out.
+    pub key_changes: Vec<KeyChange>,
     /// The asynchronous events.
     pub events: Vec<Event>,
     /// The entries of the send queue that have been freed.
@@ -106,6 +108,8 @@ pub struct Host {
 impl Host {
     /// The only address handle that exists.
     pub const HANDLE: u32 = 7;
+    /// The only key that cannot be invalidated.
+    pub const FIXED_KEY: u32 = 9;
     /// The port's MTU.
     pub const PORT_MTU: u32 = 1024;
 
@@ -119,6 +123,7 @@ impl Host {
             congested: false,
             sent: Vec::new(),
             received: Vec::new(),
+            key_changes: Vec::new(),
             events: Vec::new(),
             sends_retired: 0,
             sends: VecDeque::new(),
@@ -180,6 +185,29 @@ impl Memory for Host {
 
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
         self.memory.atomic(range, op)
+    }
+
+    fn store(&mut self, range: Range, value: [u8; 8]) -> Result<(), Fault> {
+        self.memory.store(range, value)
+    }
+}
+
+/// The tables of keys are the driver's, so here a change is only recorded.
+impl Keys for Host {
+    fn change(&mut self, change: &KeyChange) -> Result<(), Fault> {
+        if *change == KeyChange::Invalidate(Self::FIXED_KEY) {
+            return Err(Fault);
+        }
+        self.key_changes.push(*change);
+        Ok(())
+    }
+
+    fn invalidate(&mut self, key: u32) -> Result<(), Fault> {
+        self.change(&KeyChange::Invalidate(key))
+    }
+
+    fn check_key(&mut self, key: u32, access: Access) -> Result<(), Fault> {
+        self.memory.check_key(key, access)
     }
 }
 

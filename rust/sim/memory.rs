@@ -77,6 +77,15 @@ impl Regions {
         }
     }
 
+    pub(crate) fn check_key(&self, key: u32, access: Access) -> Result<(), Fault> {
+        let (grant, _) = self
+            .regions
+            .iter()
+            .find(|it| it.0.key == key)
+            .ok_or(Fault)?;
+        grant.permits(DOMAIN, key, access)
+    }
+
     fn find(&mut self, range: Range, access: Access) -> Result<(&mut Backing, usize), Fault> {
         assert_ne!(range.len, 0, "the transport promises no empty range");
         let mut regions = self.regions.iter_mut();
@@ -127,6 +136,11 @@ impl Memory for Regions {
         let original = apply(op, &mut bytes[offset..][..8]);
         self.atomics_run += 1;
         Ok(original)
+    }
+
+    fn store(&mut self, range: Range, value: [u8; 8]) -> Result<(), Fault> {
+        assert_eq!(range.address % 8, 0);
+        self.scatter(range, Access::REMOTE_WRITE, &value)
     }
 }
 

@@ -9,7 +9,7 @@ use kernel::{
     error::from_err_ptr,
     page::PAGE_SIZE,
     prelude::*,
-    sync::atomic::{self, Full},
+    sync::atomic::{self, Full, Release},
 };
 
 use super::bindings;
@@ -25,6 +25,16 @@ enum Backing {
     /// This is the trust that a kernel client puts in any adapter when it asks for a DMA region:
     /// the addresses that it posts, or lets a peer name, are its own buffers.
     Kernel,
+    /// Pages of the linear map that a kernel client has listed, and vouches for likewise.
+    Listed(PageList),
+}
+
+struct PageList {
+    pages: KVVec<u64>,
+    /// The size of each is two to this power.
+    shift: u32,
+    /// The offset of the region's first byte in the first page.
+    lead: u64,
 }
 
 /// # Invariants
@@ -102,6 +112,41 @@ impl Region {
         Self(Backing::Kernel)
     }
 
+    /// A region for fast registration, with room to list that many pages.
+    pub(super) fn for_listing(pages: usize) -> Result<Self> {
+        let pages = KVVec::with_capacity(pages, GFP_KERNEL)?;
+        Ok(Self(Backing::Listed(PageList {
+            pages,
+            shift: 0,
+            lead: 0,
+        })))
+    }
+
+    /// Empties the list, for pages of `page_size` bytes and a region that starts at `address`.
+    pub(super) fn start_list(&mut self, page_size: u32, address: u64) -> Result {
+        match &mut self.0 {
+            Backing::Listed(list)
+                if page_size.is_power_of_two() && page_size as usize >= PAGE_SIZE =>
+            {
+                list.pages.clear();
+                list.shift = page_size.trailing_zeros();
+                list.lead = address & !(u64::MAX << list.shift);
+                Ok(())
+            }
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A kernel client vouches for the page at `address`.
+    pub(super) unsafe fn list_page(&mut self, address: u64) -> Result {
+        match &mut self.0 {
+            Backing::Listed(list) => list.pages.push_within_capacity(address).map_err(|_| ENOMEM),
+            _ => Err(EINVAL),
+        }
+    }
+
     /// Fills `into` from `offset`.
     pub(crate) fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Fault> {
         let to = into.as_mut_ptr();
@@ -121,11 +166,8 @@ impl Region {
 
     /// Applies `op` to the aligned word at `offset`, and returns what it held.
     pub(crate) fn atomic(&self, offset: u64, op: AtomicOp) -> Result<u64, Fault> {
-        let word = self.locate(offset as usize, true)?.cast::<u64>();
-        if !word.is_aligned() {
-            return Err(Fault);
-        }
-        // SAFETY: The word is aligned, so it lies within the writable page that was located.
+        let word = self.word(offset)?;
+        // SAFETY: The word is aligned and writable.
         let exchange = |old, new| unsafe { atomic::cmpxchg(word, old, new, Full) };
         match op {
             AtomicOp::CompareSwap { compare, swap } => {
@@ -136,6 +178,20 @@ impl Region {
                 Ok(unsafe { atomic::Atomic::from_ptr(word) }.fetch_add(addend, Full))
             }
         }
+    }
+
+    /// Stores the aligned word at `offset` at once, after all earlier writes.
+    pub(crate) fn store(&self, offset: u64, value: [u8; 8]) -> Result<(), Fault> {
+        let word = self.word(offset)?;
+        // SAFETY: The word is aligned and writable.
+        unsafe { atomic::atomic_store(word, u64::from_ne_bytes(value), Release) };
+        Ok(())
+    }
+
+    /// The writable word at `offset`. It is aligned, and so lies within one page.
+    fn word(&self, offset: u64) -> Result<*mut u64, Fault> {
+        let word = self.locate(offset as usize, true)?.cast::<u64>();
+        word.is_aligned().then_some(word).ok_or(Fault)
     }
 
     /// Calls `visit(address, done, len)` for each piece of `len` bytes that lies within one page.
@@ -165,15 +221,26 @@ impl Region {
                 let page = user.pages.get(position / PAGE_SIZE).ok_or(Fault)?;
                 Ok((page | (position % PAGE_SIZE)) as *mut u8)
             }
-            Backing::Kernel => {
-                let address = offset as *mut u8;
-                // SAFETY: The check takes any value.
-                let mapped = unsafe { bindings::softib_virt_addr_valid(address.cast()) };
-                mapped.then_some(address).ok_or(Fault)
+            Backing::Kernel => linear(offset),
+            Backing::Listed(list) => {
+                let position = list.lead.checked_add(offset as u64).ok_or(Fault)?;
+                let page = list
+                    .pages
+                    .get((position >> list.shift) as usize)
+                    .ok_or(Fault)?;
+                linear((page | (position & !(u64::MAX << list.shift))) as usize)
             }
             Backing::User(_) => Err(Fault),
         }
     }
+}
+
+/// `address`, if it is in the kernel's linear map.
+fn linear(address: usize) -> Result<*mut u8, Fault> {
+    let address = address as *mut u8;
+    // SAFETY: The check takes any value.
+    let mapped = unsafe { bindings::softib_virt_addr_valid(address.cast()) };
+    mapped.then_some(address).ok_or(Fault)
 }
 
 impl Drop for UserPages {

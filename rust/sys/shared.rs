@@ -63,6 +63,20 @@ impl SharedMemory {
         Some(())
     }
 
+    /// Copies `len` bytes from `from` in `source` to `offset`, if they are within bounds.
+    pub(crate) fn copy_from(
+        &self,
+        offset: usize,
+        source: &Self,
+        from: usize,
+        len: usize,
+    ) -> Option<()> {
+        let (to, from) = (self.at(offset, len)?, source.at(from, len)?);
+        // SAFETY: Both are valid for that length, and they are different allocations.
+        (!core::ptr::eq(self, source))
+            .then(|| unsafe { bindings::softib_copy(to.cast(), from.cast(), len) })
+    }
+
     /// Reads the word at `OFFSET`, before anything that its writer published with it.
     pub(crate) fn load<const OFFSET: usize>(&self) -> u32 {
         // SAFETY: The word is valid and aligned, and the kernel's atomics tolerate any other access.

@@ -5,6 +5,8 @@
 
 #include <linux/crc32.h>
 #include <linux/if_vlan.h>
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
 #include <linux/interrupt.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
@@ -87,6 +89,9 @@ void softib_put_net(struct net *net) { put_net(net); }
 void *softib_net_generic(const struct net *net, unsigned int id) { return net_generic(net, id); }
 void softib_sock_set_rcvbuf(struct socket *sock, int bytes) { WRITE_ONCE(sock->sk->sk_rcvbuf, bytes); }
 int softib_sock_set_v6only(struct socket *sock) { return ip6_sock_set_v6only(sock->sk); }
+struct in_device *softib_in_dev_get(const struct net_device *dev) { return in_dev_get(dev); }
+void softib_in_dev_put(struct in_device *dev) { in_dev_put(dev); }
+void softib_ip_mc_dec_group(struct in_device *dev, __be32 group) { ip_mc_dec_group(dev, group); }
 
 /* Routes */
 bool softib_dst_is_current(struct dst_entry *dst, u32 cookie) { return dst_check(dst, cookie); }

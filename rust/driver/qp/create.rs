@@ -11,7 +11,7 @@ use kernel::{
 use super::{Half, Posting, Qp, QpOwner, Role, Task, Trigger, MAX_DEPTH, MAX_INLINE, MAX_SGES};
 use crate::{
     driver::{
-        abi::{ReceiveEntry, SendEntry},
+        abi::{sge_bytes, ReceiveEntry, SendEntry},
         hca::{Hca, MAX_OBJECTS},
         ring::Ring,
         roce::Arrivals,
@@ -42,20 +42,21 @@ fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {
         return Err(EINVAL);
     }
     // Scatter/gather entries and inline data share one area, so each may fill it.
-    let send_sges = least.send_sges.max(least.inline.div_ceil(SGE_LEN as u32));
-    let area = |sges: u32| (sges as usize).saturating_mul(SGE_LEN);
+    // It always has room for the data of an ATOMIC_WRITE.
+    let send_sges = least
+        .send_sges
+        .max(least.inline.div_ceil(SGE_LEN as u32))
+        .max(1);
+
     let sends = Ring::new(
         least.sends,
-        size_of::<SendEntry>().saturating_add(area(send_sges)),
+        size_of::<SendEntry>().saturating_add(sge_bytes(send_sges)),
     )?;
-    let receives = Ring::new(
-        least.receives,
-        size_of::<ReceiveEntry>().saturating_add(area(least.receive_sges)),
-    )?;
+    let receives = Ring::new(least.receives, ReceiveEntry::len_with(least.receive_sges))?;
     let capacity = Capacity {
         sends: sends.capacity().min(MAX_DEPTH),
         send_sges,
-        inline: area(send_sges) as u32,
+        inline: sge_bytes(send_sges) as u32,
         receives: receives.capacity().min(MAX_DEPTH),
         receive_sges: least.receive_sges,
     };
@@ -69,10 +70,24 @@ impl QpOwner {
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Self> {
-        let (sends, receives, capacity) = allocate_queues(request.capacity)?;
+        let least = match request.srq {
+            Some(_) => Capacity {
+                receives: 0,
+                receive_sges: 0,
+                ..request.capacity
+            },
+            None => request.capacity,
+        };
+        let (sends, receives, mut capacity) = allocate_queues(least)?;
+        // Kernel clients cannot send inline data.
+        if user.is_none() {
+            capacity.inline = 0;
+        }
+        let receive_sges = request.srq.map_or(capacity.receive_sges, |srq| srq.sges);
         let ordinary = FIRST_ORDINARY..=FIRST_ORDINARY + MAX_OBJECTS - 1;
         let (service, numbers) = match request.kind {
             QpKind::Reliable => (Service::Reliable, ordinary),
+            QpKind::Unreliable => (Service::Unreliable, ordinary),
             QpKind::Datagram => (Service::Datagram, ordinary),
             QpKind::GeneralServices => (Service::Datagram, GENERAL_SERVICES..=GENERAL_SERVICES),
         };
@@ -84,10 +99,7 @@ impl QpOwner {
             inline: capacity.inline,
         };
         let sending = Half::new(Sender::new(initial, limits)?, sends.consumer());
-        let receiving = Half::new(
-            Responder::new(initial, capacity.receive_sges)?,
-            receives.consumer(),
-        );
+        let receiving = Half::new(Responder::new(initial, receive_sges)?, receives.consumer());
 
         let from_user = user.is_some();
         let posting = match user {
@@ -104,27 +116,28 @@ impl QpOwner {
 
         let qp = Owner::new(|qp| {
             pin_init!(Qp {
-                send_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Completer }),
-                receive_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Responder }),
-                requester <- Task::new(qp.clone(), Role::Requester),
-                completer <- Task::new(qp.clone(), Role::Completer),
-                responder <- Task::new(qp, Role::Responder),
-                state: Atomic::new(QpState::Reset as u32),
-                sending <- new_bh_lock!(sending),
-                receiving <- new_bh_lock!(receiving),
-                requests <- Arrivals::new(),
-                responses <- Arrivals::new(),
-                posting <- new_spinlock_irq!(posting),
-                initial,
-                domain: request.pd.0,
-                capacity,
-                signal_all: request.signal_all,
-                from_user,
-                send_cq: request.send_cq.clone(),
-                receive_cq: request.receive_cq.clone(),
-                upcalls,
-                hca: hca.clone(),
-            })
+                            send_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Completer }),
+                            receive_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Responder }),
+                            requester <- Task::new(qp.clone(), Role::Requester),
+                            completer <- Task::new(qp.clone(), Role::Completer),
+                            responder <- Task::new(qp, Role::Responder),
+                            state: Atomic::new(QpState::Reset as u32),
+                            sending <- new_bh_lock!(sending),
+                            receiving <- new_bh_lock!(receiving),
+                            requests <- Arrivals::new(),
+                            responses <- Arrivals::new(),
+                            posting <- new_spinlock_irq!(posting),
+                            initial,
+                            domain: request.pd.0,
+                            capacity,
+                            signal_all: request.signal_all,
+                            from_user,
+                            send_cq: request.send_cq.clone(),
+                            receive_cq: request.receive_cq.clone(),
+                            srq: request.srq.cloned(),
+            upcalls,
+                            hca: hca.clone(),
+                        })
         })?;
         entry.publish(qp.handle(), Context::MaySleep)?;
         Ok(Self { entry, qp })

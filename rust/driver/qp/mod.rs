@@ -27,6 +27,7 @@ use super::{
     hca::Hca,
     ring::{Consumer, Producer},
     roce::{Arrivals, Begun, Outbox, Path},
+    srq::Srq,
     Accounted,
 };
 use crate::{
@@ -87,6 +88,8 @@ pub(super) struct Qp {
     from_user: bool,
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
+    /// Replaces the receive queue, which then stays empty.
+    srq: Option<Arc<Srq>>,
     upcalls: Upcalls,
     hca: Arc<Hca>,
 }
@@ -99,7 +102,7 @@ struct Half<T> {
     outbox: Outbox,
     begun: Begun,
     alarm: Alarm,
-    /// Since when the queue, which is being polled in the error state, has been empty.
+    /// Since when the receive queue has been empty in the error state.
     quiet_since: Option<Instant>,
 }
 
@@ -127,6 +130,7 @@ impl<T> Half<T> {
         self.path = None;
         self.outbox = Outbox::default();
         self.begun = Begun::default();
+        self.quiet_since = None;
     }
 }
 

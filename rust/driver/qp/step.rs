@@ -5,7 +5,7 @@
 use super::{world::World, Half, Qp, Role};
 use crate::{
     driver::roce::Reader,
-    proto::transport::{Instant, QpState, Step},
+    proto::transport::{Event, Instant, QpState, Step},
     sys::timer,
 };
 
@@ -51,14 +51,18 @@ impl Qp {
 
     fn step_responder(&self) -> bool {
         let mut half = self.receiving.lock();
-        let polls = self.from_user && self.state() == QpState::Error;
-        let found = polls && half.queue.has_unread();
+        let failed = self.state() == QpState::Error;
+        let found = failed && half.queue.has_unread();
         let (step, now) = self.with_world(&mut half, Role::Responder, |responder, inbox, world| {
             responder.respond(inbox, world, BUDGET)
         });
 
-        half.quiet_since = polls.then(|| half.quiet_since.filter(|_| !found).unwrap_or(now));
-        let poll = half.quiet_since.map(|since| {
+        if failed && self.srq.is_some() && half.quiet_since.is_none() {
+            self.upcalls.event(Event::LastReceive);
+        }
+        half.quiet_since = failed.then(|| half.quiet_since.filter(|_| !found).unwrap_or(now));
+        let polls = self.from_user && self.srq.is_none();
+        let poll = half.quiet_since.filter(|_| polls).map(|since| {
             let (shortest, longest) = FLUSH_POLL_NS;
             now.after((now.0.saturating_sub(since.0) / 4).clamp(shortest, longest))
         });
@@ -86,7 +90,7 @@ impl Qp {
             path,
             &self.hca.registry.buffers,
         );
-        let mut world = World::new(self, &mut half.queue, &mut half.outbox, path, now);
+        let mut world = World::new(self, role, &mut half.queue, &mut half.outbox, path, now);
         let Step { more, deadline } = step(&mut half.transport, &mut inbox, &mut world);
         (
             Step {

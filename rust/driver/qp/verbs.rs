@@ -16,7 +16,7 @@ use crate::{
     proto::{
         fifo::Fifo,
         transport::{Data, QpState, ReceiveRequest, SendRequest},
-        wire::Psn,
+        wire::{Gid, Psn},
     },
     sys::verbs::{Numbered, QpChange, QpDescription, QueuePair},
 };
@@ -100,6 +100,16 @@ impl QueuePair for QpOwner {
         Ok(())
     }
 
+    fn attach(&self, group: Gid) -> Result {
+        let hca = &self.qp.hca;
+        hca.groups
+            .attach(&hca.netdev, group, self.number(), self.qp.handle())
+    }
+
+    fn detach(&self, group: Gid) -> Result {
+        self.qp.hca.groups.detach(group, self.number())
+    }
+
     fn ring_doorbell(&self) -> Result {
         let qp = &*self.qp;
         if !qp.state().takes_sends() {
@@ -134,7 +144,10 @@ impl QueuePair for QpOwner {
 
     fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result {
         let qp = &*self.qp;
-        if request.sges > qp.capacity.receive_sges || qp.state() == QpState::Reset {
+        if qp.srq.is_some()
+            || request.sges > qp.capacity.receive_sges
+            || qp.state() == QpState::Reset
+        {
             return Err(EINVAL);
         }
         let entry = ReceiveEntry::new(request);

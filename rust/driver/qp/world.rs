@@ -2,21 +2,21 @@
 
 //! The transport's world during one step.
 
-use super::Qp;
+use super::{Qp, Role};
 use crate::{
     driver::{
         abi::{ReceiveEntry, SendEntry},
         cq::Cq,
-        mr::Regions,
+        keys::View,
         ring::Consumer,
         roce::{Outbox, Path, Transmitter},
     },
     proto::{
         counter::Counter,
         transport::{
-            world::{Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-            Access, Completion, Event, Fault, Instant, Mtu, Outbound, QpState, ReceiveRequest,
-            SendRequest,
+            world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
+            Access, Completion, Event, Fault, Instant, KeyChange, Mtu, Outbound, QpState,
+            ReceiveRequest, SendRequest,
         },
         wire::{AtomicOp, Range},
     },
@@ -28,24 +28,27 @@ pub(super) struct World<'a> {
     queue: &'a mut Consumer,
     path: Option<&'a Path>,
     transmitter: Transmitter<'a>,
-    regions: Regions<'a>,
+    memory: View<'a>,
     now: Instant,
 }
 
 impl<'a> World<'a> {
     pub(super) fn new(
         qp: &'a Qp,
+        role: Role,
         queue: &'a mut Consumer,
         outbox: &'a mut Outbox,
         path: Option<&'a Path>,
         now: Instant,
     ) -> Self {
+        let srq = qp.srq.as_ref().filter(|_| role == Role::Responder);
+        let local_domain = srq.map_or(qp.domain, |srq| srq.domain);
         Self {
             qp,
             queue,
             path,
             transmitter: Transmitter::new(&qp.hca, outbox, now),
-            regions: Regions::new(&qp.hca.mrs, qp.domain),
+            memory: View::new(&qp.hca.keys, qp.initial.number, qp.domain, local_domain),
             now,
         }
     }
@@ -78,7 +81,7 @@ impl Link for World<'_> {
             .or(self.path)
             .ok_or(SendError::BadHandle)?;
         self.transmitter
-            .send(path, qp.initial.number, packet, &mut self.regions)
+            .send(path, qp.initial.number, packet, &mut self.memory)
     }
 
     fn is_congested(&self) -> bool {
@@ -92,19 +95,37 @@ impl Link for World<'_> {
 
 impl Memory for World<'_> {
     fn check(&mut self, range: Range, access: Access) -> Result<(), Fault> {
-        self.regions.check(range, access)
+        self.memory.check(range, access)
     }
 
     fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault> {
-        self.regions.gather(range, access, into)
+        self.memory.gather(range, access, into)
     }
 
     fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
-        self.regions.scatter(range, access, from)
+        self.memory.scatter(range, access, from)
     }
 
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
-        self.regions.atomic(range, op)
+        self.memory.atomic(range, op)
+    }
+
+    fn store(&mut self, range: Range, value: [u8; 8]) -> Result<(), Fault> {
+        self.memory.store(range, value)
+    }
+}
+
+impl Keys for World<'_> {
+    fn change(&mut self, change: &KeyChange) -> Result<(), Fault> {
+        self.memory.change(change)
+    }
+
+    fn invalidate(&mut self, key: u32) -> Result<(), Fault> {
+        self.memory.invalidate(key)
+    }
+
+    fn check_key(&mut self, key: u32, access: Access) -> Result<(), Fault> {
+        self.memory.check_key(key, access)
     }
 }
 
@@ -146,9 +167,11 @@ impl SendWorld for World<'_> {
 
 impl ReceiveWorld for World<'_> {
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
-        let entry = self.queue.read(sges, ReceiveEntry::data_len)?;
-        self.queue.free();
-        Some(entry.request())
+        match &self.qp.srq {
+            None => ReceiveEntry::take(self.queue, sges),
+            Some(_) if self.state() == QpState::Error => None,
+            Some(srq) => srq.take(sges),
+        }
     }
 
     fn complete_receive(&mut self, completion: Completion) {

@@ -19,7 +19,7 @@ use crate::{
     },
     sys::{
         crc::KernelCrc,
-        net::{Chunk, Fragment, Refused, Route, Skb, SkbBuilder},
+        net::{Chunk, Fragment, Route, Skb, SkbBuilder, Unsent},
     },
 };
 
@@ -126,8 +126,8 @@ impl Burst {
 
 impl Outbox {
     /// Hands a run of packets to the network, or to a local HCA.
-    fn emit(&mut self, hca: &Hca, burst: &Burst, packets: &Range<u16>) -> Result<(), Refused> {
-        let skb = burst.skb(packets).ok_or(Refused)?;
+    fn emit(&mut self, hca: &Hca, burst: &Burst, packets: &Range<u16>) -> Result<(), Unsent> {
+        let skb = burst.skb(packets).ok_or(Unsent::NoRoom)?;
         match burst.exit {
             Exit::Local { hca: id, vlan } => {
                 if let Some(peer) = hca
@@ -148,10 +148,8 @@ impl Outbox {
                         .ok()
                         .map(|route| (burst.exit, burst.addressing, route));
                 }
-                // With no route the packets are lost, as they would be further on.
-                if let Some((_, _, route)) = &self.route {
-                    route.send(&hca.netdev, skb)?;
-                }
+                let (_, _, route) = self.route.as_ref().ok_or(Unsent::NoWay)?;
+                route.send(&hca.netdev, skb)?;
             }
         }
         hca.counters.add(Counter::SentPackets, packets.len());
@@ -167,10 +165,16 @@ impl Outbox {
             let end = burst
                 .refused_since
                 .map_or(burst.packets, |_| burst.sent.saturating_add(1));
-            if self.emit(hca, &burst, &(burst.sent..end)).is_err() {
-                hca.counters.add(Counter::SendsDeferred, 1);
+            if let Err(unsent) = self.emit(hca, &burst, &(burst.sent..end)) {
                 let since = *burst.refused_since.get_or_insert(now);
-                self.held = (now < since.after(PATIENCE_NS)).then_some(burst);
+                if unsent == Unsent::NoRoom && now < since.after(PATIENCE_NS) {
+                    hca.counters.add(Counter::SendsDeferred, 1);
+                    self.held = Some(burst);
+                } else {
+                    // The transport finds them lost, as if that had happened further on.
+                    hca.counters
+                        .add(Counter::SendErrors, (burst.sent..burst.packets).len());
+                }
                 return;
             }
             burst.sent = end;

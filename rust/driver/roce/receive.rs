@@ -6,10 +6,14 @@ use kernel::sync::rcu;
 
 use super::Run;
 use crate::{
-    driver::{hca::Hca, qp::Role, registry::Registry},
+    driver::{
+        hca::Hca,
+        qp::{Qp, Role},
+        registry::Registry,
+    },
     proto::{
         counter::Counter,
-        wire::{peek, Envelope, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN},
+        wire::{peek, Envelope, Gid, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN, MULTICAST_QP},
     },
     sys::{
         net::{NetDevice, Receiver, Skb},
@@ -96,14 +100,36 @@ fn deliver(hca: &Hca, target: Option<(u32, bool)>, skb: Skb, run: Run) {
     let Some((number, is_response)) = target else {
         return hca.counters.add(Counter::Malformed, run.packets());
     };
-    let Some(qp) = hca.qps.find(number, Handle::get) else {
-        return hca.counters.add(Counter::Misdirected, run.packets());
-    };
+    if number == MULTICAST_QP {
+        return deliver_to_group(hca, &skb, run);
+    }
     let role = if is_response {
         Role::Completer
     } else {
         Role::Responder
     };
+    match hca.qps.find(number, Handle::get) {
+        Some(qp) => enqueue(hca, &qp, role, skb, run),
+        None => hca.counters.add(Counter::Misdirected, run.packets()),
+    }
+}
+
+fn deliver_to_group(hca: &Hca, skb: &Skb, run: Run) {
+    let rcu = rcu::read_lock();
+    let group = envelope(skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination());
+    let mut members = hca.groups.members(group, &rcu).peekable();
+    if members.peek().is_none() {
+        hca.counters.add(Counter::Misdirected, run.packets());
+    }
+    for qp in members {
+        match skb.try_clone() {
+            Some(clone) => enqueue(hca, &qp, Role::Responder, clone, run),
+            None => hca.counters.add(Counter::ReceiveOverflow, run.packets()),
+        }
+    }
+}
+
+fn enqueue(hca: &Hca, qp: &Qp, role: Role, skb: Skb, run: Run) {
     if !qp.arrivals(role).push(skb, run) {
         hca.counters.add(Counter::ReceiveOverflow, run.packets());
     }

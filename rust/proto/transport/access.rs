@@ -4,6 +4,7 @@
 
 use core::ops::BitOr;
 
+use super::Bind;
 use crate::proto::wire::Range;
 
 /// Kinds of access, with the bit values of the verbs API. Local reading is always allowed.
@@ -41,14 +42,29 @@ impl Access {
     /// A peer's atomic operation.
     pub const REMOTE_ATOMIC: Self = Self(8);
 
+    /// Binding a memory window to the region.
+    pub const BIND: Self = Self(0x10);
+    /// Every kind that a peer can ask for.
+    pub const REMOTE: Self = Self(0x30e);
+
+    /// What a FLUSH with these placement bits needs.
+    pub const fn for_flush(placement: u8) -> Self {
+        Self((placement as u32) << 8)
+    }
+
     /// The kinds that are set in a verb's access flags, which may hold other flags too.
     pub const fn from_flags(flags: u32) -> Self {
-        Self(flags & 0xf)
+        Self(flags & 0x31f)
     }
 
     /// As a verb's access flags.
     pub const fn flags(self) -> u32 {
         self.0
+    }
+
+    /// Whether any kind is in both sets.
+    pub const fn intersects(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
     /// Whether every kind in `other` is in this set.
@@ -68,12 +84,39 @@ impl BitOr for Access {
 impl Grant {
     /// Checks an access by a queue pair of `domain`, and returns its offset in the region.
     pub fn admit(&self, domain: u64, range: Range, access: Access) -> Result<u64, Fault> {
-        let offset = range.address.checked_sub(self.start).ok_or(Fault)?;
-        let end = offset.checked_add(range.len.into()).ok_or(Fault)?;
-        let allowed = range.key == self.key
-            && domain == self.domain
-            && self.access.contains(access)
-            && end <= self.len;
-        allowed.then_some(offset).ok_or(Fault)
+        self.permits(domain, range.key, access)?;
+        self.offset_of(range.address, range.len.into())
+    }
+
+    /// Checks all of an access but its range.
+    pub fn permits(&self, domain: u64, key: u32, access: Access) -> Result<(), Fault> {
+        let allowed = key == self.key && domain == self.domain && self.access.contains(access);
+        allowed.then_some(()).ok_or(Fault)
+    }
+
+    /// Checks a window onto this region. Returns what the window grants under `key`, and its offset.
+    pub fn window(&self, domain: u64, bind: &Bind, key: u32) -> Result<(Self, u64), Fault> {
+        let needed = match bind
+            .access
+            .intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC)
+        {
+            true => Access::BIND | Access::LOCAL_WRITE,
+            false => Access::BIND,
+        };
+        self.permits(domain, bind.region_key, needed)?;
+        let grant = Self {
+            key,
+            domain,
+            start: if bind.zero_based { 0 } else { bind.address },
+            len: bind.len,
+            access: Access(bind.access.0 & Access::REMOTE.0),
+        };
+        Ok((grant, self.offset_of(bind.address, bind.len)?))
+    }
+
+    fn offset_of(&self, address: u64, len: u64) -> Result<u64, Fault> {
+        let offset = address.checked_sub(self.start).ok_or(Fault)?;
+        let end = offset.checked_add(len).ok_or(Fault)?;
+        (end <= self.len).then_some(offset).ok_or(Fault)
     }
 }

@@ -12,6 +12,8 @@ const FULL_MEMBER: u16 = 0x8000;
 pub enum Service {
     /// Reliable connection.
     Reliable,
+    /// Unreliable connection.
+    Unreliable,
     /// Unreliable datagram, which the general services interface uses too.
     Datagram,
 }
@@ -29,7 +31,7 @@ pub enum QpState {
     ReadyToSend = 3,
     /// Sends that have begun are finished, and the others wait.
     SendQueueDrain = 4,
-    /// A datagram could not be sent: sends are flushed, and the responder goes on.
+    /// An unreliable send has failed: sends are flushed, and the responder goes on.
     SendQueueError = 5,
     /// All work is flushed.
     Error = 6,
@@ -173,6 +175,7 @@ impl Attributes {
             pkey: self.pkey,
             dest_qp: self.dest_qp,
             psn,
+            unreliable: self.service == Service::Unreliable,
             solicited: false,
             ack_request: false,
             body,

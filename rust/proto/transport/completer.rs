@@ -101,6 +101,19 @@ impl<S: Storage> Sender<S> {
         let oldest = self.messages.queue.get(0);
         if oldest.is_some_and(|message| message.end_psn() == self.window.oldest()) {
             self.retire(Status::Success, world);
+            self.retire_performed(world);
+        }
+    }
+
+    /// Completes the local operations that only had to wait for their turn.
+    pub(super) fn retire_performed(&mut self, world: &mut impl SendWorld) {
+        while self
+            .messages
+            .queue
+            .get(0)
+            .is_some_and(|message| message.performed)
+        {
+            self.retire(Status::Success, world);
         }
     }
 
@@ -120,12 +133,17 @@ impl<S: Storage> Sender<S> {
         let fits = match message.request.operation {
             Operation::Read { .. } => !atomic && data.len() == expected as usize,
             Operation::Atomic { .. } => atomic,
+            Operation::Flush(_) | Operation::AtomicWrite { .. } => !atomic && data.is_empty(),
             _ => false,
         };
-        let Some(sges) = self.messages.sges(0).filter(|_| fits) else {
+        if !fits {
             return self.fail(Status::BadResponse, world);
-        };
-        if sges.scatter(offset, data, world).is_err() {
+        }
+        if self
+            .messages
+            .sges(0)
+            .is_some_and(|sges| sges.scatter(offset, data, world).is_err())
+        {
             return self.fail(Status::LocalProtection, world);
         }
 
@@ -212,7 +230,7 @@ impl<S: Storage> Sender<S> {
         // The state changes first, so that whoever polls the completion finds it changed.
         world.fail(match self.attributes.service {
             Service::Reliable => QpState::Error,
-            Service::Datagram => QpState::SendQueueError,
+            Service::Unreliable | Service::Datagram => QpState::SendQueueError,
         });
         self.retire(status, world);
     }

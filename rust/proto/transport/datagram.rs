@@ -3,9 +3,10 @@
 //! Receiving unreliable datagrams.
 
 use super::{
+    receive::arrival,
     responder::Refusal,
     world::{Inbound, ReceiveWorld},
-    Opcode, QpState, Responder, Source, Status,
+    Completion, Opcode, QpState, Responder, Source, Status,
 };
 use crate::proto::{
     counter::Counter,
@@ -18,9 +19,7 @@ impl<S: Storage> Responder<S> {
         let packet = &inbound.packet;
         let (
             Body::Datagram {
-                qkey,
-                source_qp,
-                immediate,
+                qkey, source_qp, ..
             },
             Some(origin),
         ) = (packet.header.body, &inbound.origin)
@@ -34,9 +33,10 @@ impl<S: Storage> Responder<S> {
 
         // The payload goes first, so that a receive that is too short stays untouched.
         let placed = self
-            .take_receive(world)
-            .and_then(|()| self.fill_receive(GRH_LEN as u32, packet.payload, world))
-            .and_then(|()| self.fill_receive(0, &origin.grh, world));
+            .receive
+            .take(world)
+            .and_then(|()| self.receive.fill(GRH_LEN as u32, packet.payload, world))
+            .and_then(|()| self.receive.fill(0, &origin.grh, world));
         match placed {
             Ok(()) => {
                 let source = Source {
@@ -45,14 +45,18 @@ impl<S: Storage> Responder<S> {
                     vlan: origin.vlan,
                 };
                 let len = packet.payload.len().saturating_add(GRH_LEN) as u32;
-                self.deliver(packet, Opcode::Receive, len, immediate, Some(source), world);
+                let completion = Completion {
+                    source: Some(source),
+                    ..arrival(packet, Opcode::Receive, len)
+                };
+                self.receive.complete(completion, world);
             }
             Err(Refusal::BadReceive(status)) => {
                 // Anybody can send a long datagram, so that must not fail the queue pair.
                 if status != Status::LocalLength {
                     world.fail(QpState::Error);
                 }
-                self.fail_receive(status, world);
+                self.receive.fail(status, world);
             }
             Err(_) => world.count(Counter::ReceiveOverflow),
         }

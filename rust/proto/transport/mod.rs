@@ -9,13 +9,16 @@ mod access;
 mod attributes;
 mod completer;
 mod datagram;
+mod execute;
 mod outbound;
+mod receive;
 mod reply;
 mod requester;
 mod responder;
 mod sender;
 mod sge;
 mod time;
+mod unreliable;
 mod window;
 mod work;
 pub mod world;
@@ -29,8 +32,8 @@ pub use sge::{encode_sge, SGE_LEN};
 pub use time::Instant;
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
-    Completion, Data, Destination, Event, Opcode, Operation, Origin, ReceiveRequest, SendRequest,
-    Source, Status,
+    Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,
+    ReceiveRequest, SendRequest, Source, Status,
 };
 
 /// Bytes in the longest message.

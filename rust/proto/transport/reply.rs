@@ -29,9 +29,18 @@ pub(super) enum Content {
     },
     /// What an atomic operation found.
     Original(u64),
+    /// A FLUSH or an ATOMIC_WRITE is done, which an empty READ response says.
+    Done,
 }
 
 impl Reply {
+    pub(super) fn done(psn: Psn) -> Self {
+        Self {
+            psn,
+            content: Content::Done,
+        }
+    }
+
     /// Sends the next packet, and returns what is left to send.
     pub(super) fn send(
         self,
@@ -42,6 +51,16 @@ impl Reply {
         let mut left = None;
         let (body, payload) = match self.content {
             Content::Verdict(syndrome) => (Body::Ack(Aeth { syndrome, msn }), Payload::NONE),
+            Content::Done => (
+                Body::ReadResponse {
+                    part: Part {
+                        first: true,
+                        last: true,
+                    },
+                    msn,
+                },
+                Payload::NONE,
+            ),
             Content::Original(original) => (Body::AtomicAck { msn, original }, Payload::NONE),
             Content::Data {
                 rest,

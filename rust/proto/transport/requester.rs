@@ -6,7 +6,7 @@ use super::{
     outbound::Payload,
     sender::{Message, Timer},
     world::{SendError, SendWorld},
-    Operation, Outbound, QpState, Sender, Service, Status, Step,
+    KeyChange, Operation, Outbound, QpState, Sender, Service, Status, Step,
 };
 use crate::proto::{
     fifo::Storage,
@@ -34,6 +34,9 @@ impl<S: Storage> Sender<S> {
             self.take_request(world)?;
         }
         let message = *self.messages.queue.get(self.cursor)?;
+        if let (Operation::Local(change), None) = (message.request.operation, message.failure) {
+            return self.change_keys(&message, &change, world);
+        }
         let index = self.window.next().since(message.first_psn);
         let psns = message.psns_at(index);
         if message.failure.is_some() || !self.may_send(&message, index, psns) {
@@ -61,8 +64,36 @@ impl<S: Storage> Sender<S> {
         match self.attributes.service {
             Service::Reliable if self.timer == Timer::Off => self.restart_ack_timer(world.now()),
             Service::Reliable => {}
-            Service::Datagram => self.advance(psns, world),
+            Service::Unreliable | Service::Datagram => self.advance(psns, world),
         }
+        Some(())
+    }
+
+    /// Carries out the local operation at the cursor, unless that was done before a rewind.
+    fn change_keys(
+        &mut self,
+        message: &Message,
+        change: &KeyChange,
+        world: &mut impl SendWorld,
+    ) -> Option<()> {
+        if !message.performed {
+            // An earlier message may have to be resent, and would need the key that this removes.
+            let removes = matches!(change, KeyChange::Invalidate(_));
+            if (removes && self.cursor > 0) || (message.request.fence && self.fetches > 0) {
+                return None;
+            }
+            let message = self.messages.queue.get_mut(self.cursor)?;
+            if world.change(change).is_err() {
+                message.failure = Some(match change {
+                    KeyChange::Bind(_) => Status::Bind,
+                    _ => Status::LocalOperation,
+                });
+                return None;
+            }
+            message.performed = true;
+        }
+        self.cursor = self.cursor.saturating_add(1);
+        self.retire_performed(world);
         Some(())
     }
 
@@ -135,13 +166,41 @@ impl<S: Storage> Sender<S> {
                 packet.handle = Some(to.handle);
                 return Some(packet);
             }
-            Operation::Invalid => return None,
+            Operation::SendInvalidate { key } if part.last => (
+                Body::SendInvalidate {
+                    first: part.first,
+                    key,
+                },
+                data,
+                solicited,
+            ),
+            Operation::SendInvalidate { .. } => (
+                Body::Send {
+                    part,
+                    immediate: None,
+                },
+                data,
+                false,
+            ),
+            Operation::Flush(flush) => (Body::Flush(flush), Payload::NONE, false),
+            Operation::AtomicWrite { key, address } => {
+                let value = self.messages.inline(self.cursor)?;
+                (
+                    Body::AtomicWrite {
+                        key,
+                        address,
+                        value,
+                    },
+                    Payload::NONE,
+                    false,
+                )
+            }
+            Operation::Local(_) | Operation::Invalid => return None,
         };
+        let wants_ack = part.last || message.request.operation.fetches() || self.window.wants_ack();
         let header = Header {
             solicited,
-            ack_request: part.last
-                || message.request.operation.fetches()
-                || self.window.wants_ack(),
+            ack_request: wants_ack && self.attributes.service == Service::Reliable,
             ..self.attributes.header(self.window.next(), body)
         };
         Some(Outbound::new(header, payload))

@@ -4,10 +4,11 @@
 
 use super::{
     outbound::Payload, sge::SgeList, time::ack_timeout, window::Window, world::SendWorld, Access,
-    Attributes, Completion, Data, Instant, Operation, SendRequest, Service, Status, Step,
+    Attributes, Completion, Data, Instant, Opcode, Operation, SendRequest, Service, Status, Step,
     MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW, SGE_LEN,
 };
 use crate::proto::{
+    counter::Counter,
     fifo::{Fifo, Storage},
     wire::Psn,
 };
@@ -29,8 +30,10 @@ pub(super) struct Message {
     pub(super) request: SendRequest,
     pub(super) len: u32,
     pub(super) first_psn: Psn,
-    /// The PSNs that it takes: its packets, or those of its response.
+    /// The PSNs that it takes: its packets, or those of its response. A local operation takes none.
     pub(super) packets: u32,
+    /// It is a local operation, and has been carried out.
+    pub(super) performed: bool,
     /// It goes no further, and completes with this status once it is the oldest.
     pub(super) failure: Option<Status>,
 }
@@ -125,6 +128,11 @@ impl<S: Storage> Messages<S> {
         }
     }
 
+    /// The first `N` bytes of the inline data of the message at `position`.
+    pub(super) fn inline<const N: usize>(&self, position: usize) -> Option<[u8; N]> {
+        self.area(position).first_chunk().copied()
+    }
+
     /// `len` bytes from `offset` in the message at `position`.
     pub(super) fn payload(&self, position: usize, offset: u32, len: u32) -> Payload<'_> {
         match self.sges(position) {
@@ -140,10 +148,10 @@ impl<S: Storage> Messages<S> {
 impl<S: Storage> Sender<S> {
     /// Allocates the sending half of a queue pair in the reset state.
     pub fn new(attributes: Attributes, limits: SendLimits) -> Result<Self, S::Error> {
-        // Each message in progress takes a PSN of the window, and a datagram is done once sent.
+        // More than a window of messages cannot be in flight, and an unreliable one is done once sent.
         let capacity = match attributes.service {
             Service::Reliable => limits.depth.clamp(1, MAX_WINDOW) as usize,
-            Service::Datagram => 1,
+            Service::Unreliable | Service::Datagram => 1,
         };
         Ok(Self {
             attributes,
@@ -228,8 +236,10 @@ impl<S: Storage> Sender<S> {
             first_psn: self.window.next(),
             packets: match request.operation {
                 Operation::Datagram { .. } => 1,
+                Operation::Local(_) => 0,
                 _ => self.attributes.mtu.packets(len),
             },
+            performed: false,
             failure: verdict.err(),
         };
         self.messages.queue.push(message).ok()
@@ -241,9 +251,13 @@ impl<S: Storage> Sender<S> {
             return;
         };
         self.cursor = self.cursor.saturating_sub(1);
+        let opcode = request.operation.opcode();
+        if (opcode, status) == (Opcode::Send, Status::Success) {
+            world.count(Counter::Sends);
+        }
         let completion = Completion {
             len,
-            ..Completion::new(request.id, request.operation.opcode(), status)
+            ..Completion::new(request.id, opcode, status)
         };
         world.retire_send((request.signalled || status != Status::Success).then_some(completion));
     }
@@ -278,20 +292,26 @@ fn validate(
     attributes: &Attributes,
     world: &mut impl SendWorld,
 ) -> Result<u32, Status> {
-    let (service, lengths) = match request.operation {
-        Operation::Invalid => return Err(Status::LocalOperation),
-        Operation::Datagram { .. } => (Service::Datagram, 0..=world.port_mtu().bytes()),
-        Operation::Atomic { .. } => (Service::Reliable, 8..=8),
-        _ => (Service::Reliable, 0..=MAX_MESSAGE_LEN),
+    use Operation::*;
+    let lengths = match (request.operation, attributes.service) {
+        (Datagram { .. }, Service::Datagram) => 0..=world.port_mtu().bytes(),
+        (Send { .. } | Write { .. }, Service::Reliable | Service::Unreliable)
+        | (SendInvalidate { .. } | Read { .. }, Service::Reliable) => 0..=MAX_MESSAGE_LEN,
+        (Atomic { .. } | AtomicWrite { .. }, Service::Reliable) => 8..=8,
+        (Local(_), Service::Reliable | Service::Unreliable) | (Flush(_), Service::Reliable) => {
+            0..=0
+        }
+        _ => return Err(Status::LocalOperation),
     };
-    let fetches = request.operation.fetches();
-    if service != attributes.service || (fetches && attributes.max_rd_atomic == 0) {
+    if request.operation.fetches() && attributes.max_rd_atomic == 0 {
         return Err(Status::LocalOperation);
     }
+    let scatters = matches!(request.operation, Read { .. } | Atomic { .. });
+    let must_be_inline = matches!(request.operation, AtomicWrite { .. });
 
     let (sges, len) = match request.data {
-        Data::Inline(len) if len <= limits.inline && !fetches => (None, len),
-        Data::Sges(count) if count <= limits.sges => {
+        Data::Inline(len) if len <= limits.inline && !scatters => (None, len),
+        Data::Sges(count) if count <= limits.sges && !must_be_inline => {
             let sges = SgeList::new(area, count).ok_or(Status::LocalOperation)?;
             (Some(sges), sges.len())
         }
@@ -302,7 +322,7 @@ fn validate(
     }
 
     // Every key is checked before the first packet, so that a bad one sends no half message.
-    let access = if fetches {
+    let access = if scatters {
         Access::LOCAL_WRITE
     } else {
         Access::LOCAL_READ

@@ -2,7 +2,8 @@
 
 //! Work requests, and what comes of them.
 
-use crate::proto::wire::{AtomicOp, Network, GRH_LEN};
+use super::Access;
+use crate::proto::wire::{AtomicOp, Flush, Network, GRH_LEN};
 
 /// Where a datagram goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,42 @@ pub struct Destination {
     pub qp: u32,
     /// Its key. With the top bit set, the sending queue pair's own is used.
     pub qkey: u32,
+}
+
+/// The binding of a memory window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bind {
+    /// The window's key so far.
+    pub window_key: u32,
+    /// Its next key, of which only the tag counts.
+    pub new_key: u32,
+    /// The region that it opens onto.
+    pub region_key: u32,
+    /// Its first byte there.
+    pub address: u64,
+    /// Its size. Zero unbinds a window of type 1.
+    pub len: u64,
+    /// What a peer may do through it.
+    pub access: Access,
+    /// A peer addresses it from zero.
+    pub zero_based: bool,
+}
+
+/// A change to our own keys, which sends no packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants explain their fields")]
+pub enum KeyChange {
+    /// Makes a fast-registration region valid, with the pages that were mapped last.
+    Register {
+        key: u32,
+        start: u64,
+        len: u64,
+        access: Access,
+    },
+    /// Binds a window.
+    Bind(Bind),
+    /// Makes the key of such a region, or of a window of type 2, invalid.
+    Invalidate(u32),
 }
 
 /// What a send request asks for. A `key` and an `address` name memory of the peer.
@@ -40,6 +77,14 @@ pub enum Operation {
         to: Destination,
         immediate: Option<[u8; 4]>,
     },
+    /// A SEND that invalidates a key of the receiver.
+    SendInvalidate { key: u32 },
+    /// A FLUSH.
+    Flush(Flush),
+    /// An ATOMIC_WRITE of eight bytes of inline data.
+    AtomicWrite { key: u32, address: u64 },
+    /// A local change of keys.
+    Local(KeyChange),
     /// Something that this queue pair cannot do, which fails in its turn.
     Invalid,
 }
@@ -92,6 +137,8 @@ pub enum Status {
     LocalProtection = 4,
     /// The queue pair failed before it was done.
     Flushed = 5,
+    /// A window could not be bound.
+    Bind = 6,
     /// The peer's response does not fit the request.
     BadResponse = 7,
     /// A WRITE that had taken this receive was not allowed.
@@ -121,6 +168,16 @@ pub enum Opcode {
     CompareSwap = 3,
     /// A fetch-and-add.
     FetchAdd = 4,
+    /// The binding of a window.
+    Bind = 5,
+    /// A local invalidation.
+    Invalidate = 6,
+    /// A FLUSH.
+    Flush = 8,
+    /// An ATOMIC_WRITE.
+    AtomicWrite = 9,
+    /// A fast registration.
+    Register = 10,
     /// A receive, taken by a SEND.
     Receive = 128,
     /// A receive, taken by a WRITE with immediate data.
@@ -162,6 +219,8 @@ pub struct Completion {
     pub len: u32,
     /// Immediate data that came with the message.
     pub immediate: Option<[u8; 4]>,
+    /// The key that the message invalidated.
+    pub invalidated: Option<u32>,
     /// The sender asked for an event.
     pub solicited: bool,
     /// Who sent the datagram.
@@ -181,17 +240,30 @@ pub enum Event {
     Established = 4,
     /// Every send that had begun has finished.
     Drained = 5,
+    /// In the error state, it will take no more from its shared receive queue.
+    LastReceive = 16,
 }
 
 impl Operation {
-    /// Whether only a response with data, and never an ACK, completes it.
+    /// Whether only a response of its own, and never an ACK, completes it.
     pub(super) fn fetches(&self) -> bool {
-        matches!(self, Self::Read { .. } | Self::Atomic { .. })
+        matches!(
+            self,
+            Self::Read { .. } | Self::Atomic { .. } | Self::Flush(_) | Self::AtomicWrite { .. }
+        )
     }
 
     pub(super) fn opcode(&self) -> Opcode {
         match self {
-            Self::Send { .. } | Self::Datagram { .. } | Self::Invalid => Opcode::Send,
+            Self::Send { .. }
+            | Self::SendInvalidate { .. }
+            | Self::Datagram { .. }
+            | Self::Invalid => Opcode::Send,
+            Self::Flush(_) => Opcode::Flush,
+            Self::AtomicWrite { .. } => Opcode::AtomicWrite,
+            Self::Local(KeyChange::Register { .. }) => Opcode::Register,
+            Self::Local(KeyChange::Bind(_)) => Opcode::Bind,
+            Self::Local(KeyChange::Invalidate(_)) => Opcode::Invalidate,
             Self::Write { .. } => Opcode::Write,
             Self::Read { .. } => Opcode::Read,
             Self::Atomic { op, .. } => match op {
@@ -210,6 +282,7 @@ impl Completion {
             opcode,
             len: 0,
             immediate: None,
+            invalidated: None,
             solicited: false,
             source: None,
         }

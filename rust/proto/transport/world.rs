@@ -3,8 +3,8 @@
 //! Everything that the transport asks of its environment.
 
 use super::{
-    Access, Completion, Event, Fault, Instant, Mtu, Origin, Outbound, QpState, ReceiveRequest,
-    SendRequest,
+    Access, Completion, Event, Fault, Instant, KeyChange, Mtu, Origin, Outbound, QpState,
+    ReceiveRequest, SendRequest,
 };
 use crate::proto::{
     counter::Counter,
@@ -47,6 +47,21 @@ pub trait Memory {
 
     /// Applies a peer's `op` to the eight aligned bytes of `range`, and returns what they held.
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault>;
+
+    /// Writes a peer's `value` to the eight aligned bytes of `range` at once, after all earlier writes.
+    fn store(&mut self, range: Range, value: [u8; 8]) -> Result<(), Fault>;
+}
+
+/// The keys of registered memory, beyond their use for a range.
+pub trait Keys {
+    /// Carries out a request of our own send queue.
+    fn change(&mut self, change: &KeyChange) -> Result<(), Fault>;
+
+    /// Invalidates a key on the peer's behalf.
+    fn invalidate(&mut self, key: u32) -> Result<(), Fault>;
+
+    /// Checks that `key` allows `access` somewhere.
+    fn check_key(&mut self, key: u32, access: Access) -> Result<(), Fault>;
 }
 
 /// What the two halves of a queue pair share.
@@ -69,7 +84,7 @@ pub trait QueuePair {
 }
 
 /// The world of the requester and the completer.
-pub trait SendWorld: Link + Memory + QueuePair {
+pub trait SendWorld: Link + Memory + Keys + QueuePair {
     /// Copies the next unread entry of the send queue, and as much of its data area as fits `data`.
     fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest>;
 
@@ -78,8 +93,10 @@ pub trait SendWorld: Link + Memory + QueuePair {
 }
 
 /// The world of the responder.
-pub trait ReceiveWorld: Link + Memory + QueuePair {
+pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     /// Takes the next entry of the receive queue, and as many of its SGEs as fit `sges`.
+    ///
+    /// A shared queue gives nothing to a queue pair in the error state.
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
 
     /// Reports the completion of the receive that was taken last.

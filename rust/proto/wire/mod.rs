@@ -2,16 +2,17 @@
 
 //! The bytes of a packet.
 
+mod body;
 mod bytes;
 mod envelope;
 mod header;
 mod opcode;
+pub mod performance;
 mod psn;
 
+pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
 pub use envelope::{Addressing, Crc32, Envelope, Gid, Network, ROCE_PORT};
-pub use header::{
-    peek, Aeth, AtomicOp, Body, Header, Malformed, Nak, Packet, Part, Range, Syndrome,
-};
+pub use header::{peek, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
 
 /// Bytes in the base transport header.
@@ -22,5 +23,7 @@ pub const ICRC_LEN: usize = 4;
 pub const GRH_LEN: usize = 40;
 /// Bytes in the longest packet, from BTH to ICRC: a full WRITE with immediate data.
 pub const MAX_PACKET_LEN: usize = BTH_LEN + 20 + 4096 + ICRC_LEN;
+/// The queue pair number of every multicast packet.
+pub const MULTICAST_QP: u32 = 0xff_ffff;
 /// The full-member key of the default partition.
 pub const DEFAULT_PKEY: u16 = 0xffff;

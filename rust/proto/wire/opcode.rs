@@ -30,6 +30,14 @@ pub(super) const ATOMIC_WRITE: u8 = 0x1d;
 pub(super) const DATAGRAM: u8 = 0x64;
 pub(super) const DATAGRAM_IMMEDIATE: u8 = 0x65;
 
+/// Added to the opcode of a SEND or a WRITE on an unreliable connection.
+pub(super) const UNRELIABLE: u8 = 0x20;
+
+/// Whether this is an opcode of an unreliable connection.
+pub(super) fn is_unreliable(opcode: u8) -> bool {
+    (UNRELIABLE | SEND_FIRST..=UNRELIABLE | WRITE_ONLY_IMMEDIATE).contains(&opcode)
+}
+
 /// Whether a responder sends this opcode, so that the completer takes it.
 pub(super) fn is_response(opcode: u8) -> bool {
     matches!(opcode, READ_RESPONSE_FIRST..=ATOMIC_ACK)

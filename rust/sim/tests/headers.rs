@@ -4,7 +4,7 @@
 
 use rand::Rng;
 use softib::proto::wire::{
-    peek, Aeth, AtomicOp, Body, Header, Malformed, Nak, Packet, Part, Psn, Range, Syndrome,
+    peek, Aeth, AtomicOp, Body, Flush, Header, Malformed, Nak, Packet, Part, Psn, Range, Syndrome,
 };
 use softib_sim::for_each_seed;
 
@@ -27,6 +27,7 @@ fn header(body: Body) -> Header {
         pkey: 0x8001,
         dest_qp: 0x12_3456,
         psn: Psn::new(0xab_cdef),
+        unreliable: false,
         solicited: false,
         ack_request: false,
         body,
@@ -85,10 +86,12 @@ fn golden() -> Vec<(u8, Body, String)> {
         (0x13, atomic(AtomicOp::CompareSwap { compare: 0x61, swap: 0x71 }),
             atomic_eth("0000000000000071 0000000000000061")),
         (0x14, atomic(AtomicOp::FetchAdd(0x71)), atomic_eth("0000000000000071 0000000000000000")),
-        (0x16, Body::Unsupported(0x16), "".into()),
-        (0x17, Body::Unsupported(0x17), "".into()),
-        (0x1c, Body::Unsupported(0x1c), "".into()),
-        (0x1d, Body::Unsupported(0x1d), "".into()),
+        (0x16, Body::SendInvalidate { first: false, key }, "11121314".into()),
+        (0x17, Body::SendInvalidate { first: true, key }, "11121314".into()),
+        (0x1c, Body::Flush(Flush { range: RANGE, whole_region: true, placement: 2 }),
+            format!("00000012 {RETH}")),
+        (0x1d, Body::AtomicWrite { key, address, value: *b"12345678" },
+            "0102030405060708 11121314 00000008 3132333435363738".into()),
         (0x64, datagram(None), "80010000 00414243".into()),
         (0x65, datagram(IMMEDIATE), "80010000 00414243 a1a2a3a4".into()),
     ]
@@ -107,8 +110,25 @@ fn every_opcode_has_its_golden_bytes() {
 }
 
 #[test]
+fn an_unreliable_connection_has_the_opcodes_of_send_and_write() {
+    for (opcode, body, rest) in golden().into_iter().filter(|row| row.0 <= 0x0b) {
+        let header = Header {
+            unreliable: true,
+            ..header(body)
+        };
+        let (bytes, payload) = (packet(0x20 + opcode, &rest), &[]);
+        assert_eq!(encode(header, payload), bytes);
+        assert_eq!(Packet::parse(&bytes), Ok(Packet { header, payload }));
+    }
+}
+
+#[test]
 fn no_other_opcode_parses() {
-    let known: Vec<u8> = golden().iter().map(|row| row.0).collect();
+    let known: Vec<u8> = golden()
+        .iter()
+        .map(|row| row.0)
+        .chain(0x20..=0x2b)
+        .collect();
     for opcode in (0..=u8::MAX).filter(|opcode| !known.contains(opcode)) {
         for words in 0..10 {
             let bytes = packet(opcode, &"00000000".repeat(words));

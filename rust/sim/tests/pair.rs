@@ -89,6 +89,7 @@ pub fn header(offset: u32, body: Body) -> Header {
         pkey: DEFAULT_PKEY,
         dest_qp: 0,
         psn: psn(offset),
+        unreliable: false,
         solicited: false,
         ack_request: true,
         body,

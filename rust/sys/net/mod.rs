@@ -6,6 +6,7 @@ mod device;
 mod fragment;
 mod hook;
 mod listener;
+mod multicast;
 mod queue;
 mod route;
 mod skb;
@@ -15,8 +16,9 @@ pub(crate) use device::{HeldNetDevice, NetDevice};
 pub(crate) use fragment::{Chunk, Fragment};
 pub(crate) use hook::Receiver;
 pub(crate) use listener::{Lease, Listeners};
+pub(crate) use multicast::Membership;
 pub(crate) use queue::SkbQueue;
-pub(crate) use route::{Refused, Route};
+pub(crate) use route::{Route, Unsent};
 pub(crate) use skb::{Skb, SkbBuilder};
 
 use super::bindings;

@@ -15,8 +15,13 @@ use crate::{
 /// The low bits of the traffic class signal congestion, and play no part in routing.
 const DSCP: u8 = 0xfc;
 
-/// The stack had no room for a packet, and dropped it before it could leave.
-pub(crate) struct Refused;
+/// Why the stack dropped a packet before it could leave.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Unsent {
+    NoRoom,
+    /// For want of a route, or by the firewall.
+    NoWay,
+}
 
 /// The result of a route lookup.
 ///
@@ -104,8 +109,8 @@ impl Route {
         unsafe { bindings::softib_dst_is_current(self.dst.as_ptr(), self.cookie) }
     }
 
-    /// Sends `skb`. What a firewall or a dead link drops counts as sent, and lost on the way.
-    pub(crate) fn send(&self, netdev: &HeldNetDevice, skb: Skb) -> Result<(), Refused> {
+    /// Sends `skb`.
+    pub(crate) fn send(&self, netdev: &HeldNetDevice, skb: Skb) -> Result<(), Unsent> {
         let rcu = rcu::read_lock();
         let mut first = [0];
         let version = skb
@@ -114,11 +119,9 @@ impl Route {
         let output = match (self.network, version) {
             (Network::Ipv4, Some(4)) => bindings::ip_local_out,
             (Network::Ipv6, Some(6)) => bindings::ip6_local_out,
-            _ => return Ok(()),
+            _ => return Err(Unsent::NoWay),
         };
-        let Some(net) = netdev.home(&rcu) else {
-            return Ok(());
-        };
+        let net = netdev.home(&rcu).ok_or(Unsent::NoWay)?;
         let raw = skb.into_raw();
         // SAFETY: We own the buffer, which starts with an IP header of the route's version, and the
         // stack takes it over. The namespace is usable under `rcu`, and the socket is optional.
@@ -131,10 +134,10 @@ impl Route {
             ENOBUFS.to_errno(),
             ENOMEM.to_errno(),
         ];
-        if no_room.contains(&result) {
-            Err(Refused)
-        } else {
-            Ok(())
+        match result {
+            _ if no_room.contains(&result) => Err(Unsent::NoRoom),
+            ..0 => Err(Unsent::NoWay),
+            _ => Ok(()),
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use core::mem::{ManuallyDrop, MaybeUninit};
 
-use kernel::{error::from_result, prelude::*};
+use kernel::{error::from_result, prelude::*, sync::Mutex};
 
 use super::{
     device,
@@ -34,7 +34,7 @@ pub(crate) struct Poller<'a> {
 pub(super) struct CqState<D: Driver> {
     pub(super) cq: D::Cq,
     _dispatcher: Owner<Dispatcher>,
-    _offers: Offers,
+    offers: Pin<KBox<Mutex<Offers>>>,
 }
 
 pub(super) type CqObject<D> = Object<bindings::ib_cq, CqState<D>>;
@@ -57,8 +57,16 @@ impl Poller<'_> {
                 source.is_some(),
                 bindings::IB_WC_GRH | bindings::IB_WC_WITH_NETWORK_HDR_TYPE,
             )
+            | flag(
+                completion.invalidated.is_some(),
+                bindings::IB_WC_WITH_INVALIDATE,
+            )
             | flag(vlan.is_some(), bindings::IB_WC_WITH_VLAN);
-        let immediate = u32::from_ne_bytes(completion.immediate.unwrap_or_default());
+        let immediate = completion
+            .immediate
+            .map(u32::from_ne_bytes)
+            .or(completion.invalidated)
+            .unwrap_or(0);
         slot.write(bindings::ib_wc {
             __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 {
                 wr_id: ManuallyDrop::new(completion.id),
@@ -117,7 +125,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             let state = CqState {
                 cq,
                 _dispatcher: dispatcher,
-                _offers: UserCall::into_offers(user),
+                offers: UserCall::into_resizable_offers(user)?,
             };
             CqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT)
         }
@@ -174,4 +182,23 @@ pub(super) unsafe extern "C" fn arm<D: Driver>(
     // SAFETY: The queue is alive.
     let waiting = unsafe { CqObject::<D>::state(raw) }.cq.arm(notify);
     (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `resize_user_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn resize<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    entries: c_uint,
+    data: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The queue is alive, and the user data is this verb's.
+    let (state, user) = unsafe { (CqObject::<D>::state(raw), UserCall::new(data)) };
+    let resize = |user: Option<&mut UserCall<'_>>| {
+        state.cq.resize(entries, user.ok_or(EINVAL)?)?;
+        // SAFETY: The queue is alive, and the mutex of its offers excludes another resize.
+        unsafe { (*raw).cqe = state.cq.capacity().try_into()? };
+        Ok(())
+    };
+    from_result(|| UserCall::resize(user, &state.offers, resize).map(|()| 0))
 }

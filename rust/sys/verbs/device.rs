@@ -16,7 +16,7 @@ use kernel::{
 };
 
 use super::{
-    address, cq, link, memory, object::Object, port, post, qp, user, Driver, LinkType,
+    address, cq, link, memory, object::Object, port, post, qp, srq, user, Driver, LinkType,
     LinkTypeRegistration,
 };
 use crate::{
@@ -46,6 +46,10 @@ pub(crate) struct Limits {
     pub(crate) cq_entries: u32,
     pub(crate) sges: u32,
     pub(crate) rd_atomic: u32,
+    /// In a region for fast registration.
+    pub(crate) listed_pages: u32,
+    /// Of queue pairs to multicast groups, in all.
+    pub(crate) attachments: u32,
 }
 
 /// What tells a device from others.
@@ -238,6 +242,7 @@ impl<D: Driver> Operations<D> {
         query_pkey: Some(port::query_pkey),
         alloc_hw_port_stats: Some(port::allocate_counters),
         get_hw_stats: Some(port::read_counters::<D>),
+        process_mad: Some(port::process_mad::<D>),
 
         size_ib_ucontext: size_of::<bindings::ib_ucontext>(),
         alloc_ucontext: Some(user::alloc_ucontext),
@@ -251,7 +256,12 @@ impl<D: Driver> Operations<D> {
         dealloc_pd: Some(memory::destroy_pd::<D>),
         get_dma_mr: Some(memory::create_dma_mr::<D>),
         reg_user_mr: Some(memory::create_user_mr::<D>),
+        alloc_mr: Some(memory::create_fast_mr::<D>),
+        map_mr_sg: Some(memory::map_mr::<D>),
         dereg_mr: Some(memory::destroy_mr::<D>),
+        size_ib_mw: size_of::<memory::MwObject<D>>(),
+        alloc_mw: Some(memory::create_mw::<D>),
+        dealloc_mw: Some(memory::destroy_mw::<D>),
 
         size_ib_ah: size_of::<address::AhObject<D>>(),
         create_ah: Some(address::create::<D>),
@@ -262,14 +272,24 @@ impl<D: Driver> Operations<D> {
         size_ib_cq: size_of::<cq::CqObject<D>>(),
         create_cq: Some(cq::create::<D>),
         destroy_cq: Some(cq::destroy::<D>),
+        resize_user_cq: Some(cq::resize::<D>),
         poll_cq: Some(cq::poll::<D>),
         req_notify_cq: Some(cq::arm::<D>),
+
+        size_ib_srq: size_of::<srq::SrqObject<D>>(),
+        create_srq: Some(srq::create::<D>),
+        modify_srq: Some(srq::modify::<D>),
+        query_srq: Some(srq::query::<D>),
+        destroy_srq: Some(srq::destroy::<D>),
+        post_srq_recv: Some(post::shared_receive::<D>),
 
         size_ib_qp: size_of::<qp::QpObject<D>>(),
         create_qp: Some(qp::create::<D>),
         modify_qp: Some(qp::modify::<D>),
         query_qp: Some(qp::query::<D>),
         destroy_qp: Some(qp::destroy::<D>),
+        attach_mcast: Some(qp::attach::<D>),
+        detach_mcast: Some(qp::detach::<D>),
         post_send: Some(post::send::<D>),
         post_recv: Some(post::receive::<D>),
 
@@ -307,6 +327,8 @@ impl<D: Driver> Operations<D> {
             cq_entries,
             sges,
             rd_atomic,
+            listed_pages,
+            attachments,
         } = D::LIMITS;
         to.sys_image_guid = guid;
         to.device_cap_flags = (bindings::IB_DEVICE_BAD_PKEY_CNTR
@@ -314,7 +336,13 @@ impl<D: Driver> Operations<D> {
             | bindings::IB_DEVICE_CURR_QP_STATE_MOD
             | bindings::IB_DEVICE_PORT_ACTIVE_EVENT
             | bindings::IB_DEVICE_SYS_IMAGE_GUID
-            | bindings::IB_DEVICE_RC_RNR_NAK_GEN) as u64;
+            | bindings::IB_DEVICE_RC_RNR_NAK_GEN
+            | bindings::IB_DEVICE_SRQ_RESIZE
+            | bindings::IB_DEVICE_MEM_WINDOW
+            | bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B
+            | bindings::IB_DEVICE_MEM_MGT_EXTENSIONS
+            | bindings::IB_DEVICE_FLUSH_GLOBAL
+            | bindings::IB_DEVICE_ATOMIC_WRITE) as u64;
         to.kernel_cap_flags = bindings::IBK_ALLOW_USER_UNREG.into();
         to.atomic_cap = bindings::IB_ATOMIC_HCA;
         to.local_ca_ack_delay = ACK_DELAY;
@@ -326,6 +354,12 @@ impl<D: Driver> Operations<D> {
         (to.max_qp_wr, to.max_cqe) = (queue_depth, cq_entries);
         (to.max_send_sge, to.max_recv_sge, to.max_sge_rd) = (sges, sges, sges);
         (to.max_qp_rd_atom, to.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
+        (to.max_mw, to.max_srq) = (objects, objects);
+        (to.max_srq_wr, to.max_srq_sge) = (queue_depth, sges);
+        to.max_fast_reg_page_list_len = listed_pages;
+        to.max_mcast_grp = attachments;
+        to.max_mcast_qp_attach = attachments;
+        to.max_total_mcast_qp_attach = attachments;
         to.max_res_rd_atom = rd_atomic.saturating_mul(objects);
         0
     }

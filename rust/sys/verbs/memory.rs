@@ -1,28 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Protection domains and memory regions.
+//! Protection domains, memory regions and memory windows.
 
 use core::mem::MaybeUninit;
 
-use kernel::{error::from_result, prelude::*};
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+};
 
-use super::{device, object::Object, Driver, Numbered};
+use super::{device, object::Object, Driver, MemoryRegion, Numbered};
 use crate::{
     proto::transport::Access,
     sys::{bindings, region::Region},
 };
 
-/// Flags that need nothing of us: a hint, a right that only windows would use, and the optional ones.
-const HARMLESS_FLAGS: u32 =
-    bindings::IB_ACCESS_HUGETLB | bindings::IB_ACCESS_MW_BIND | bindings::IB_ACCESS_OPTIONAL;
+/// Flags that need nothing of us: a hint, and the optional ones.
+const HARMLESS_FLAGS: u32 = bindings::IB_ACCESS_HUGETLB | bindings::IB_ACCESS_OPTIONAL;
 
 pub(super) type PdObject<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
+
+pub(super) type MwObject<D> = Object<bindings::ib_mw, <D as Driver>::Mw>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WindowKind {
+    /// Any queue pair of its domain may use it, and it can be bound again at any time.
+    Type1,
+    /// Only the queue pair that bound it may use it, until it is invalidated.
+    Type2,
+}
 
 /// Unlike its other objects, the core has the driver allocate a region.
 #[repr(C)]
 struct MrObject<D: Driver> {
     raw: MaybeUninit<bindings::ib_mr>,
     mr: D::Mr,
+    /// The region whose pages are being listed, during `map_mr_sg`.
+    listing: *mut Region,
+}
+
+impl<D: Driver> MrObject<D> {
+    /// Hands a new region over to the core.
+    fn publish(mr: D::Mr) -> Result<*mut bindings::ib_mr> {
+        let key = mr.number();
+        let object = Self {
+            raw: MaybeUninit::zeroed(),
+            mr,
+            listing: core::ptr::null_mut(),
+        };
+        let raw = KBox::into_raw(KBox::new(object, GFP_KERNEL_ACCOUNT)?).cast::<bindings::ib_mr>();
+        // SAFETY: The new object starts with a zeroed `ib_mr`, which nobody else has seen.
+        unsafe { ((*raw).lkey, (*raw).rkey) = (key, key) };
+        Ok(raw)
+    }
 }
 
 /// # Safety
@@ -70,19 +100,7 @@ unsafe fn create_mr<D: Driver>(
         if flags as u32 & !(access.flags() | HARMLESS_FLAGS) != 0 {
             return Err(EOPNOTSUPP);
         }
-        let mr = driver.create_mr(pd, region()?, start, len, access)?;
-        let key = mr.number();
-        let object = KBox::new(
-            MrObject::<D> {
-                raw: MaybeUninit::zeroed(),
-                mr,
-            },
-            GFP_KERNEL_ACCOUNT,
-        )?;
-        let raw = KBox::into_raw(object).cast::<bindings::ib_mr>();
-        // SAFETY: The new object starts with a zeroed `ib_mr`, which nobody else has seen.
-        unsafe { ((*raw).lkey, (*raw).rkey) = (key, key) };
-        Ok(raw)
+        MrObject::<D>::publish(driver.create_mr(pd, region()?, start, len, access)?)
     };
     create().unwrap_or_else(Error::to_ptr)
 }
@@ -131,7 +149,96 @@ pub(super) unsafe extern "C" fn destroy_mr<D: Driver>(
     raw: *mut bindings::ib_mr,
     _data: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The region starts a box that `create_mr` gave up, and the core is done with it.
+    // SAFETY: The region starts an `MrObject`.
+    if unsafe { &(*raw.cast::<MrObject<D>>()).mr }.has_windows() {
+        return EBUSY.to_errno();
+    }
+    // SAFETY: It is a box that `publish` gave up, and the core is done with it.
     drop(unsafe { KBox::from_raw(raw.cast::<MrObject<D>>()) });
     0
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `alloc_mr` of a device of `D`.
+pub(super) unsafe extern "C" fn create_fast_mr<D: Driver>(
+    pd: *mut bindings::ib_pd,
+    kind: bindings::ib_mr_type,
+    pages: u32,
+) -> *mut bindings::ib_mr {
+    // SAFETY: The domain is alive.
+    let (driver, pd) = unsafe { (device::driver::<D>((*pd).device), PdObject::<D>::state(pd)) };
+    let create = || {
+        if kind != bindings::IB_MR_TYPE_MEM_REG || pages > D::LIMITS.listed_pages {
+            return Err(EINVAL);
+        }
+        MrObject::<D>::publish(driver.create_fast_mr(pd, Region::for_listing(pages as usize)?)?)
+    };
+    create().unwrap_or_else(Error::to_ptr)
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `map_mr_sg` of a device of `D`.
+pub(super) unsafe extern "C" fn map_mr<D: Driver>(
+    raw: *mut bindings::ib_mr,
+    list: *mut bindings::scatterlist,
+    entries: c_int,
+    offset: *mut c_uint,
+) -> c_int {
+    /// # Safety
+    ///
+    /// Only `ib_sg_to_pages` may call this, from `map_mr`.
+    unsafe extern "C" fn add_page<D: Driver>(raw: *mut bindings::ib_mr, address: u64) -> c_int {
+        // SAFETY: `listing` is set during that call, and the address is from a kernel client's list.
+        from_result(|| {
+            unsafe { (*(*raw.cast::<MrObject<D>>()).listing).list_page(address) }.map(|()| 0)
+        })
+    }
+
+    if entries <= 0 {
+        return EINVAL.to_errno();
+    }
+    let object = raw.cast::<MrObject<D>>();
+    // SAFETY: The region is its client's alone during the verb, and the core has set its page size.
+    // The list has that many mapped entries, and the offset is null or valid.
+    let map = |region: &mut Region| unsafe {
+        let start = bindings::sg_dma_address(list)
+            .wrapping_add(offset.as_ref().map_or(0, |&offset| offset.into()));
+        region.start_list((*raw).page_size, start)?;
+        (*object).listing = region;
+        let mapped = bindings::ib_sg_to_pages(raw, list, entries, offset, Some(add_page::<D>));
+        to_result(mapped).map(|()| mapped)
+    };
+    // SAFETY: The region starts an `MrObject`.
+    let mr = unsafe { &(*object).mr };
+    from_result(|| mr.remap(map))
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `alloc_mw` of a device of `D`.
+pub(super) unsafe extern "C" fn create_mw<D: Driver>(
+    raw: *mut bindings::ib_mw,
+    _data: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: This is the create verb, and the core has allocated our size and set these fields.
+    from_result(|| unsafe {
+        let kind = match (*raw).type_ {
+            bindings::IB_MW_TYPE_1 => WindowKind::Type1,
+            _ => WindowKind::Type2,
+        };
+        let mw =
+            device::driver::<D>((*raw).device).create_mw(PdObject::<D>::state((*raw).pd), kind)?;
+        (*raw).rkey = mw.number();
+        MwObject::<D>::attach(raw, mw, GFP_KERNEL_ACCOUNT)
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `dealloc_mw` of a device of `D`.
+pub(super) unsafe extern "C" fn destroy_mw<D: Driver>(raw: *mut bindings::ib_mw) -> c_int {
+    // SAFETY: This is the destroy verb.
+    unsafe { MwObject::<D>::detach(raw) }
 }

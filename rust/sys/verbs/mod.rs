@@ -16,6 +16,7 @@ mod object;
 mod port;
 mod post;
 mod qp;
+mod srq;
 mod upcall;
 mod user;
 
@@ -25,19 +26,26 @@ pub(crate) use address::Address;
 pub(crate) use cq::{Notify, Poller};
 pub(crate) use device::{Device, Identity, Limits};
 pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
+pub(crate) use memory::WindowKind;
 pub(crate) use port::PortStatus;
 pub(crate) use qp::{Capacity, QpChange, QpDescription, QpKind, QpRequest};
+pub(crate) use srq::SrqAttributes;
 pub(crate) use upcall::Upcalls;
 pub(crate) use user::UserCall;
 
 use super::{net::NetDevice, region::Region, table::Context};
-use crate::proto::transport::{Access, ReceiveRequest, SendRequest};
+use crate::proto::{
+    transport::{Access, ReceiveRequest, SendRequest},
+    wire::Gid,
+};
 
 /// An adapter with one RoCEv2 port.
 pub(crate) trait Driver: Send + Sync + Sized + 'static {
     type Pd: Send + Sync;
     type Ah: Numbered;
-    type Mr: Numbered;
+    type Mr: MemoryRegion;
+    type Mw: Numbered;
+    type Srq: SharedReceiveQueue;
     type Cq: CompletionQueue;
     type Qp: QueuePair;
 
@@ -70,6 +78,17 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
         len: u64,
         access: Access,
     ) -> Result<Self::Mr>;
+    /// `region` has no pages until it is mapped, and its key is not valid until it is registered.
+    fn create_fast_mr(&self, pd: &Self::Pd, region: Region) -> Result<Self::Mr>;
+    fn create_mw(&self, pd: &Self::Pd, kind: WindowKind) -> Result<Self::Mw>;
+    /// `user` is absent for a kernel client.
+    fn create_srq(
+        &self,
+        pd: &Self::Pd,
+        least: SrqAttributes,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Self::Srq>;
     /// `user` is absent for a kernel client.
     fn create_cq(
         &self,
@@ -91,9 +110,30 @@ pub(crate) trait Numbered: Send + Sync {
     fn number(&self) -> u32;
 }
 
+pub(crate) trait MemoryRegion: Numbered {
+    fn has_windows(&self) -> bool;
+    /// Lets `map` list the pages of a region for fast registration. Any context may call this.
+    fn remap(&self, map: impl FnOnce(&mut Region) -> Result<c_int>) -> Result<c_int>;
+}
+
+pub(crate) trait SharedReceiveQueue: Send + Sync {
+    fn describe(&self) -> SrqAttributes;
+    /// Resizes the queue, sets its limit, or both. `user` is absent for a kernel client.
+    fn modify(
+        &self,
+        depth: Option<u32>,
+        limit: Option<u32>,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result;
+    /// Queues a kernel client's request, whose data area is `sges`. Any context may call this.
+    fn post(&self, request: &ReceiveRequest, sges: &[u8]) -> Result;
+}
+
 /// Polling and arming may come from any context.
 pub(crate) trait CompletionQueue: Send + Sync {
     fn capacity(&self) -> u32;
+    /// Moves a queue of user space to a new ring.
+    fn resize(&self, entries: u32, user: &mut UserCall<'_>) -> Result;
     /// Hands completions to a kernel client, while it has room for them.
     fn poll(&self, poller: &mut Poller<'_>);
     /// Asks for one completion event. Returns whether completions are waiting already.
@@ -103,6 +143,9 @@ pub(crate) trait CompletionQueue: Send + Sync {
 pub(crate) trait QueuePair: Numbered {
     fn describe(&self) -> QpDescription;
     fn modify(&self, change: &QpChange<'_>) -> Result;
+    /// Has a datagram queue pair receive what is sent to `group`.
+    fn attach(&self, group: Gid) -> Result;
+    fn detach(&self, group: Gid) -> Result;
     /// User space has added to its send queue. This is process context.
     fn ring_doorbell(&self) -> Result;
     /// Queues a kernel client's request, whose data area is `sges`. Any context may call this.

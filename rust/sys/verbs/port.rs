@@ -11,7 +11,10 @@ use crate::{
     proto::{
         counter::Counter,
         transport::{Mtu, MAX_MESSAGE_LEN},
-        wire::DEFAULT_PKEY,
+        wire::{
+            performance::{self, MAD_LEN},
+            DEFAULT_PKEY,
+        },
     },
     sys::bindings,
 };
@@ -228,4 +231,32 @@ pub(super) unsafe extern "C" fn read_counters<D: Driver>(
         *value = driver.counter(index);
     }
     COUNTERS as c_int
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `process_mad` of a device of `D`.
+pub(super) unsafe extern "C" fn process_mad<D: Driver>(
+    raw: *mut bindings::ib_device,
+    _flags: c_int,
+    _port: u32,
+    _completion: *const bindings::ib_wc,
+    _grh: *const bindings::ib_grh,
+    request: *const bindings::ib_mad,
+    response: *mut bindings::ib_mad,
+    _response_len: *mut usize,
+    _pkey_index: *mut u16,
+) -> c_int {
+    const { assert!(size_of::<bindings::ib_mad>() == MAD_LEN) };
+    // SAFETY: The device is alive, and the request is a whole MAD.
+    let (driver, request) =
+        unsafe { (device::driver::<D>(raw), &*request.cast::<[u8; MAD_LEN]>()) };
+    let Some(answer) = performance::answer(request, |counter| driver.counter(counter as usize))
+    else {
+        // The core passes it on to its agents.
+        return bindings::IB_MAD_RESULT_SUCCESS as c_int;
+    };
+    // SAFETY: The response is a whole MAD, and ours to write.
+    unsafe { response.cast::<[u8; MAD_LEN]>().write(answer) };
+    (bindings::IB_MAD_RESULT_SUCCESS | bindings::IB_MAD_RESULT_REPLY) as c_int
 }

@@ -4,10 +4,15 @@
 
 use kernel::{error::from_result, prelude::*};
 
-use super::{address::AhObject, qp::QpObject, Driver, Numbered, QueuePair};
+use super::{
+    address::AhObject, qp::QpObject, srq::SrqObject, Driver, Numbered, QueuePair,
+    SharedReceiveQueue,
+};
 use crate::{
     proto::{
-        transport::{Data, Destination, Operation, ReceiveRequest, SendRequest, SGE_LEN},
+        transport::{
+            Access, Data, Destination, KeyChange, Operation, ReceiveRequest, SendRequest, SGE_LEN,
+        },
         wire::AtomicOp,
     },
     sys::bindings,
@@ -51,7 +56,24 @@ unsafe fn operation<D: Driver>(
             raw.cast::<bindings::ib_rdma_wr>(),
             raw.cast::<bindings::ib_atomic_wr>(),
         );
-        Ok(match (opcode, kind == bindings::IB_QPT_RC) {
+        let connected = matches!(kind, bindings::IB_QPT_RC | bindings::IB_QPT_UC);
+        Ok(match (opcode, connected) {
+            (bindings::IB_WR_SEND_WITH_INV, true) => Operation::SendInvalidate {
+                key: *(*raw).ex.invalidate_rkey,
+            },
+            (bindings::IB_WR_LOCAL_INV, true) => {
+                Operation::Local(KeyChange::Invalidate(*(*raw).ex.invalidate_rkey))
+            }
+            (bindings::IB_WR_REG_MR, true) => {
+                // Clients change the region's address after they have mapped it, so it is read now.
+                let request = &*raw.cast::<bindings::ib_reg_wr>();
+                Operation::Local(KeyChange::Register {
+                    key: request.key,
+                    start: (*request.mr).iova,
+                    len: (*request.mr).length,
+                    access: Access::from_flags(request.access as u32),
+                })
+            }
             (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, true) => {
                 Operation::Send { immediate }
             }
@@ -147,18 +169,23 @@ pub(super) unsafe extern "C" fn send<D: Driver>(
             return Err(EOPNOTSUPP);
         }
         // SAFETY: It is a kernel client's request, valid during the verb. Any bits are a valid id.
-        let (operation, (count, sges), id, flags, next) = unsafe {
+        let (operation, id, flags, next) = unsafe {
             (
                 operation::<D>(raw, kind)?,
-                sges((*raw).sg_list, (*raw).num_sge)?,
                 *(*raw).__bindgen_anon_1.wr_id,
                 (*raw).send_flags,
                 (*raw).next,
             )
         };
-        // No kernel client sends inline data, and ignoring the flag would read the buffer too late.
-        if flags & bindings::IB_SEND_INLINE != 0 {
-            return Err(EOPNOTSUPP);
+        let (count, sges) = match operation {
+            // Clients leave the list of such a request uninitialised.
+            Operation::Local(_) => (0, &[][..]),
+            // SAFETY: The request and its list are valid during the verb.
+            _ => unsafe { sges((*raw).sg_list, (*raw).num_sge) }?,
+        };
+        // Ignoring the flag would read the buffer too late. We tell kernel clients that no data fits.
+        if flags & bindings::IB_SEND_INLINE != 0 && count != 0 {
+            return Err(EINVAL);
         }
         let request = SendRequest {
             id,
@@ -182,8 +209,38 @@ pub(super) unsafe extern "C" fn receive<D: Driver>(
     first: *const bindings::ib_recv_wr,
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
-    // SAFETY: The queue pair is alive. The command mask keeps user space from this verb.
+    // SAFETY: The queue pair is alive.
     let qp = &unsafe { QpObject::<D>::state(raw) }.qp;
+    // SAFETY: These are the verb's arguments, and the command mask keeps user space from it.
+    unsafe {
+        post_receives(first, failed, |request, sges| {
+            qp.post_receive(request, sges)
+        })
+    }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `post_srq_recv` of a device of `D`.
+pub(super) unsafe extern "C" fn shared_receive<D: Driver>(
+    raw: *mut bindings::ib_srq,
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+) -> c_int {
+    // SAFETY: The queue is alive.
+    let srq = &unsafe { SrqObject::<D>::state(raw) }.srq;
+    // SAFETY: These are the verb's arguments, and the command mask keeps user space from it.
+    unsafe { post_receives(first, failed, |request, sges| srq.post(request, sges)) }
+}
+
+/// # Safety
+///
+/// `first` starts a kernel client's chain of requests, and `failed` is writable.
+unsafe fn post_receives(
+    first: *const bindings::ib_recv_wr,
+    failed: *mut *const bindings::ib_recv_wr,
+    post: impl Fn(&ReceiveRequest, &[u8]) -> Result,
+) -> c_int {
     let post = |raw: *const bindings::ib_recv_wr| {
         // SAFETY: The request is valid during the verb. Any bits are a valid id.
         let ((count, sges), id, next) = unsafe {
@@ -193,9 +250,8 @@ pub(super) unsafe extern "C" fn receive<D: Driver>(
                 (*raw).next,
             )
         };
-        qp.post_receive(&ReceiveRequest { id, sges: count }, sges)
-            .map(|()| next.cast_const())
+        post(&ReceiveRequest { id, sges: count }, sges).map(|()| next.cast_const())
     };
-    // SAFETY: The core always passes somewhere to store the failed request.
+    // SAFETY: As the caller promises.
     unsafe { post_chain(first, failed, post) }
 }

@@ -9,6 +9,7 @@ use super::{
     device,
     memory::PdObject,
     object::Object,
+    srq::SrqObject,
     upcall::{Dispatcher, Target},
     user::Offers,
     Address, Driver, Numbered, QueuePair, UserCall,
@@ -28,6 +29,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum QpKind {
     Reliable,
+    Unreliable,
     Datagram,
     /// Queue pair 1, which carries connection management.
     GeneralServices,
@@ -49,6 +51,7 @@ pub(crate) struct QpRequest<'a, D: Driver> {
     pub(crate) pd: &'a D::Pd,
     pub(crate) send_cq: &'a D::Cq,
     pub(crate) receive_cq: &'a D::Cq,
+    pub(crate) srq: Option<&'a D::Srq>,
     /// The least that it must hold.
     pub(crate) capacity: Capacity,
     pub(crate) signal_all: bool,
@@ -242,11 +245,12 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
         let (init, mut user) = unsafe { (&mut *init, UserCall::new(data)) };
         let kind = match init.qp_type {
             bindings::IB_QPT_RC => QpKind::Reliable,
+            bindings::IB_QPT_UC => QpKind::Unreliable,
             bindings::IB_QPT_UD => QpKind::Datagram,
             bindings::IB_QPT_GSI => QpKind::GeneralServices,
             _ => return Err(EOPNOTSUPP),
         };
-        if init.create_flags != 0 || !init.srq.is_null() || !init.rwq_ind_tbl.is_null() {
+        if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
             return Err(EOPNOTSUPP);
         }
         if init.send_cq.is_null() || init.recv_cq.is_null() {
@@ -261,6 +265,8 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
                 &CqObject::<D>::state(init.recv_cq).cq,
             )
         };
+        // SAFETY: It is null, or a live queue of the same device.
+        let srq = (!init.srq.is_null()).then(|| unsafe { &SrqObject::<D>::state(init.srq).srq });
         let capacity = Capacity {
             sends: init.cap.max_send_wr,
             send_sges: init.cap.max_send_sge,
@@ -274,6 +280,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             pd,
             send_cq,
             receive_cq,
+            srq,
             capacity,
             signal_all,
         };
@@ -338,6 +345,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
         init.write_bytes(0, 1);
         (*init).qp_type = (*raw).qp_type;
         (*init).qp_context = (*raw).qp_context;
+        (*init).srq = (*raw).srq;
         ((*init).send_cq, (*init).recv_cq) = ((*raw).send_cq, (*raw).recv_cq);
         (
             QpObject::<D>::state(raw).qp.describe(),
@@ -385,4 +393,30 @@ pub(super) unsafe extern "C" fn destroy<D: Driver>(
 ) -> c_int {
     // SAFETY: This is the destroy verb.
     unsafe { QpObject::<D>::detach(raw) }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `attach_mcast` of a device of `D`.
+pub(super) unsafe extern "C" fn attach<D: Driver>(
+    raw: *mut bindings::ib_qp,
+    group: *mut bindings::ib_gid,
+    _lid: u16,
+) -> c_int {
+    // SAFETY: The queue pair is alive, and the GID is plain bytes that are valid during the verb.
+    let (entry, group) = unsafe { (QpObject::<D>::state(raw), *(*group).raw) };
+    from_result(|| entry.qp.attach(group.into()).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `detach_mcast` of a device of `D`.
+pub(super) unsafe extern "C" fn detach<D: Driver>(
+    raw: *mut bindings::ib_qp,
+    group: *mut bindings::ib_gid,
+    _lid: u16,
+) -> c_int {
+    // SAFETY: The queue pair is alive, and the GID is plain bytes that are valid during the verb.
+    let (entry, group) = unsafe { (QpObject::<D>::state(raw), *(*group).raw) };
+    from_result(|| entry.qp.detach(group.into()).map(|()| 0))
 }

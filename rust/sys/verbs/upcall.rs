@@ -28,6 +28,7 @@ const COMPLETION: u32 = 1 << 31;
 pub(super) enum Target {
     Cq(*mut bindings::ib_cq),
     Qp(*mut bindings::ib_qp),
+    Srq(*mut bindings::ib_srq),
 }
 
 /// # Invariants
@@ -46,7 +47,7 @@ unsafe impl Send for Dispatcher {}
 // SAFETY: As above.
 unsafe impl Sync for Dispatcher {}
 
-/// The way to the handlers of one completion queue or queue pair. Any context may use it.
+/// The way to the handlers of one queue or queue pair. Any context may use it.
 #[derive(Clone)]
 pub(crate) struct Upcalls(Handle<Dispatcher>);
 
@@ -71,6 +72,17 @@ impl Dispatcher {
                         cq: ManuallyDrop::new(cq),
                     };
                     ((*cq).device, (*cq).event_handler, (*cq).cq_context, element)
+                }
+                Target::Srq(srq) => {
+                    let element = bindings::ib_event__bindgen_ty_1 {
+                        srq: ManuallyDrop::new(srq),
+                    };
+                    (
+                        (*srq).device,
+                        (*srq).event_handler,
+                        (*srq).srq_context,
+                        element,
+                    )
                 }
                 Target::Qp(qp) => {
                     let element = bindings::ib_event__bindgen_ty_1 {
@@ -119,6 +131,11 @@ impl Upcalls {
         self.queue(1 << bindings::IB_EVENT_CQ_ERR);
     }
 
+    /// Tells a shared receive queue's client that it has fallen below its limit.
+    pub(crate) fn limit_reached(&self) {
+        self.queue(1 << bindings::IB_EVENT_SRQ_LIMIT_REACHED);
+    }
+
     /// Tells a queue pair's client of `event`.
     pub(crate) fn event(&self, event: Event) {
         self.queue(1 << event as u32);
@@ -128,7 +145,7 @@ impl Upcalls {
     pub(super) fn qp(&self) -> Option<*mut bindings::ib_qp> {
         match self.0.get()?.target {
             Target::Qp(qp) => Some(qp),
-            Target::Cq(_) => None,
+            Target::Cq(_) | Target::Srq(_) => None,
         }
     }
 

@@ -7,9 +7,11 @@ use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result},
     mm::virt::VmaNew,
+    new_mutex,
     prelude::*,
-    sync::Arc,
+    sync::{Arc, Mutex},
     types::Opaque,
+    uaccess::UserSlice,
 };
 use zerocopy::Immutable;
 
@@ -24,7 +26,7 @@ pub(crate) struct MmapInfo {
     pad: u32,
 }
 
-/// A create verb that came from user space.
+/// A verb that came from user space.
 ///
 /// # Invariants
 ///
@@ -42,6 +44,9 @@ pub(super) type Offers = KVec<Offer>;
 ///
 /// It points to an [`Entry`] that was inserted, and has not been removed.
 pub(super) struct Offer(*mut bindings::rdma_user_mmap_entry);
+
+// SAFETY: Any thread may remove an entry.
+unsafe impl Send for Offer {}
 
 #[repr(C)]
 struct Entry {
@@ -61,7 +66,7 @@ impl UserCall<'_> {
         })
     }
 
-    /// Lets the caller map `memory`, for as long as the object that is being created exists.
+    /// Lets the caller map `memory`, until the verb's object is destroyed or resized.
     pub(crate) fn offer(&mut self, memory: Arc<SharedMemory>) -> Result<MmapInfo> {
         let len = memory.len();
         let size = u32::try_from(len)?;
@@ -96,6 +101,37 @@ impl UserCall<'_> {
         to_result(unsafe {
             bindings::_ib_respond_udata(self.data.as_ptr(), bytes.as_ptr().cast(), bytes.len())
         })
+    }
+
+    /// Sends a response to the address in the driver's part of the command. Resizing a shared receive
+    /// queue works like that, since its verb has no response.
+    pub(crate) fn respond_indirectly(&mut self, response: &MmapInfo) -> Result {
+        // SAFETY: By the invariant `data` is valid.
+        let data = unsafe { self.data.as_ref() };
+        let command = UserSlice::new(UserPtr::from_ptr(data.inbuf.cast_mut()), data.inlen);
+        let address: u64 = command.reader().read()?;
+        UserSlice::new(UserPtr::from_addr(address as usize), size_of::<MmapInfo>())
+            .writer()
+            .write_slice(response.as_bytes())
+    }
+
+    /// Runs a verb that may resize an object, and withdraws the old offers if it makes new ones.
+    pub(super) fn resize(
+        mut call: Option<Self>,
+        offers: &Mutex<Offers>,
+        verb: impl FnOnce(Option<&mut Self>) -> Result,
+    ) -> Result {
+        let mut offers = offers.lock();
+        verb(call.as_mut())?;
+        let new = Self::into_offers(call);
+        if !new.is_empty() {
+            *offers = new;
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_resizable_offers(call: Option<Self>) -> Result<Pin<KBox<Mutex<Offers>>>> {
+        KBox::pin_init(new_mutex!(Self::into_offers(call)), GFP_KERNEL_ACCOUNT)
     }
 
     pub(super) fn into_offers(call: Option<Self>) -> Offers {

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use kernel::{
+    new_spinlock_irq,
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
+
+use super::{
+    abi::ReceiveEntry,
+    qp::{MAX_DEPTH, MAX_SGES},
+    ring::{Consumer, Producer, Ring},
+};
+use crate::{
+    proto::transport::ReceiveRequest,
+    sys::verbs::{SharedReceiveQueue, SrqAttributes, Upcalls, UserCall},
+};
+
+#[pin_data]
+pub(crate) struct Srq {
+    pub(super) domain: u64,
+    pub(super) sges: u32,
+    upcalls: Upcalls,
+    /// Kernel clients post with interrupts off.
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+struct State {
+    consumer: Consumer,
+    /// A kernel client's end.
+    producer: Option<Producer>,
+    limit: u32,
+}
+
+fn allocate(depth: u32, sges: u32) -> Result<Ring> {
+    if !(1..=MAX_DEPTH).contains(&depth) || sges > MAX_SGES {
+        return Err(EINVAL);
+    }
+    Ring::new(depth, ReceiveEntry::len_with(sges))
+}
+
+impl Srq {
+    pub(super) fn new(
+        domain: u64,
+        least: SrqAttributes,
+        upcalls: Upcalls,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result<Arc<Self>> {
+        let sges = least.sges.max(1);
+        let ring = allocate(least.depth, sges)?;
+        let state = State {
+            consumer: ring.consumer(),
+            producer: user.is_none().then(|| ring.producer()),
+            limit: least.limit,
+        };
+        if let Some(user) = user {
+            // The response goes on with the number of an XRC queue, which stays zero.
+            let mapping = user.offer(ring.memory())?;
+            user.respond(&mapping)?;
+        }
+        Arc::pin_init(
+            pin_init!(Self { domain, sges, upcalls, state <- new_spinlock_irq!(state) }),
+            GFP_KERNEL_ACCOUNT,
+        )
+    }
+
+    /// Takes the next receive, and as many of its entries as fit `sges`.
+    pub(super) fn take(&self, sges: &mut [u8]) -> Option<ReceiveRequest> {
+        let mut state = self.state.lock();
+        let request = ReceiveEntry::take(&mut state.consumer, sges)?;
+        if state.consumer.unread() < state.limit {
+            state.limit = 0;
+            self.upcalls.limit_reached();
+        }
+        Some(request)
+    }
+}
+
+impl SharedReceiveQueue for Arc<Srq> {
+    fn describe(&self) -> SrqAttributes {
+        let state = self.state.lock();
+        SrqAttributes {
+            depth: state.consumer.capacity().min(MAX_DEPTH),
+            sges: self.sges,
+            limit: state.limit,
+        }
+    }
+
+    fn modify(
+        &self,
+        depth: Option<u32>,
+        limit: Option<u32>,
+        user: Option<&mut UserCall<'_>>,
+    ) -> Result {
+        let ring = depth.map(|depth| allocate(depth, self.sges)).transpose()?;
+        if let Some((ring, user)) = ring.as_ref().zip(user) {
+            let mapping = user.offer(ring.memory())?;
+            user.respond_indirectly(&mapping)?;
+        }
+
+        // Declared before the guard, so that the old ring is freed after unlocking.
+        let _old;
+        let mut state = self.state.lock();
+        let limit = limit.unwrap_or(state.limit);
+        if limit > depth.unwrap_or(state.consumer.capacity()) {
+            return Err(EINVAL);
+        }
+        if let Some((ring, depth)) = ring.as_ref().zip(depth) {
+            let producer = state.consumer.move_to(ring, depth).ok_or(EINVAL)?;
+            let producer = state.producer.is_some().then_some(producer);
+            _old = core::mem::replace(
+                &mut *state,
+                State {
+                    consumer: ring.consumer(),
+                    producer,
+                    limit,
+                },
+            );
+        }
+        state.limit = limit;
+        Ok(())
+    }
+
+    fn post(&self, request: &ReceiveRequest, sges: &[u8]) -> Result {
+        if request.sges > self.sges {
+            return Err(EINVAL);
+        }
+        let mut state = self.state.lock();
+        let producer = state.producer.as_mut().ok_or(EINVAL)?;
+        producer
+            .push(ReceiveEntry::new(request).as_bytes(), sges)
+            .ok_or(ENOMEM)
+    }
+}

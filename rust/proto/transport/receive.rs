@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The receive that a responder is filling.
+
+use super::{
+    responder::Refusal, sge::SgeList, world::ReceiveWorld, Completion, Opcode, ReceiveRequest,
+    Status, MAX_MESSAGE_LEN, SGE_LEN,
+};
+use crate::proto::{counter::Counter, fifo::Storage, wire::Packet};
+
+/// The request that has been taken from the receive queue, with its scatter/gather entries.
+pub(super) struct Receive<S: Storage> {
+    request: Option<ReceiveRequest>,
+    sges: S::Array<u8>,
+}
+
+/// The completion for a message of `len` bytes that `packet` ends, but for the receive's id.
+pub(super) fn arrival(packet: &Packet<'_>, opcode: Opcode, len: u32) -> Completion {
+    Completion {
+        len,
+        immediate: packet.header.body.immediate(),
+        solicited: packet.header.solicited,
+        ..Completion::new(0, opcode, Status::Success)
+    }
+}
+
+impl<S: Storage> Receive<S> {
+    pub(super) fn new(max_sges: u32) -> Result<Self, S::Error> {
+        Ok(Self {
+            request: None,
+            sges: S::array(0, (max_sges as usize).saturating_mul(SGE_LEN))?,
+        })
+    }
+
+    pub(super) fn is_taken(&self) -> bool {
+        self.request.is_some()
+    }
+
+    /// Takes a request from the queue, unless one is in use already.
+    pub(super) fn take(&mut self, world: &mut impl ReceiveWorld) -> Result<(), Refusal> {
+        if self.request.is_none() {
+            self.request = world.next_receive(&mut self.sges);
+        }
+        self.request.map(|_| ()).ok_or(Refusal::NoReceive)
+    }
+
+    /// Places `bytes` at `offset`.
+    pub(super) fn fill(
+        &self,
+        offset: u32,
+        bytes: &[u8],
+        world: &mut impl ReceiveWorld,
+    ) -> Result<(), Refusal> {
+        let sges = self
+            .request
+            .and_then(|request| SgeList::new(&self.sges, request.sges))
+            .ok_or(Refusal::BadReceive(Status::LocalOperation))?;
+        if offset.saturating_add(bytes.len() as u32) > sges.len().min(MAX_MESSAGE_LEN) {
+            return Err(Refusal::BadReceive(Status::LocalLength));
+        }
+        sges.scatter(offset, bytes, world)
+            .map_err(|_| Refusal::BadReceive(Status::LocalProtection))
+    }
+
+    pub(super) fn complete(&mut self, completion: Completion, world: &mut impl ReceiveWorld) {
+        let Some(ReceiveRequest { id, .. }) = self.request.take() else {
+            return;
+        };
+        if (completion.opcode, completion.status) == (Opcode::Receive, Status::Success) {
+            world.count(Counter::Receives);
+        }
+        world.complete_receive(Completion { id, ..completion });
+    }
+
+    pub(super) fn fail(&mut self, status: Status, world: &mut impl ReceiveWorld) {
+        self.complete(Completion::new(0, Opcode::Receive, status), world);
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.request = None;
+    }
+}

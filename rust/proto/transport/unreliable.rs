@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receiving on an unreliable connection, where a message that lacks a packet is dropped in silence.
+
+use super::{responder::Refusal, world::ReceiveWorld, QpState, Responder};
+use crate::proto::{
+    counter::Counter,
+    fifo::Storage,
+    wire::{Body, Packet},
+};
+
+impl<S: Storage> Responder<S> {
+    pub(super) fn on_unreliable(&mut self, packet: &Packet<'_>, world: &mut impl ReceiveWorld) {
+        let first = match packet.header.body {
+            Body::Send { part, .. } => part.first,
+            body => matches!(
+                body,
+                Body::Write {
+                    target: Some(_),
+                    ..
+                }
+            ),
+        };
+        let in_sequence = packet.header.psn == self.expected;
+        if !in_sequence {
+            world.count(Counter::EarlyRequests);
+        }
+        // The receive that a broken message had taken serves the next one.
+        if first || !in_sequence {
+            self.partial = None;
+        }
+        let Err(refusal) = self.execute(packet, world) else {
+            return;
+        };
+        self.partial = None;
+        self.expected = packet.header.psn.plus(1);
+        match refusal {
+            Refusal::NoReceive => world.count(Counter::ReceiveOverflow),
+            Refusal::Invalid | Refusal::Forbidden => world.count(Counter::Misdirected),
+            Refusal::BadReceive(status) => {
+                world.fail(QpState::Error);
+                self.receive.fail(status, world);
+            }
+        }
+    }
+}

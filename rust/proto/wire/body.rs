@@ -1,0 +1,427 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A packet's operation, and the extended headers that it calls for.
+
+use super::{
+    bytes::{Reader, Writer},
+    opcode::*,
+    Malformed,
+};
+
+const WHOLE_REGION: u8 = 0x10;
+const PLACEMENT: u8 = 0x0f;
+/// An ACK's credit field, saying that the responder does not use end-to-end flow control.
+const NO_CREDIT_LIMIT: u8 = 0x1f;
+
+/// A packet's place in its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// It starts the message.
+    pub first: bool,
+    /// It ends the message.
+    pub last: bool,
+}
+
+/// Registered memory, as a scatter/gather entry or an RDMA header names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    /// The region's local or remote key.
+    pub key: u32,
+    /// The first byte, in the region's own address space.
+    pub address: u64,
+    /// The number of bytes.
+    pub len: u32,
+}
+
+/// What an atomic request does to its eight bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    /// Stores `swap` if they hold `compare`.
+    CompareSwap {
+        /// The value to expect.
+        compare: u64,
+        /// The value to store.
+        swap: u64,
+    },
+    /// Adds to them.
+    FetchAdd(u64),
+}
+
+/// What a FLUSH covers, and how far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flush {
+    /// The bytes.
+    pub range: Range,
+    /// All of the key's region is meant, whatever the range.
+    pub whole_region: bool,
+    /// 1 for visibility to all, 2 for persistence, or both.
+    pub placement: u8,
+}
+
+/// Why a responder refused a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nak {
+    /// An earlier packet is missing.
+    Sequence = 0,
+    /// The request breaks the protocol.
+    InvalidRequest = 1,
+    /// Its key, range or kind of access is not allowed.
+    Access = 2,
+    /// The responder failed by its own fault.
+    Operation = 3,
+}
+
+/// The verdict in an acknowledgement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syndrome {
+    /// Everything up to and including this PSN was executed.
+    Ack,
+    /// No receive was posted: try again after the time with this 5-bit code.
+    NotReady(u8),
+    /// This PSN was refused, and everything before it was executed.
+    Nak(Nak),
+}
+
+/// The acknowledgement header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Aeth {
+    /// The verdict.
+    pub syndrome: Syndrome,
+    /// The number of messages that the responder has finished, in 24 bits.
+    pub msn: u32,
+}
+
+/// A packet's operation, with its extended headers.
+///
+/// Immediate data is opaque, so it stays in wire order, and only a last packet carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants explain their fields")]
+pub enum Body {
+    /// Part of a SEND.
+    Send {
+        part: Part,
+        immediate: Option<[u8; 4]>,
+    },
+    /// Part of an RDMA WRITE. The first packet, and no other, names the target.
+    Write {
+        target: Option<Range>,
+        last: bool,
+        immediate: Option<[u8; 4]>,
+    },
+    /// An RDMA READ request.
+    Read(Range),
+    /// An atomic request.
+    Atomic {
+        key: u32,
+        address: u64,
+        op: AtomicOp,
+    },
+    /// The last packet of a SEND that also invalidates a key of the receiver.
+    SendInvalidate { first: bool, key: u32 },
+    /// A request to make earlier writes reach their place.
+    Flush(Flush),
+    /// A request to store eight aligned bytes at once.
+    AtomicWrite {
+        key: u32,
+        address: u64,
+        value: [u8; 8],
+    },
+    /// Part of the answer to a READ. A middle packet carries no `msn`.
+    ReadResponse { part: Part, msn: u32 },
+    /// An ACK or a NAK.
+    Ack(Aeth),
+    /// The answer to an atomic request.
+    AtomicAck { msn: u32, original: u64 },
+    /// An unreliable datagram.
+    Datagram {
+        qkey: u32,
+        source_qp: u32,
+        immediate: Option<[u8; 4]>,
+    },
+}
+
+impl Part {
+    const FIRST: Self = Self::new(true, false);
+    const MIDDLE: Self = Self::new(false, false);
+    const LAST: Self = Self::new(false, true);
+    const ONLY: Self = Self::new(true, true);
+
+    const fn new(first: bool, last: bool) -> Self {
+        Self { first, last }
+    }
+
+    /// Picks from a family of opcodes, given as first, middle, last and only.
+    fn pick(self, [first, middle, last, only]: [u8; 4]) -> u8 {
+        match self {
+            Self::FIRST => first,
+            Self::MIDDLE => middle,
+            Self::LAST => last,
+            Self::ONLY => only,
+        }
+    }
+}
+
+impl Range {
+    /// At most `len` bytes of this range, from `offset` on.
+    pub fn slice(self, offset: u32, len: u32) -> Self {
+        Self {
+            key: self.key,
+            address: self.address.wrapping_add(offset.into()),
+            len: self.len.saturating_sub(offset).min(len),
+        }
+    }
+
+    fn read(from: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self {
+            address: from.u64()?,
+            key: from.u32()?,
+            len: from.u32()?,
+        })
+    }
+
+    fn write(&self, to: &mut Writer<'_>) {
+        to.u64(self.address);
+        to.u32(self.key);
+        to.u32(self.len);
+    }
+}
+
+impl Aeth {
+    fn read(from: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (code, msn) = from.u8_u24()?;
+        let syndrome = match code {
+            0x00..=0x1f => Syndrome::Ack,
+            0x20..=0x3f => Syndrome::NotReady(code & 0x1f),
+            0x60 => Syndrome::Nak(Nak::Sequence),
+            0x61 => Syndrome::Nak(Nak::InvalidRequest),
+            0x62 => Syndrome::Nak(Nak::Access),
+            0x63 => Syndrome::Nak(Nak::Operation),
+            _ => return Err(Malformed),
+        };
+        Ok(Self { syndrome, msn })
+    }
+
+    /// Reads the header of a response that brings data, which cannot be a NAK, and gives its MSN.
+    fn read_positive(from: &mut Reader<'_>) -> Result<u32, Malformed> {
+        let Self { syndrome, msn } = Self::read(from)?;
+        (syndrome == Syndrome::Ack).then_some(msn).ok_or(Malformed)
+    }
+
+    fn write(&self, to: &mut Writer<'_>) {
+        let code = match self.syndrome {
+            Syndrome::Ack => NO_CREDIT_LIMIT,
+            Syndrome::NotReady(timer) => 0x20 | (timer & 0x1f),
+            Syndrome::Nak(reason) => 0x60 | reason as u8,
+        };
+        to.u8_u24(code, self.msn);
+    }
+}
+
+impl Body {
+    pub(super) fn read(opcode: u8, from: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let part = match opcode {
+            SEND_FIRST | WRITE_FIRST | READ_RESPONSE_FIRST => Part::FIRST,
+            SEND_MIDDLE | WRITE_MIDDLE | READ_RESPONSE_MIDDLE => Part::MIDDLE,
+            SEND_LAST | SEND_LAST_IMMEDIATE | WRITE_LAST | WRITE_LAST_IMMEDIATE
+            | READ_RESPONSE_LAST => Part::LAST,
+            _ => Part::ONLY,
+        };
+        let immediate = |from: &mut Reader<'_>| match opcode {
+            SEND_LAST_IMMEDIATE | SEND_ONLY_IMMEDIATE | WRITE_LAST_IMMEDIATE
+            | WRITE_ONLY_IMMEDIATE | DATAGRAM_IMMEDIATE => from.bytes().map(Some),
+            _ => Ok(None),
+        };
+        Ok(match opcode {
+            SEND_FIRST..=SEND_ONLY_IMMEDIATE => Self::Send {
+                part,
+                immediate: immediate(from)?,
+            },
+            WRITE_FIRST..=WRITE_ONLY_IMMEDIATE => Self::Write {
+                target: part.first.then(|| Range::read(from)).transpose()?,
+                last: part.last,
+                immediate: immediate(from)?,
+            },
+            READ_REQUEST => Self::Read(Range::read(from)?),
+            READ_RESPONSE_MIDDLE => Self::ReadResponse { part, msn: 0 },
+            READ_RESPONSE_FIRST | READ_RESPONSE_LAST | READ_RESPONSE_ONLY => Self::ReadResponse {
+                part,
+                msn: Aeth::read_positive(from)?,
+            },
+            ACK => Self::Ack(Aeth::read(from)?),
+            ATOMIC_ACK => Self::AtomicAck {
+                msn: Aeth::read_positive(from)?,
+                original: from.u64()?,
+            },
+            COMPARE_SWAP | FETCH_ADD => {
+                let (address, key) = (from.u64()?, from.u32()?);
+                let (swap, compare) = (from.u64()?, from.u64()?);
+                let op = match opcode {
+                    COMPARE_SWAP => AtomicOp::CompareSwap { compare, swap },
+                    _ => AtomicOp::FetchAdd(swap),
+                };
+                Self::Atomic { key, address, op }
+            }
+            SEND_LAST_INVALIDATE | SEND_ONLY_INVALIDATE => Self::SendInvalidate {
+                first: opcode == SEND_ONLY_INVALIDATE,
+                key: from.u32()?,
+            },
+            FLUSH => {
+                let [.., scope] = from.bytes::<4>()?;
+                Self::Flush(Flush {
+                    range: Range::read(from)?,
+                    whole_region: scope & WHOLE_REGION != 0,
+                    placement: scope & PLACEMENT,
+                })
+            }
+            ATOMIC_WRITE => match Range::read(from)? {
+                Range {
+                    key,
+                    address,
+                    len: 8,
+                } => Self::AtomicWrite {
+                    key,
+                    address,
+                    value: from.bytes()?,
+                },
+                _ => return Err(Malformed),
+            },
+            DATAGRAM | DATAGRAM_IMMEDIATE => Self::Datagram {
+                qkey: from.u32()?,
+                source_qp: from.u8_u24()?.1,
+                immediate: immediate(from)?,
+            },
+            _ => return Err(Malformed),
+        })
+    }
+
+    pub(super) fn opcode(&self) -> u8 {
+        match *self {
+            Self::Send { part, immediate } => part.pick(match immediate {
+                None => [SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY],
+                Some(_) => [
+                    SEND_FIRST,
+                    SEND_MIDDLE,
+                    SEND_LAST_IMMEDIATE,
+                    SEND_ONLY_IMMEDIATE,
+                ],
+            }),
+            Self::Write {
+                target,
+                last,
+                immediate,
+            } => Part::new(target.is_some(), last).pick(match immediate {
+                None => [WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY],
+                Some(_) => [
+                    WRITE_FIRST,
+                    WRITE_MIDDLE,
+                    WRITE_LAST_IMMEDIATE,
+                    WRITE_ONLY_IMMEDIATE,
+                ],
+            }),
+            Self::Read(_) => READ_REQUEST,
+            Self::Atomic { op, .. } => match op {
+                AtomicOp::CompareSwap { .. } => COMPARE_SWAP,
+                AtomicOp::FetchAdd(_) => FETCH_ADD,
+            },
+            Self::SendInvalidate { first: true, .. } => SEND_ONLY_INVALIDATE,
+            Self::SendInvalidate { .. } => SEND_LAST_INVALIDATE,
+            Self::Flush(_) => FLUSH,
+            Self::AtomicWrite { .. } => ATOMIC_WRITE,
+            Self::ReadResponse { part, .. } => part.pick([
+                READ_RESPONSE_FIRST,
+                READ_RESPONSE_MIDDLE,
+                READ_RESPONSE_LAST,
+                READ_RESPONSE_ONLY,
+            ]),
+            Self::Ack(_) => ACK,
+            Self::AtomicAck { .. } => ATOMIC_ACK,
+            Self::Datagram { immediate, .. } => immediate.map_or(DATAGRAM, |_| DATAGRAM_IMMEDIATE),
+        }
+    }
+
+    pub(super) fn write(&self, to: &mut Writer<'_>) {
+        match *self {
+            Self::Write {
+                target: Some(range),
+                ..
+            }
+            | Self::Read(range) => range.write(to),
+            Self::Atomic { key, address, op } => {
+                let (swap, compare) = match op {
+                    AtomicOp::CompareSwap { compare, swap } => (swap, compare),
+                    AtomicOp::FetchAdd(addend) => (addend, 0),
+                };
+                to.u64(address);
+                to.u32(key);
+                to.u64(swap);
+                to.u64(compare);
+            }
+            Self::ReadResponse { part, msn } if part != Part::MIDDLE => {
+                to.u8_u24(NO_CREDIT_LIMIT, msn);
+            }
+            Self::SendInvalidate { key, .. } => to.u32(key),
+            Self::Flush(flush) => {
+                let scope = if flush.whole_region { WHOLE_REGION } else { 0 };
+                to.bytes([0, 0, 0, scope | (flush.placement & PLACEMENT)]);
+                flush.range.write(to);
+            }
+            Self::AtomicWrite {
+                key,
+                address,
+                value,
+            } => {
+                Range {
+                    key,
+                    address,
+                    len: 8,
+                }
+                .write(to);
+                to.bytes(value);
+            }
+            Self::Ack(aeth) => aeth.write(to),
+            Self::AtomicAck { msn, original } => {
+                to.u8_u24(NO_CREDIT_LIMIT, msn);
+                to.u64(original);
+            }
+            Self::Datagram {
+                qkey, source_qp, ..
+            } => {
+                to.u32(qkey);
+                to.u8_u24(0, source_qp);
+            }
+            _ => {}
+        }
+        if let Some(immediate) = self.immediate() {
+            to.bytes(immediate);
+        }
+    }
+
+    /// The immediate data that the packet carries.
+    pub fn immediate(&self) -> Option<[u8; 4]> {
+        match *self {
+            Self::Send {
+                part: Part { last: true, .. },
+                immediate,
+            }
+            | Self::Write {
+                last: true,
+                immediate,
+                ..
+            }
+            | Self::Datagram { immediate, .. } => immediate,
+            _ => None,
+        }
+    }
+
+    pub(super) fn takes_payload(&self) -> bool {
+        !matches!(
+            self,
+            Self::Read(_)
+                | Self::Atomic { .. }
+                | Self::Flush(_)
+                | Self::AtomicWrite { .. }
+                | Self::Ack(_)
+                | Self::AtomicAck { .. }
+        )
+    }
+}

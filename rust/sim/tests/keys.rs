@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests that change keys, and ATOMIC_WRITE: each takes effect once and in its turn, despite loss.
+
+use softib::proto::transport::{Access, KeyChange, Operation, QpState, Status};
+use softib_sim::{Endpoint, Host, PostedSend};
+
+use crate::pair::*;
+
+const REGISTER: KeyChange = KeyChange::Register {
+    key: 5,
+    start: 0,
+    len: 1,
+    access: Access::REMOTE_READ,
+};
+
+fn post_change(end: &mut Endpoint, id: u64, change: KeyChange) {
+    end.post_send(PostedSend::new(id, Operation::Local(change), &[]));
+}
+
+fn successes(ids: impl IntoIterator<Item = u64>) -> Vec<(u64, Status)> {
+    ids.into_iter().map(|id| (id, Status::Success)).collect()
+}
+
+#[test]
+fn a_registration_runs_at_once_and_once_and_completes_in_order() {
+    let [mut a, mut b] = connect(|_| {});
+    let target = buffer(&mut b, 1);
+    post(&mut a, 1, write(target), 1);
+    post_change(&mut a, 2, REGISTER);
+    post(&mut a, 3, write(target), 1);
+    assert_eq!(offsets(&a.run()), [0, 1]);
+    assert_eq!((a.host.key_changes.len(), a.host.sent.len()), (1, 0));
+
+    let resent = expire(&mut a).1;
+    assert_eq!(offsets(&resent), [0, 1]);
+    answer(&mut a, answer(&mut b, resent));
+    assert_eq!(a.host.key_changes, [REGISTER]);
+    assert_eq!(statuses(&a.host.sent), successes(1..=3));
+}
+
+#[test]
+fn an_invalidation_waits_for_what_may_be_resent() {
+    let [mut a, mut b] = connect(|_| {});
+    let target = buffer(&mut b, 1);
+    post(&mut a, 1, write(target), 1);
+    post_change(&mut a, 2, KeyChange::Invalidate(5));
+    post(&mut a, 3, write(target), 1);
+    let sent = a.run();
+    assert_eq!((offsets(&sent), a.host.key_changes.len()), (vec![0], 0));
+
+    let sent = answer(&mut a, answer(&mut b, sent));
+    assert_eq!((offsets(&sent), a.host.key_changes.len()), (vec![1], 1));
+    assert_eq!(statuses(&a.host.sent), successes(1..=2));
+}
+
+#[test]
+fn a_change_that_is_refused_fails_the_queue_pair() {
+    let [mut a, _] = connect(|_| {});
+    post_change(&mut a, 1, KeyChange::Invalidate(Host::FIXED_KEY));
+    post_change(&mut a, 2, REGISTER);
+    a.run();
+    assert_eq!(
+        statuses(&a.host.sent),
+        [(1, Status::LocalOperation), (2, Status::Flushed)]
+    );
+    assert_eq!(
+        (a.host.state, a.host.key_changes.len()),
+        (QpState::Error, 0)
+    );
+}
+
+#[test]
+fn a_repeated_send_invalidates_once() {
+    let [mut a, mut b] = connect(|_| {});
+    post_receive(&mut b, 7, 600);
+    post(&mut a, 1, Operation::SendInvalidate { key: 5 }, 600);
+    answer(&mut b, a.run());
+    let resent = expire(&mut a).1;
+    answer(&mut a, answer(&mut b, resent));
+    assert_eq!(b.host.key_changes, [KeyChange::Invalidate(5)]);
+    let received: Vec<_> = b
+        .host
+        .received
+        .iter()
+        .map(|it| (it.len, it.invalidated))
+        .collect();
+    assert_eq!(received, [(600, Some(5))]);
+    assert_eq!(statuses(&a.host.sent), successes([1]));
+}
+
+#[test]
+fn a_repeated_atomic_write_is_answered_but_not_stored() {
+    let [mut a, mut b] = connect(|_| {});
+    let word = buffer(&mut b, 8);
+    let operation = Operation::AtomicWrite {
+        key: word.key,
+        address: word.address,
+    };
+    a.post_send(PostedSend::inline(1, operation, b"12345678"));
+    answer(&mut b, a.run());
+    let resent = expire(&mut a).1;
+    answer(&mut a, answer(&mut b, resent));
+    assert_eq!(b.host.memory.bytes_placed, 8);
+    assert_eq!(statuses(&a.host.sent), successes([1]));
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues.
+
+use kernel::{error::from_result, prelude::*, sync::Mutex};
+
+use super::{
+    device,
+    memory::PdObject,
+    object::Object,
+    upcall::{Dispatcher, Target},
+    user::Offers,
+    Driver, SharedReceiveQueue, UserCall,
+};
+use crate::sys::{bindings, owner::Owner};
+
+#[derive(Clone, Copy)]
+pub(crate) struct SrqAttributes {
+    pub(crate) depth: u32,
+    pub(crate) sges: u32,
+    /// An event is raised when fewer receives are left. Zero is for none.
+    pub(crate) limit: u32,
+}
+
+pub(super) struct SrqState<D: Driver> {
+    pub(super) srq: D::Srq,
+    _dispatcher: Owner<Dispatcher>,
+    offers: Pin<KBox<Mutex<Offers>>>,
+}
+
+pub(super) type SrqObject<D> = Object<bindings::ib_srq, SrqState<D>>;
+
+impl SrqAttributes {
+    fn to_raw(self) -> bindings::ib_srq_attr {
+        bindings::ib_srq_attr {
+            max_wr: self.depth,
+            max_sge: self.sges,
+            srq_limit: self.limit,
+        }
+    }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `create_srq` of a device of `D`.
+pub(super) unsafe extern "C" fn create<D: Driver>(
+    raw: *mut bindings::ib_srq,
+    init: *mut bindings::ib_srq_init_attr,
+    data: *mut bindings::ib_udata,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a new queue with its device and domain set, and attributes that
+        // are ours during the verb.
+        let (driver, pd, init, mut user) = unsafe {
+            (
+                device::driver::<D>((*raw).device),
+                PdObject::<D>::state((*raw).pd),
+                &mut *init,
+                UserCall::new(data),
+            )
+        };
+        if init.srq_type != bindings::IB_SRQT_BASIC {
+            return Err(EOPNOTSUPP);
+        }
+        // Only a modify verb arms the limit.
+        let least = SrqAttributes {
+            depth: init.attr.max_wr,
+            sges: init.attr.max_sge,
+            limit: 0,
+        };
+        // SAFETY: The owner is dropped in this verb or in the destroy verb.
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Srq(raw)) }?;
+        let srq = driver.create_srq(pd, least, upcalls, user.as_mut())?;
+        init.attr = srq.describe().to_raw();
+        let state = SrqState {
+            srq,
+            _dispatcher: dispatcher,
+            offers: UserCall::into_resizable_offers(user)?,
+        };
+        // SAFETY: This is the create verb, and the core allocated our size.
+        unsafe { SrqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT) }
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `modify_srq` of a device of `D`.
+pub(super) unsafe extern "C" fn modify<D: Driver>(
+    raw: *mut bindings::ib_srq,
+    attributes: *mut bindings::ib_srq_attr,
+    mask: bindings::ib_srq_attr_mask,
+    data: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The queue is alive, and the other two are valid during the verb.
+    let (state, attributes, user) = unsafe {
+        (
+            SrqObject::<D>::state(raw),
+            &*attributes,
+            UserCall::new(data),
+        )
+    };
+    if mask & !(bindings::IB_SRQ_MAX_WR | bindings::IB_SRQ_LIMIT) != 0 {
+        return EINVAL.to_errno();
+    }
+    let depth = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(attributes.max_wr);
+    let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(attributes.srq_limit);
+    from_result(|| {
+        UserCall::resize(user, &state.offers, |user| {
+            state.srq.modify(depth, limit, user)
+        })
+        .map(|()| 0)
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `query_srq` of a device of `D`.
+pub(super) unsafe extern "C" fn query<D: Driver>(
+    raw: *mut bindings::ib_srq,
+    attributes: *mut bindings::ib_srq_attr,
+) -> c_int {
+    // SAFETY: The queue is alive, and the attributes are ours to write.
+    unsafe { attributes.write(SrqObject::<D>::state(raw).srq.describe().to_raw()) };
+    0
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `destroy_srq` of a device of `D`.
+pub(super) unsafe extern "C" fn destroy<D: Driver>(
+    raw: *mut bindings::ib_srq,
+    _data: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: This is the destroy verb.
+    unsafe { SrqObject::<D>::detach(raw) }
+}
