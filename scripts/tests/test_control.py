@@ -14,7 +14,7 @@ def netdevs(driver):
     """The netdevs on which the programs add their links."""
     if driver.name != "softib":
         pytest.skip("rdma_rxe has no control device")
-    commands = (f"link add dummy{number} up type dummy\n" for number in range(LINKS))
+    commands = (f"link add lower{number} up type dummy\n" for number in range(LINKS))
     driver.guest.write("/tmp/ip.batch", "".join(commands))
     driver.guest.run("modprobe dummy numdummies=0; ip -batch /tmp/ip.batch")
 

@@ -109,7 +109,7 @@ int link_try_add(int name, int netdev)
 	struct message message;
 	char netdev_name[32];
 
-	snprintf(netdev_name, sizeof(netdev_name), "dummy%d", netdev);
+	snprintf(netdev_name, sizeof(netdev_name), "lower%d", netdev);
 	message_start(&message, RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
 	message_put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, link_name(name).text);
 	message_put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, "rxe");

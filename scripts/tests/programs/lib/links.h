@@ -3,7 +3,7 @@
  * Adding and deleting links over netlink, which races far better than starting "rdma" would, and
  * looking at /dev/softib.
  *
- * Link number N is "hcaN" on the netdev "dummyN". Whoever runs the program creates the netdevs.
+ * Link number N is "hcaN" on the netdev "lowerN". Whoever runs the program creates the netdevs.
  */
 #ifndef LINKS_H
 #define LINKS_H
