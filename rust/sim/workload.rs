@@ -312,6 +312,7 @@ fn outcome(id: u64, opcode: Opcode, len: u32, side: usize, settled: &[Range]) ->
 
 fn success(id: u64, opcode: Opcode, len: u32) -> Completion {
     Completion {
+        invalidated: None,
         id,
         status: Status::Success,
         opcode,

@@ -48,6 +48,7 @@ fn a_datagram_completes_when_sent_and_arrives_after_its_grh() {
         assert!(answer(&mut b, sent.clone()).is_empty());
         let (qp, vlan) = (Endpoint::NUMBERS[0], None);
         let arrival = Completion {
+            invalidated: None,
             id: 9,
             status: Status::Success,
             opcode: Opcode::Receive,
