@@ -23,7 +23,7 @@ const USER: u32 = 2;
 /// # Invariants
 ///
 /// `state` is [`OPEN`] while the owner admits users, plus [`USER`] for each [`Use`]. `value` is
-/// initialised whenever `state` is not zero, and `state` never rises from zero a second time.
+/// initialised while the owner exists, which outlasts every user, and `OPEN` is set only once.
 #[pin_data]
 struct Shared<T> {
     state: Atomic<u32>,
@@ -74,6 +74,17 @@ impl<T> Owner<T> {
         Ok(Self(shared))
     }
 
+    /// Shuts out new users, and sleeps until those inside have left.
+    pub(crate) fn close(&self) {
+        let mut state = self.0.state.load(Relaxed);
+        while let Err(current) = self.0.state.cmpxchg(state, state & !OPEN, Full) {
+            state = current;
+        }
+        if state & !OPEN != 0 {
+            self.0.drained.wait_for_completion();
+        }
+    }
+
     pub(crate) fn handle(&self) -> Handle<T> {
         Handle(self.0.clone())
     }
@@ -83,16 +94,14 @@ impl<T> Deref for Owner<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: `state` has `OPEN` until we are dropped, so the value is initialised.
+        // SAFETY: The value is initialised until we are dropped.
         unsafe { &*self.0.value.get() }
     }
 }
 
 impl<T> Drop for Owner<T> {
     fn drop(&mut self) {
-        if self.0.state.fetch_sub(OPEN, Full) != OPEN {
-            self.0.drained.wait_for_completion();
-        }
+        self.close();
         // SAFETY: The value is initialised, and `state` is zero for good, so nobody else reaches it.
         unsafe { self.0.value.get().drop_in_place() };
     }

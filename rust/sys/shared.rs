@@ -72,9 +72,12 @@ impl SharedMemory {
         len: usize,
     ) -> Option<()> {
         let (to, from) = (self.at(offset, len)?, source.at(from, len)?);
+        if core::ptr::eq(self, source) {
+            return None;
+        }
         // SAFETY: Both are valid for that length, and they are different allocations.
-        (!core::ptr::eq(self, source))
-            .then(|| unsafe { bindings::softib_copy(to.cast(), from.cast(), len) })
+        unsafe { bindings::softib_copy(to.cast(), from.cast(), len) };
+        Some(())
     }
 
     /// Reads the word at `OFFSET`, before anything that its writer published with it.

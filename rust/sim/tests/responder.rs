@@ -139,7 +139,13 @@ fn a_packet_that_breaks_the_protocol_is_an_invalid_request() {
         &[(write_part(sized(8), true), 12)],
         &[(write_part(sized(256), false), 256)],
         &[(Body::Read(sized((1 << 31) + 1).unwrap()), 0)],
-        &[(Body::SendInvalidate { first: false, key: 1 }, 4)],
+        &[(
+            Body::SendInvalidate {
+                first: false,
+                key: 1,
+            },
+            4,
+        )],
         &[begun, begun],
         &[begun, (send(false, true), 1)],
         &[begun, (Body::Read(target), 0)],

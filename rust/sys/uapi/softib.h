@@ -27,6 +27,7 @@ struct softib_hca_info {
 	__u8 name[SOFTIB_NAME_MAX];	/* ends with NUL */
 };
 
+/* An HCA is listed from its arrival event to its removal event, so the list can be empty. */
 struct softib_list_hcas {
 	__u32 version;		/* in: SOFTIB_ABI_VERSION, or the call fails with EPROTONOSUPPORT */
 	__u32 count;		/* in: room in hcas; out: how many HCAs exist, which may be more */

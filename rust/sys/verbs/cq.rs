@@ -33,7 +33,7 @@ pub(crate) struct Poller<'a> {
 
 pub(super) struct CqState<D: Driver> {
     pub(super) cq: D::Cq,
-    _dispatcher: Owner<Dispatcher>,
+    dispatcher: Owner<Dispatcher>,
     offers: Pin<KBox<Mutex<Offers>>>,
 }
 
@@ -124,12 +124,24 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             (*raw).cqe = cq.capacity().try_into()?;
             let state = CqState {
                 cq,
-                _dispatcher: dispatcher,
+                dispatcher,
                 offers: UserCall::into_resizable_offers(user)?,
             };
             CqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT)
         }
     })
+}
+
+/// Ends all calls of the handlers. The core cancels a queue's polling work before it destroys the
+/// queue, and a late call would start that work again.
+///
+/// # Safety
+///
+/// Only the RDMA core may call this, as `pre_destroy_cq` of a device of `D`.
+pub(super) unsafe extern "C" fn silence<D: Driver>(raw: *mut bindings::ib_cq) -> c_int {
+    // SAFETY: The queue is alive.
+    unsafe { CqObject::<D>::state(raw) }.dispatcher.close();
+    0
 }
 
 /// # Safety

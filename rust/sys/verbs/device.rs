@@ -271,6 +271,7 @@ impl<D: Driver> Operations<D> {
 
         size_ib_cq: size_of::<cq::CqObject<D>>(),
         create_cq: Some(cq::create::<D>),
+        pre_destroy_cq: Some(cq::silence::<D>),
         destroy_cq: Some(cq::destroy::<D>),
         resize_user_cq: Some(cq::resize::<D>),
         poll_cq: Some(cq::poll::<D>),

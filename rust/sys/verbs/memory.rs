@@ -191,9 +191,8 @@ pub(super) unsafe extern "C" fn map_mr<D: Driver>(
     /// Only `ib_sg_to_pages` may call this, from `map_mr`.
     unsafe extern "C" fn add_page<D: Driver>(raw: *mut bindings::ib_mr, address: u64) -> c_int {
         // SAFETY: `listing` is set during that call, and the address is from a kernel client's list.
-        from_result(|| {
-            unsafe { (*(*raw.cast::<MrObject<D>>()).listing).list_page(address) }.map(|()| 0)
-        })
+        let listed = unsafe { (*(*raw.cast::<MrObject<D>>()).listing).list_page(address) };
+        from_result(|| listed.map(|()| 0))
     }
 
     if entries <= 0 {
