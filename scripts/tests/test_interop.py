@@ -27,7 +27,10 @@ def test_rping_with_rxe(ends, cabled_to_rxe, ip_version):
     [
         "ib_send_bw",
         "ib_send_bw -c UD",
+        "ib_send_bw -c UC -s 4097",
+        "ib_send_bw --use-srq",
         "ib_write_bw",
+        "ib_write_bw -c UC -s 4097 --write_with_imm",
         "ib_write_bw --write_with_imm",
         "ib_read_bw",
         "ib_atomic_bw -A FETCH_AND_ADD",

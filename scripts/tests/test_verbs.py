@@ -43,6 +43,19 @@ def test_semantics(network, case):
         case.run_between(pair)
 
 
+@each_case("uc", "srq", "cq_resize", "memory_windows", "placement")
+def test_optional_verbs(network, case):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair)
+
+
+@each_case("multicast")
+@each_ip_version
+def test_multicast(network, case, ip_version):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair, ip_version)
+
+
 def test_tasks_run_inline_by_default(network):
     with network.use(DIRECT) as pair:
         before = total(pair, "inline_runs")
@@ -72,7 +85,7 @@ def test_psn_window(network, case):
         case.run_between(pair)
 
 
-@each_case("requester", "responder")
+@each_case("requester", "responder", "uc_packets")
 def test_scripted_peer(network, case):
     with network.use(BRIDGED) as pair:
         case.run_between(pair)

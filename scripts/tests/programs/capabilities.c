@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each capability that the device advertises has a case here, and it advertises no other. */
+/*
+ * Each capability that the device advertises has a case here, and it advertises no other. Shared
+ * receive queues, memory windows, placement and multicast have programs of their own, and
+ * test_nvme.py uses fast registration.
+ */
 #include <net/if.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
@@ -7,6 +11,10 @@
 
 #include "lib/peer.h"
 #include "lib/transfer.h"
+
+/* The kernel's ABI has these, but libibverbs has no names for them. */
+#define DEVICE_FLUSH_GLOBAL (1ULL << 38)
+#define DEVICE_ATOMIC_WRITE (1ULL << 40)
 
 TEST_CASE(nothing_else_is_advertised)
 {
@@ -16,13 +24,12 @@ TEST_CASE(nothing_else_is_advertised)
 	CHECK_EQ(attr.device_cap_flags_ex,
 		 IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
 		 IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_CURR_QP_STATE_MOD |
-		 IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR);
-	CHECK_EQ(attr.orig_attr.device_cap_flags, attr.device_cap_flags_ex);
+		 IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_SRQ_RESIZE |
+		 IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+		 IBV_DEVICE_MEM_MGT_EXTENSIONS | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE);
+	CHECK_EQ(attr.orig_attr.device_cap_flags, (uint32_t)attr.device_cap_flags_ex);
 	CHECK_EQ(attr.orig_attr.atomic_cap, IBV_ATOMIC_HCA);
 	CHECK_EQ(attr.odp_caps.general_caps, 0);
-	CHECK_EQ(attr.orig_attr.max_srq, 0);
-	CHECK_EQ(attr.orig_attr.max_mw, 0);
-	CHECK_EQ(attr.orig_attr.max_mcast_grp, 0);
 }
 
 TEST_CASE(sys_image_guid)

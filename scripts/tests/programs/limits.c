@@ -72,13 +72,9 @@ TEST_CASE(queues_hold_what_they_report)
 
 ISOLATED_CASE(unsupported_queue_pair_types)
 {
-	static const enum ibv_qp_type types[] = { IBV_QPT_UC, IBV_QPT_RAW_PACKET };
 	const struct ibv_qp_cap cap = { 1, 1, 1, 1, 0 };
 
-	FOR_EACH(type, types) {
-		describe("type %d", *type);
-		CHECK_ERRNO(!try_create_qp(*type, cap), EOPNOTSUPP);
-	}
+	CHECK_ERRNO(!try_create_qp(IBV_QPT_RAW_PACKET, cap), EOPNOTSUPP);
 }
 
 ISOLATED_CASE(completion_queue_size)

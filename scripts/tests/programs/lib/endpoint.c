@@ -15,6 +15,7 @@ static struct ibv_qp *create_qp(struct endpoint *endpoint)
 		.qp_type = endpoint->options.type,
 		.send_cq = endpoint->send_cq,
 		.recv_cq = endpoint->recv_cq,
+		.srq = endpoint->options.srq,
 		.cap = endpoint->options.cap,
 		.sq_sig_all = endpoint->options.signal_all,
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
@@ -27,7 +28,8 @@ static struct ibv_qp *create_qp(struct endpoint *endpoint)
 		attr.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM |
 				      IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ |
 				      IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
-				      IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+				      IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+				      IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
 	}
 	qp = CHECK_PTR(ibv_create_qp_ex(endpoint->host->context, &attr));
 	endpoint->options.cap = attr.cap;
@@ -60,14 +62,14 @@ void endpoint_aim(struct endpoint *endpoint, const struct host *remote, uint32_t
 
 static int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
 {
-	bool rc = type == IBV_QPT_RC;
+	bool rc = type == IBV_QPT_RC, ud = type == IBV_QPT_UD;
 
 	switch (state) {
 	case IBV_QPS_INIT:
-		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | (rc ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | (ud ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
 	case IBV_QPS_RTR:
-		return rc ? IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-			    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0;
+		return (ud ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN) |
+		       (rc ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
 	case IBV_QPS_RTS:
 		return IBV_QP_SQ_PSN | (rc ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 					     IBV_QP_MAX_QP_RD_ATOMIC : 0);

@@ -17,6 +17,8 @@
 struct endpoint_options {
 	enum ibv_qp_type type;
 	struct ibv_qp_cap cap;
+	/* If set, post_receive() posts there. */
+	struct ibv_srq *srq;
 	int cq_size;
 	size_t buffer_size;
 	bool signal_all;

@@ -133,7 +133,10 @@ void post_receive(struct endpoint *endpoint, uint64_t id, const struct span *spa
 		.num_sge = fill_sges(sges, spans),
 	};
 
-	CHECK_EQ(ibv_post_recv(endpoint->qp, &wr, &rejected), 0);
+	if (endpoint->options.srq)
+		CHECK_EQ(ibv_post_srq_recv(endpoint->options.srq, &wr, &rejected), 0);
+	else
+		CHECK_EQ(ibv_post_recv(endpoint->qp, &wr, &rejected), 0);
 }
 
 static struct ibv_wc expect_completion(const struct endpoint *endpoint, struct ibv_cq *cq,
