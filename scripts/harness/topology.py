@@ -102,6 +102,18 @@ def bridged_pair(driver: Driver, mtu: int = 1500) -> BridgedPair:
     return pair
 
 
+def lone_endpoint(driver: Driver) -> Endpoint:
+    """A link in the initial namespace, for what talks to itself. Its veth leads nowhere."""
+    end = Endpoint(driver, None, "veth0", "rxe0", "10.0.0.1", "fd00::1")
+    add_namespaces(driver.guest, "nowhere")
+    end.run("ip link add veth0 type veth peer veth1 netns nowhere")
+    driver.guest.run("ip link set veth1 up", "nowhere")
+    end.configure_netdev()
+    end.add_link()
+    end.wait_until_usable()
+    return end
+
+
 def cabled_pair(left: Driver, right: Driver) -> Pair:
     """The network cards of two guests, the second booted with `cabled_to` the first."""
     pair = Pair(

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's NVMe over Fabrics target and host. Both work only in the initial namespace."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness.endpoint import Endpoint
+from harness.waiting import wait_until
+
+NQN = "nqn.2014-08.org.example:softib"
+HOST_ID = "00000000-0000-4000-8000-000000000001"
+SERVICE = "4420"
+DISK = re.compile(r"nvme\d+n1")
+
+CONFIGFS = "/sys/kernel/config"
+SUBSYSTEM = f"{CONFIGFS}/nvmet/subsystems/{NQN}"
+NAMESPACE = f"{SUBSYSTEM}/namespaces/1"
+PORT = f"{CONFIGFS}/nvmet/ports/1"
+EXPORT = f"{PORT}/subsystems/{NQN}"
+
+
+@dataclass(frozen=True)
+class Target:
+    end: Endpoint
+
+    def listen(self) -> None:
+        self.end.run(f"ln -s {SUBSYSTEM} {EXPORT}")
+
+    def hang_up(self) -> None:
+        """Stops listening, and drops every connection."""
+        self.end.run(f"rm -f {EXPORT}")
+
+
+@contextmanager
+def ram_disk_target(end: Endpoint) -> Iterator[Target]:
+    """Exports /dev/ram0, which holds at least 4 MiB."""
+    end.run("modprobe -a brd nvmet-rdma")
+    end.run(f"mountpoint -q {CONFIGFS} || mount -t configfs configfs {CONFIGFS}")
+    end.run(f"mkdir {SUBSYSTEM} {NAMESPACE} {PORT}")
+    target = Target(end)
+    try:
+        for path, value in {
+            f"{SUBSYSTEM}/attr_allow_any_host": "1",
+            f"{NAMESPACE}/device_path": "/dev/ram0",
+            f"{NAMESPACE}/enable": "1",
+            f"{PORT}/addr_trtype": "rdma",
+            f"{PORT}/addr_adrfam": "ipv4",
+            f"{PORT}/addr_traddr": end.ipv4,
+            f"{PORT}/addr_trsvcid": SERVICE,
+        }.items():
+            end.guest.write(path, value)
+        target.listen()
+        yield target
+    finally:
+        if end.guest.alive:
+            target.hang_up()
+            end.run(f"rmdir {PORT} {NAMESPACE} {SUBSYSTEM}")
+
+
+@contextmanager
+def connected_disk(host: Endpoint, target: Target) -> Iterator[str]:
+    """Gives the path of the target's disk on the host."""
+    host.run("modprobe nvme-rdma")
+    # The default keep-alive of five seconds would expire on a busy machine.
+    host.run(
+        f"nvme connect --transport rdma --traddr {target.end.ipv4} --trsvcid {SERVICE} --nqn {NQN}"
+        f" --hostid {HOST_ID} --hostnqn nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}"
+        " --keep-alive-tmo 120 --reconnect-delay 1"
+    )
+
+    def find_disk() -> str | None:
+        return next((name for name in host.guest.list_folder("/dev") if DISK.fullmatch(name)), None)
+
+    try:
+        yield f"/dev/{wait_until(find_disk, 'the disk to appear')}"
+    finally:
+        if host.guest.alive:
+            host.run(f"nvme disconnect --nqn {NQN}")
