@@ -35,6 +35,8 @@ pub(super) const PORT: u32 = 1;
 const ABI_VERSION: u32 = 2;
 /// In `node_desc` and `fw_ver`, which are all that tells us from `rdma_rxe`.
 const NAME: &CStr = c"softib";
+/// The IEEE's value for no organisation. Programs take zero for a device that is not set up.
+const NO_VENDOR: u32 = 0xff_ffff;
 /// We answer a request within about 130 ms, as 4.096 µs × 2^15.
 const ACK_DELAY: u8 = 15;
 
@@ -332,6 +334,7 @@ impl<D: Driver> Operations<D> {
             attachments,
         } = D::LIMITS;
         to.sys_image_guid = guid;
+        to.vendor_id = NO_VENDOR;
         to.device_cap_flags = (bindings::IB_DEVICE_BAD_PKEY_CNTR
             | bindings::IB_DEVICE_BAD_QKEY_CNTR
             | bindings::IB_DEVICE_CURR_QP_STATE_MOD
