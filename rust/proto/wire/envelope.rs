@@ -4,7 +4,11 @@
 
 use core::net::{Ipv4Addr, Ipv6Addr};
 
-use super::{bytes::Writer, Malformed, BTH_LEN, GRH_LEN, ICRC_LEN};
+use super::{
+    bytes::Writer,
+    crc::{self, Crc32},
+    Malformed, BTH_LEN, GRH_LEN, ICRC_LEN,
+};
 
 /// The UDP port that RoCEv2 packets go to.
 pub const ROCE_PORT: u16 = 4791;
@@ -27,12 +31,6 @@ pub enum Network {
     Ipv4,
     /// IPv6.
     Ipv6,
-}
-
-/// The CRC-32 of Ethernet, which the environment computes faster than we could.
-pub trait Crc32 {
-    /// Feeds `bytes` to the bare shift register: neither `crc` nor the result is inverted.
-    fn update(crc: u32, bytes: &[u8]) -> u32;
 }
 
 /// What a sender puts in the IP and UDP headers.
@@ -254,7 +252,7 @@ impl Envelope {
         }
         to.bytes(masked(*bth, &[4]));
         let len = to.len;
-        let crc = C::update(C::update(!0, prefix.get(..len)?), rest);
+        let crc = crc::update::<C>(crc::update::<C>(!0, prefix.get(..len)?), rest);
         Some((!crc).to_le_bytes())
     }
 

@@ -4,6 +4,7 @@
 
 mod body;
 mod bytes;
+mod crc;
 mod envelope;
 mod header;
 mod opcode;
@@ -11,7 +12,8 @@ pub mod performance;
 mod psn;
 
 pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
-pub use envelope::{Addressing, Crc32, Envelope, Gid, Network, ROCE_PORT};
+pub use crc::Crc32;
+pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_PORT};
 pub use header::{peek, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
 
