@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""rdma-core's own Python suite, as python3-pyverbs ships it, one process a file."""
+
+import compileall
+import gzip
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness import topology
+from harness.workspace import CHECKOUT
+
+SHIPPED = Path("/usr/share/doc/rdma-core/tests")
+RUNNER = CHECKOUT / "scripts/harness/inside/rdma_core_suite.py"
+FOR_OTHER_HARDWARE = re.compile("mlx5|efa|cuda")
+HUGE_PAGES = "/proc/sys/vm/nr_hugepages"
+TIMEOUT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Expected:
+    passes: int
+    may_skip: str | None = None
+    """Matches the tests of what softib lacks, which Documentation/testing.md explains."""
+
+    def allows_skipping(self, test: str) -> bool:
+        return bool(self.may_skip and re.search(self.may_skip, test))
+
+
+FILES = {
+    "test_addr": Expected(3),
+    "test_atomic": Expected(7, "xrc"),
+    "test_cq": Expected(4),
+    "test_cq_events": Expected(2),
+    "test_cqex": Expected(4, "xrc"),
+    "test_device": Expected(14, "DMTest"),
+    "test_flow": Expected(0, "spec_flow"),
+    "test_fork": Expected(1),
+    "test_mr": Expected(8, "rereg|DeviceMemory|DmaBuf"),
+    "test_odp": Expected(0, "odp"),
+    "test_parent_domain": Expected(0, "ParentDomain"),
+    "test_pd": Expected(4),
+    "test_qp": Expected(21, "raw_qp"),
+    "test_qpex": Expected(20, "xrc"),
+    "test_rdmacm": Expected(10),
+    "test_relaxed_ordering": Expected(2, "xrc"),
+    "test_rss_traffic": Expected(0, "rss"),
+    "test_shared_pd": Expected(0, "imported"),
+    "test_srq": Expected(3),
+    "test_tag_matching": Expected(0, "test_tm_"),
+}
+
+
+@pytest.fixture(scope="module")
+def suite(pool):
+    """The folder above the package `tests`, unpacked and compiled here, where that is quick."""
+    package = pool.workspace.scratch / "rdma-core/tests"
+    package.mkdir(parents=True)
+    for path in SHIPPED.glob("*.py*"):
+        source = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        (package / path.name.removesuffix(".gz")).write_bytes(source)
+    # The shipped one would import every file into each process.
+    (package / "__init__.py").write_text("")
+    compileall.compile_dir(package, rx=FOR_OTHER_HARDWARE, quiet=2)
+    return package.parent
+
+
+def test_every_file_is_listed(suite):
+    shipped = {path.stem for path in suite.glob("tests/test_*.py")}
+
+    assert {name for name in shipped if not FOR_OTHER_HARDWARE.search(name)} == FILES.keys()
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_suite(guest, driver, suite, file):
+    end = topology.lone_endpoint(driver)
+    report = f"/tmp/{file}.json"
+    # Without a GID, each test would first read the whole table.
+    options = ["--dev", end.link, "--gid", end.gid_index()]
+
+    guest.write(HUGE_PAGES, "16")
+    end.run(["python3", RUNNER, suite, file, report, *options], TIMEOUT_SECONDS)
+    guest.write(HUGE_PAGES, "0")
+
+    outcomes, expected = json.loads(guest.read(report)), FILES[file]
+    guest.note(json.dumps(outcomes, indent=2))
+    if outcomes["failed"]:
+        pytest.fail("\n".join(map(":\n".join, outcomes["failed"].items())), pytrace=False)
+    skips = outcomes["skipped"].items()
+    assert {test: why for test, why in skips if not expected.allows_skipping(test)} == {}
+    assert len(outcomes["passed"]) >= expected.passes
