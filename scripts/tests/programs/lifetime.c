@@ -157,6 +157,10 @@ TEST_CASE(failed_creation_leaves_no_trace)
 	int fail_nth_fd = CHECK_SYS(open("/proc/thread-self/fail-nth", O_RDWR));
 	unsigned int failures = 0;
 
+	/* Opens the netlink socket, whose creation is not under test. */
+	link_add(0);
+	link_delete(0);
+
 	/* Every one of the first allocations, then a sample of the thousands that sysfs makes. */
 	for (unsigned int nth = 1;; nth += 1 + (nth > 100 ? nth / 4 : 0)) {
 		bool injected, created;
