@@ -10,7 +10,7 @@ shell_scripts := .ci/run scripts/harness/inside/init \
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module setup demo shell test test-debug bench lint format clean help
+.PHONY: all module debug-module setup demo shell test test-debug test-long bench lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -45,6 +45,9 @@ test: module ## Run the host tests, then the guest tests; TEST=NAME runs one gue
 
 test-debug: debug-module ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
 	@$(enter) python3 scripts/run_tests.py --kernel debug $(if $(TEST),'$(TEST)')
+
+test-long: module ## Run the guest tests that are too long for the two above, or TEST=NAME of them
+	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
 bench: module ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \

@@ -49,9 +49,10 @@ def run_host_tests() -> Count:
     return count(passed, failed, cargo.returncode)
 
 
-def run_guest_tests(kernel: str, name: str) -> Count:
+def run_guest_tests(kernel: str, name: str, long: bool) -> Count:
     outcomes = Outcomes()
     arguments = [str(CHECKOUT / "scripts/tests"), "-v", f"--kernel={kernel}", "-k", name]
+    arguments += ["-m", "long" if long else "not long"]
     status = pytest.main(arguments, plugins=[outcomes])
     return count(len(outcomes.passed - outcomes.failed), len(outcomes.failed), status)
 
@@ -60,11 +61,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", default="", help="picks guest tests, like pytest -k")
     parser.add_argument("--host", action="store_true", help="run the host tests first")
+    parser.add_argument("--long", action="store_true", help="run the tests marked long instead")
     parser.add_argument("--kernel", choices=["stock", "debug"], default="stock")
     arguments = parser.parse_args()
 
     host = run_host_tests() if arguments.host else Count()
-    guest = run_guest_tests(arguments.kernel, arguments.name)
+    guest = run_guest_tests(arguments.kernel, arguments.name, arguments.long)
     failed = host.failed + guest.failed
     print(f"{host.passed + guest.passed} passed, {failed} failed")
     return int(failed > 0)
