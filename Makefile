@@ -10,7 +10,7 @@ shell_scripts := .ci/run scripts/harness/inside/init \
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module setup demo shell test test-debug test-long bench lint format clean help
+.PHONY: all module debug-module setup demo shell test test-debug test-long bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -51,7 +51,10 @@ test-long: module ## Run the guest tests that are too long for the two above, or
 
 bench: module ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
-		$(if $(ROUNDS),--rounds $(ROUNDS))
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(DRIVER),--driver $(DRIVER))
+
+profile: module ## Show where the benchmark's row ROW=REGEX spends its time
+	@$(enter) python3 scripts/profiler.py --row '$(ROW)' $(if $(DRIVER),--driver $(DRIVER))
 
 lint: setup ## Run rustfmt, clippy, shellcheck, ruff and mypy
 	$(enter) rustfmt --edition 2021 --check rust/softib.rs

@@ -5,7 +5,9 @@ import json
 import re
 import shlex
 import signal
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,7 +61,11 @@ class Process:
 
     def wait(self, timeout: float = HANG_SECONDS, check: bool = True) -> Result:
         """Raises TimeoutError on a hang and, with `check`, CommandError on a failure."""
+        # By the host's clock: that of a guest which counts instructions races while it is idle.
+        deadline = time.monotonic() + timeout
         result = self.poll(timeout)
+        while result is None and (left := deadline - time.monotonic()) > 0:
+            result = self.poll(left)
         if result is None:
             raise TimeoutError(f"`{self.description}` hangs after {timeout:.0f} s:\n{self.output}")
         if check and result.status != 0:
@@ -101,6 +107,7 @@ class Guest:
         name: str = "guest",
         cabled_to: "Guest | None" = None,
         terminal: bool = False,
+        counting: bool = False,
     ) -> None:
         self.workspace = workspace
         self.transcript = workspace.logs / f"{name}.log"
@@ -110,7 +117,7 @@ class Guest:
         self._records: list[Record] = []
         self._expected: list[str] = []
         other = cabled_to.machine if cabled_to else None
-        self.machine: Machine = Machine(workspace, name, other, terminal)
+        self.machine: Machine = Machine(workspace, name, other, terminal, counting)
         self._replies = self.machine.agent.makefile("rb")
         self._receive(HANG_SECONDS)
         self.request("prepend_path", str(workspace.programs))
@@ -153,6 +160,15 @@ class Guest:
     ) -> Result:
         """`start`, then `Process.wait`."""
         return self.start(command, netns).wait(timeout, check)
+
+    @contextmanager
+    def finally_run(self, command: Command, netns: str | None = None) -> Iterator[None]:
+        """Runs a command when the block ends, for what the cleanup after a test does not undo."""
+        try:
+            yield
+        finally:
+            if self.alive:
+                self.run(command, netns)
 
     def read_bytes(self, path: str) -> bytes:
         """Like the three below, starts no process, and raises the guest's OSError."""

@@ -26,6 +26,13 @@ KERNEL_ARGUMENTS = (
 # last few objects of each size from kmemleak.
 EXTRA_KERNEL_ARGUMENTS = {"stock": "", "debug": " slab_debug=Z"}
 
+# Each instruction takes a nanosecond, and so a cycle of the TSC. An idle guest's clock jumps ahead.
+COUNTING_OPTIONS = "-icount shift=0,sleep=off -smp 1"
+# The kernel's first estimate of the TSC's rate is far off. The jumps would look like hung tasks.
+COUNTING_KERNEL_ARGUMENTS = (
+    " tsc_early_khz=1000000 nowatchdog sysctl.kernel.hung_task_timeout_secs=0"
+)
+
 
 def kvm_works() -> bool:
     """Some virtual machines have /dev/kvm without a CPU that can back it."""
@@ -46,7 +53,8 @@ class Machine:
     """A running virtual machine.
 
     Its only network card is cabled to a Unix socket: its own, or that of `cabled_to`. With
-    `terminal`, its second serial port is this process's terminal.
+    `terminal`, its second serial port is this process's terminal. With `counting`, it has one
+    emulated CPU, and its clock counts instructions.
     """
 
     def __init__(
@@ -55,15 +63,19 @@ class Machine:
         name: str,
         cabled_to: "Machine | None" = None,
         terminal: bool = False,
+        counting: bool = False,
     ) -> None:
         self.console = workspace.logs / f"{name}.console.log"
         self.cable: Path = cabled_to.cable if cabled_to else workspace.scratch / f"{name}.cable"
         agent_path = workspace.scratch / f"{name}.agent"
         root_path = workspace.scratch / f"{name}.root"
         plug = f"server={'off' if cabled_to else 'on'},addr.type=unix,addr.path={self.cable}"
-        accelerator = "kvm -cpu host" if kvm_works() else f"tcg -cpu {EMULATED_CPU}"
+        accelerator = (
+            "kvm -cpu host" if kvm_works() and not counting else f"tcg -cpu {EMULATED_CPU}"
+        )
+        cpus = COUNTING_OPTIONS if counting else "-smp 2"
         options = f"""
-            -M q35,memory-backend=ram -accel {accelerator} -smp 2 -m {MEMORY}
+            -M q35,memory-backend=ram -accel {accelerator} {cpus} -m {MEMORY}
             -object memory-backend-memfd,id=ram,size={MEMORY},share=on
             -nodefaults -display none -no-reboot -kernel /kernel/{workspace.kernel}.image
             -chardev file,id=console,path={self.console},append=on -serial chardev:console
@@ -75,6 +87,8 @@ class Machine:
             -device virtio-net-pci,netdev=cable,romfile=,mac=02:00:00:00:00:0{2 if cabled_to else 1}
         """.split()
         kernel_arguments = KERNEL_ARGUMENTS + EXTRA_KERNEL_ARGUMENTS[workspace.kernel]
+        if counting:
+            kernel_arguments += COUNTING_KERNEL_ARGUMENTS
         if terminal:
             options += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
 

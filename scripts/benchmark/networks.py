@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The networks that the benchmark measures on."""
+
+from collections.abc import Callable
+
+from harness import topology
+from harness.driver import Driver
+from harness.topology import Pair
+
+type Network = Callable[[Driver], Pair]
+
+
+def veth(driver: Driver) -> Pair:
+    return topology.veth_pair(driver)
+
+
+def jumbo(driver: Driver) -> Pair:
+    return topology.veth_pair(driver, mtu=9000)
+
+
+def no_offload(driver: Driver) -> Pair:
+    pair = topology.veth_pair(driver)
+    for end in pair.ends:
+        end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off")
+    return pair
+
+
+def lossy(driver: Driver) -> Pair:
+    pair = topology.bridged_pair(driver)
+    # A lost ARP packet would cost a second before any RDMA has begun.
+    pair.left.run(f"ping -c 1 {pair.right.ipv4}")
+    pair.impair("loss 1%")
+    return pair
+
+
+def one_device(driver: Driver) -> Pair:
+    """Both ends are the same link, in the initial namespace."""
+    end = topology.lone_endpoint(driver)
+    # The programs find a namespace by its name.
+    end.run("ip netns attach initial 1")
+    return Pair(end, end)

@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Every row of the benchmark, with its target."""
+
+import re
+
+from benchmark import measures
+from benchmark.measures import BANDWIDTH, TIMED, perftest, program
+from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, ratio_at_most
+from benchmark.networks import Network, jumbo, lossy, no_offload, one_device, veth
+
+# Also for the limits, which use no driver but are best taken close to the figures that they bound.
+SOFTIB = ("softib",)
+
+
+def _sockets(name: str, network: Network, case: str) -> Row:
+    return Row(name, Job(network, program(f"sockets {case}"), SOFTIB), "bandwidth", "MiB/s")
+
+
+_KERNEL = Job(veth, measures.copy_and_crc, SOFTIB)
+COPY = Row("One copy", _KERNEL, "copy", "MiB/s")
+CRC_1K = Row("crc32_le, 1 KiB at a time", _KERNEL, "crc_1k", "MiB/s")
+CRC_4K = Row("crc32_le, 4 KiB at a time", _KERNEL, "crc_4k", "MiB/s")
+UDP = _sockets("UDP with GSO and GRO", veth, "udp")
+UDP_JUMBO = _sockets("UDP with GSO and GRO, MTU 9000", jumbo, "udp")
+UDP_NO_OFFLOAD = _sockets("UDP, offload off", no_offload, "udp")
+UDP_LOSSY = _sockets("UDP, through the bridge that loses 1%", lossy, "udp")
+TCP = _sockets("TCP", veth, "tcp")
+TCP_JUMBO = _sockets("TCP, MTU 9000", jumbo, "tcp")
+
+LIMITS = (COPY, CRC_1K, CRC_4K, UDP, UDP_JUMBO, UDP_NO_OFFLOAD, UDP_LOSSY, TCP, TCP_JUMBO)
+
+_ONE_COPY = Limit("one copy", (COPY,))
+_LIMIT_ON: dict[Network, Limit] = {
+    veth: Limit("UDP and CRC", (UDP, CRC_1K, CRC_1K)),
+    jumbo: Limit("UDP and CRC", (UDP_JUMBO, CRC_4K, CRC_4K)),
+    no_offload: Limit("UDP and CRC", (UDP_NO_OFFLOAD, CRC_1K, CRC_1K)),
+    lossy: Limit("UDP and CRC", (UDP_LOSSY, CRC_1K, CRC_1K)),
+    one_device: _ONE_COPY,
+}
+
+
+def _bandwidth(verb: str, where: str, network: Network, ratio: float) -> Row:
+    job = Job(network, perftest(f"ib_{verb.lower()}_bw -s 65536 {TIMED}"))
+    name = f"64 KiB {verb}, {where}"
+    return Row(name, job, BANDWIDTH, "MiB/s", ratio_at_least(ratio), _LIMIT_ON[network])
+
+
+_VERBS = "WRITE", "SEND", "READ"
+_RATE = Job(veth, perftest(f"ib_write_bw -s 64 {TIMED}"))
+_LATENCY = Job(veth, perftest("ib_send_lat -s 64 -n 5000"))
+_NVME = Job(one_device, measures.nvme_disk)
+_QP_CYCLE = Job(veth, program("objects qp_cycle"))
+_REGION_CYCLE = Job(veth, program("objects region_cycle"))
+_IDLE = Job(veth, measures.idle_qps)
+_THIRD = ratio_at_most(1 / 3)
+
+SPEED = (
+    *(_bandwidth(verb, "MTU 1500", veth, 4) for verb in _VERBS),
+    *(_bandwidth(verb, "MTU 9000", jumbo, 2.5) for verb in _VERBS),
+    Row("64-byte WRITE rate", _RATE, "MsgRate[Mpps]", "1000/s", ratio_at_least(3), scale=1000),
+    Row("64-byte SEND latency, median", _LATENCY, "t_typical[usec]", "µs", _THIRD),
+    Row("64-byte SEND latency, p99", _LATENCY, "99% percentile[usec]", "µs", _THIRD),
+    _bandwidth("WRITE", "one device", one_device, 15),
+    _bandwidth("WRITE", "offload off", no_offload, 1.5),
+    _bandwidth("WRITE", "1% loss", lossy, 3),
+    Row("NVMe-oF, 4 KiB random reads", _NVME, "iops", "1000/s", ratio_at_least(2), scale=0.001),
+    Row("NVMe-oF, 128 KiB writes", _NVME, "bandwidth", "MiB/s", ratio_at_least(2), _ONE_COPY),
+    Row("Create, connect and destroy a QP", _QP_CYCLE, "microseconds", "µs", ratio_at_most(1)),
+    Row("Register and free 64 KiB", _REGION_CYCLE, "microseconds", "µs", ratio_at_most(1)),
+    Row("Kernel memory of an idle QP", _IDLE, "kib", "KiB", ratio_at_most(1)),
+)
+
+_MANY = Job(veth, measures.many_qps, SOFTIB)
+_FAIRNESS = Job(veth, program("fairness writes qps=1000"), SOFTIB)
+_PINNED = Job(veth, measures.pinned_pairs, SOFTIB)
+_LARGE = Job(veth, program(f"objects large_region size={2**31}"))
+
+SCALING = (
+    Row("1,000 QPs, bandwidth", _MANY, "many", "MiB/s", limit=_LIMIT_ON[veth]),
+    Row("1,000 QPs against one", _MANY, "percent", "%", at_least(80)),
+    Row("1,000 QPs, the slowest against the mean", _FAIRNESS, "slowest_percent", "%", at_least(50)),
+    Row("Two pinned pairs, bandwidth", _PINNED, "two", "MiB/s"),
+    Row("Two pinned pairs against one", _PINNED, "gain", "times", at_least(1.6)),
+    Row("Timers and deferred work of an idle device", _IDLE, "callbacks", "1/s", at_most(0)),
+    Row("Register 2 GiB, time", _LARGE, "milliseconds", "ms"),
+    Row("Register 2 GiB, time against a tenth of it", _LARGE, "growth", "times", at_most(13)),
+    Row("Register 2 GiB, memory beyond ib_umem's", _LARGE, "bytes_a_page", "B/page", at_most(16)),
+)
+
+
+def _instructions(work: str, network: Network, case: str) -> Row:
+    job = Job(network, program(f"instructions {case}"), counting=True)
+    return Row(f"Instructions, {work}", job, "instructions", "each")
+
+
+INSTRUCTIONS = (
+    _instructions("64 KiB WRITE, MTU 1500", veth, "write size=65536"),
+    _instructions("64 KiB READ, MTU 1500", veth, "read size=65536"),
+    _instructions("64-byte WRITE", veth, "write size=64"),
+    _instructions("64-byte SEND round trip", veth, "round_trip size=64"),
+    _instructions("64 KiB WRITE, one device", one_device, "write size=65536"),
+    _instructions("64 KiB WRITE, offload off", no_offload, "write size=65536"),
+)
+
+SECTIONS = {
+    "Beside rdma_rxe": SPEED,
+    "Scaling": SCALING,
+    "Instructions for an operation, at both ends": INSTRUCTIONS,
+    "The machine's limits": LIMITS,
+}
+ROWS = [row for section in SECTIONS.values() for row in section]
+
+
+def matching(pattern: str) -> list[Row]:
+    return [row for row in ROWS if re.search(pattern, row.name, re.IGNORECASE)]
+
+
+def with_limits(rows: list[Row]) -> list[Row]:
+    needed = {each for row in rows if row.limit for each in row.limit.passes}
+    return [row for row in ROWS if row in rows or row in needed]
+
+
+def listing(rows: list[Row]) -> str:
+    return "".join(f"\n  {row.name}" for row in rows)
