@@ -13,6 +13,12 @@ INIT = Path(__file__).resolve().parent / "inside/init"
 MEMORY = "3G"
 START_SECONDS = 60
 
+# Persistent memory, which a guest ignores until it loads the drivers.
+NVDIMM = (
+    "-M nvdimm=on -m slots=1,maxmem=4G"
+    " -object memory-backend-memfd,id=nvram,size=32M,share=on -device nvdimm,memdev=nvram"
+)
+
 # QEMU emulates `rep movsb` a byte at a time, so hide the features that make libc and Linux use it.
 EMULATED_CPU = "max,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
 
@@ -75,8 +81,8 @@ class Machine:
         )
         cpus = COUNTING_OPTIONS if counting else "-smp 2"
         options = f"""
-            -M q35,memory-backend=ram -accel {accelerator} {cpus} -m {MEMORY}
-            -object memory-backend-memfd,id=ram,size={MEMORY},share=on
+            -M q35,memory-backend=ram -accel {accelerator} {cpus} -m size={MEMORY}
+            -object memory-backend-memfd,id=ram,size={MEMORY},share=on {NVDIMM}
             -nodefaults -display none -no-reboot -kernel /kernel/{workspace.kernel}.image
             -chardev file,id=console,path={self.console},append=on -serial chardev:console
             -chardev socket,id=root,path={root_path}
