@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmark import build, rows, samples
 from benchmark.measures import Figures
 from benchmark.model import BOTH
-from benchmark.runner import Rig
+from benchmark.rig import Rig
 from harness.workspace import Workspace, built_module
 
 # Primes, so as not to fall in step with the work. An interrupt is dear under emulation.

@@ -25,4 +25,5 @@ def limits_module(workspace: Workspace) -> Path:
 
 
 def _make(*arguments: str | Path) -> None:
-    subprocess.run(["flock", f"{OUTPUT}.lock", "make", "-s", *arguments], check=True)
+    command = ["flock", f"{OUTPUT}.lock", "make", *map(str, arguments)]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)

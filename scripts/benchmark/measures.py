@@ -25,7 +25,7 @@ TIMED = "-D 5 -f 1"
 # For runs that are slow to get going, or that must overlap.
 LONG_TIMED = "-D 8 -f 2"
 
-TRACING = "/sys/kernel/debug/tracing"
+TRACING = "/sys/kernel/tracing"
 DEFERRED_WORK = "timer_expire_entry hrtimer_expire_entry tasklet_entry workqueue_execute_start"
 IDLE_SECONDS = 2
 
@@ -35,7 +35,10 @@ class NoFigureError(Exception):
 
 
 def _perftest_figures(exchange: tools.Exchange) -> Figures:
-    (figures,) = perftest_report.parse(exchange.wait(TIMEOUT_SECONDS))
+    table = perftest_report.parse(exchange.wait(TIMEOUT_SECONDS))
+    if not table:
+        raise NoFigureError("perftest printed no figures")
+    (figures,) = table
     # It prints 0 or inf when nothing completes, or a busy host upsets its estimate of the clock.
     for column in BANDWIDTH, "t_typical[usec]":
         if column in figures and not 0 < figures[column] < math.inf:
@@ -92,6 +95,7 @@ def program(command: str) -> Measure:
 
 def _callbacks_a_second(guest: Guest, module: str) -> float:
     """How often the module's timers, tasklets and work items run."""
+    guest.run(f"mountpoint -q {TRACING} || mount -t tracefs tracefs {TRACING}")
     guest.write(f"{TRACING}/trace", "")
     guest.write(f"{TRACING}/set_event", DEFERRED_WORK)
     time.sleep(IDLE_SECONDS)

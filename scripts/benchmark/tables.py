@@ -7,7 +7,6 @@ from benchmark.rows import LIMITS, SECTIONS
 from harness.driver import MODULES
 
 VERDICTS = {True: "yes", False: "**no**", None: "no figure"}
-LONGEST_REASON = 300
 
 
 def number(value: float) -> str:
@@ -71,16 +70,17 @@ def _faults(results: Results, rows: list[Row]) -> list[str]:
     for driver, complaints in results.complaints.items():
         if complaints:
             faults.append(
-                f"The kernel logged {len(complaints)} warning lines with {MODULES[driver]} loaded."
-                f" The first: {next(line for line in complaints if 'cut here' not in line)}"
+                f"{MODULES[driver]}:"
+                f" {next((line for line in complaints if 'cut here' not in line), '')}"
             )
     return [f"- {fault}" for fault in dict.fromkeys(faults)]
 
 
 def _gist(reason: str) -> str:
-    """Without perftest's banner, which stands between rules."""
+    """How the command ended, and its first line after perftest's banner, which ends in a rule."""
     first, _, output = reason.partition("\n")
-    return " ".join(f"{first} {output.rpartition('-----')[2]}".split())[:LONGEST_REASON]
+    said = output.rpartition("-----")[2].strip().partition("\n")[0]
+    return f"{first.rpartition('` ')[2]} {said}".strip(" :")
 
 
 def markdown(results: Results, rows: list[Row]) -> str:
