@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from harness import configfs
 from harness.endpoint import Endpoint
 from harness.waiting import wait_until
 
@@ -14,10 +15,9 @@ HOST_ID = "00000000-0000-4000-8000-000000000001"
 SERVICE = "4420"
 DISK = re.compile(r"nvme\d+n1")
 
-CONFIGFS = "/sys/kernel/config"
-SUBSYSTEM = f"{CONFIGFS}/nvmet/subsystems/{NQN}"
+SUBSYSTEM = f"{configfs.ROOT}/nvmet/subsystems/{NQN}"
 NAMESPACE = f"{SUBSYSTEM}/namespaces/1"
-PORT = f"{CONFIGFS}/nvmet/ports/1"
+PORT = f"{configfs.ROOT}/nvmet/ports/1"
 EXPORT = f"{PORT}/subsystems/{NQN}"
 
 
@@ -37,10 +37,8 @@ class Target:
 def ram_disk_target(end: Endpoint) -> Iterator[Target]:
     """Exports /dev/ram0, which holds at least 4 MiB."""
     end.run("modprobe -a brd nvmet-rdma")
-    end.run(f"mountpoint -q {CONFIGFS} || mount -t configfs configfs {CONFIGFS}")
-    end.run(f"mkdir {SUBSYSTEM} {NAMESPACE} {PORT}")
-    target = Target(end)
-    try:
+    with configfs.changes(end.guest) as changes:
+        changes.make_folders(SUBSYSTEM, NAMESPACE, PORT)
         for path, value in {
             f"{SUBSYSTEM}/attr_allow_any_host": "1",
             f"{NAMESPACE}/device_path": "/dev/ram0",
@@ -51,12 +49,8 @@ def ram_disk_target(end: Endpoint) -> Iterator[Target]:
             f"{PORT}/addr_trsvcid": SERVICE,
         }.items():
             end.guest.write(path, value)
-        target.listen()
-        yield target
-    finally:
-        if end.guest.alive:
-            target.hang_up()
-            end.run(f"rmdir {PORT} {NAMESPACE} {SUBSYSTEM}")
+        changes.link(EXPORT, to=SUBSYSTEM)
+        yield Target(end)
 
 
 @contextmanager
@@ -73,8 +67,5 @@ def connected_disk(host: Endpoint, target: Target) -> Iterator[str]:
     def find_disk() -> str | None:
         return next((name for name in host.guest.list_folder("/dev") if DISK.fullmatch(name)), None)
 
-    try:
+    with host.guest.finally_run(f"nvme disconnect --nqn {NQN}"):
         yield f"/dev/{wait_until(find_disk, 'the disk to appear')}"
-    finally:
-        if host.guest.alive:
-            host.run(f"nvme disconnect --nqn {NQN}")

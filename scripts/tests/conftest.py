@@ -95,11 +95,31 @@ def bridged(driver, mtu):
 
 
 @pytest.fixture
+def lone(driver):
+    """An `Endpoint` in the initial namespace, which talks to itself."""
+    return topology.lone_endpoint(driver)
+
+
+@pytest.fixture
+def cabled(pool, driver):
+    """A `Pair` of guests, both with the driver under test."""
+    other = pool.driver(pool.peer(), driver.name)
+    other.load()
+    return topology.cabled_pair(driver, other)
+
+
+@pytest.fixture
 def cabled_to_rxe(pool, driver):
     """A `Pair` of guests: the driver under test on the left, rdma_rxe on the right."""
     rxe = pool.driver(pool.peer(), "rxe")
     rxe.load()
     return topology.cabled_pair(driver, rxe)
+
+
+@pytest.fixture(params=["to_rxe", "from_rxe"])
+def ends_with_rxe(request, cabled_to_rxe):
+    """The client, then the server, of `cabled_to_rxe`. The test runs once each way round."""
+    return cabled_to_rxe.ends if request.param == "to_rxe" else cabled_to_rxe.ends[::-1]
 
 
 @pytest.hookimpl(wrapper=True)
