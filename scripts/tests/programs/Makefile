@@ -18,7 +18,11 @@ library := $(patsubst %.c,$(O)/obj/%.o,$(wildcard lib/*.c))
 .PHONY: all
 .SECONDARY:
 
-all: $(programs)
+all: $(programs) $(O)/mpi-ranks
+
+$(O)/mpi-ranks: mpi/ranks.c Makefile
+	@mkdir -p $(@D)
+	mpicc $(CFLAGS) -o $@ $<
 
 $(O)/check-%: $(O)/obj/%.o $(library)
 	$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
