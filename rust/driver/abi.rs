@@ -247,8 +247,9 @@ impl SendEntry {
             }
             _ => return Err(EINVAL),
         };
-        let Data::Sges(sges) = request.data else {
-            return Err(EINVAL);
+        let (sges, len) = match request.data {
+            Data::Sges(count) => (count, 0),
+            Data::Inline(len) => (0, len),
         };
         Ok(Self {
             id: request.id,
@@ -259,6 +260,7 @@ impl SendEntry {
             immediate: immediate.unwrap_or_default(),
             operands,
             data: DataHeader {
+                len,
                 sges,
                 ..FromZeros::new_zeroed()
             },

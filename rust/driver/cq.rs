@@ -18,7 +18,7 @@ use crate::{
         fifo::Fifo,
         transport::{Completion, Status},
     },
-    sys::verbs::{CompletionQueue, Notify, Poller, Upcalls, UserCall},
+    sys::verbs::{CompletionQueue, CqRequest, Notify, Poller, Upcalls, UserCall},
 };
 
 pub(super) const MAX_ENTRIES: u32 = (1 << 22) - 1;
@@ -26,6 +26,7 @@ pub(super) const MAX_ENTRIES: u32 = (1 << 22) - 1;
 #[pin_data]
 pub(crate) struct Cq {
     upcalls: Upcalls,
+    ignores_overrun: bool,
     /// Kernel clients poll with interrupts off.
     #[pin]
     state: SpinLockIrq<State>,
@@ -64,7 +65,10 @@ fn offer_ring(entries: u32, user: &mut UserCall<'_>) -> Result<Ring> {
 
 impl Cq {
     pub(super) fn new(
-        entries: u32,
+        CqRequest {
+            entries,
+            ignores_overrun,
+        }: CqRequest,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Self>> {
@@ -79,7 +83,7 @@ impl Cq {
             overflowed: false,
         };
         Arc::pin_init(
-            pin_init!(Self { upcalls, state <- new_spinlock_irq!(state) }),
+            pin_init!(Self { upcalls, ignores_overrun, state <- new_spinlock_irq!(state) }),
             GFP_KERNEL_ACCOUNT,
         )
     }
@@ -101,7 +105,7 @@ impl Cq {
                 .is_some(),
             Entries::Kernel(queue) => queue.push((completion, qp.clone())).is_ok(),
         };
-        if !stored {
+        if !stored && !self.ignores_overrun {
             state.overflowed = true;
             self.upcalls.overflow();
             return Err(Overflow);

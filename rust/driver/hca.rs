@@ -14,8 +14,8 @@ use kernel::{
 use super::{
     counters::Counters,
     cq::{self, Cq},
-    keys::{Key, KeyTable},
-    multicast::{Groups, MAX_ATTACHMENTS},
+    keys::{Key, KeyTable, Prefetcher},
+    multicast::{self, Groups},
     qp::{self, Qp, QpOwner},
     registry::Registry,
     roce::{self, Path},
@@ -25,16 +25,17 @@ use crate::{
     proto::{
         counter::Counter,
         transport::{Access, Grant, Mtu},
+        wire::Range,
     },
     sys::{
         net::{HeldNetDevice, Lease, NetDevice},
         owner::Handle,
-        region::Region,
+        region::{PageIn, Region},
         table::{Context, Entry, Table},
         uapi,
         verbs::{
-            Address, Device, Driver, Limits, Numbered, PortStatus, QpRequest, SrqAttributes,
-            Upcalls, UserCall, WindowKind,
+            Address, CqRequest, Device, Driver, Limits, Numbered, PortStatus, QpRequest,
+            SrqAttributes, Upcalls, UserCall, WindowKind,
         },
     },
 };
@@ -56,6 +57,8 @@ pub(crate) struct Hca {
     pub(super) counters: Counters,
     pub(super) qps: Arc<Table<Handle<Qp>>>,
     pub(super) keys: Arc<KeyTable>,
+    #[pin]
+    prefetcher: Prefetcher,
     #[pin]
     pub(super) groups: Groups,
     pub(super) ahs: Arc<Table<AhEntry>>,
@@ -90,25 +93,27 @@ impl Hca {
         lease: Lease,
     ) -> Result<Arc<Self>> {
         let active = is_active(&netdev);
+        let keys = Table::new()?;
         let hca = try_pin_init!(Self {
-                    id: registry.next_id(),
-                    guid,
-                    registry,
-                    device,
-                    _lease: lease,
-                    netdev,
-                    counters: Counters::new()?,
-                    qps: Table::new()?,
-                    keys: Table::new()?,
-        groups <- Groups::new(),
-                    ahs: Table::new()?,
-                    next_domain: Atomic::new(0),
-                    announced: Atomic::new(false),
-                    leaving: Atomic::new(false),
-                    was_active: Atomic::new(active),
-                    rate <- new_mutex!(UNKNOWN_RATE),
-                    rate_is_stale: Atomic::new(true),
-                });
+            id: registry.next_id(),
+            guid,
+            registry,
+            device,
+            _lease: lease,
+            netdev,
+            counters: Counters::new()?,
+            qps: Table::new()?,
+            prefetcher <- Prefetcher::new(keys.clone()),
+            keys,
+            groups <- Groups::new(),
+            ahs: Table::new()?,
+            next_domain: Atomic::new(0),
+            announced: Atomic::new(false),
+            leaving: Atomic::new(false),
+            was_active: Atomic::new(active),
+            rate <- new_mutex!(UNKNOWN_RATE),
+            rate_is_stale: Atomic::new(true),
+        });
         Arc::pin_init(hca, GFP_KERNEL)
     }
 
@@ -181,7 +186,8 @@ impl Driver for Hca {
         sges: qp::MAX_SGES,
         rd_atomic: qp::MAX_RD_ATOMIC,
         listed_pages: 512,
-        attachments: MAX_ATTACHMENTS,
+        groups: multicast::MAX_GROUPS,
+        group_members: multicast::MAX_MEMBERS,
     };
 
     fn leaving(&self) {
@@ -254,6 +260,16 @@ impl Driver for Hca {
         Key::window(&self.keys, pd.0, kind)
     }
 
+    fn prefetch(
+        &self,
+        pd: &Pd,
+        ranges: impl Iterator<Item = Range> + Clone,
+        how: PageIn,
+        wait: bool,
+    ) -> Result {
+        self.prefetcher.advise(pd.0, ranges, how, wait)
+    }
+
     fn create_srq(
         &self,
         pd: &Pd,
@@ -266,11 +282,11 @@ impl Driver for Hca {
 
     fn create_cq(
         &self,
-        entries: u32,
+        request: CqRequest,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Cq>> {
-        Cq::new(entries, upcalls, user)
+        Cq::new(request, upcalls, user)
     }
 
     fn create_qp(

@@ -14,72 +14,95 @@ use crate::{
     },
 };
 
-pub(super) const MAX_ATTACHMENTS: u32 = 8192;
+pub(super) const MAX_GROUPS: u32 = 8192;
+pub(super) const MAX_MEMBERS: u32 = 1024;
 
+/// The mutex of `groups` is held around any change of a group's members.
 #[pin_data]
 pub(super) struct Groups {
     #[pin]
-    attachments: RcuList<Attachment>,
+    groups: RcuList<Group>,
 }
 
-struct Attachment {
+struct Group {
     membership: Membership,
+    members: Pin<KBox<RcuList<Member>>>,
+}
+
+struct Member {
     number: u32,
     qp: Handle<Qp>,
 }
 
-impl Attachment {
-    fn is(&self, group: &Gid, number: u32) -> bool {
-        self.membership.group() == group && self.number == number
+impl Group {
+    fn is(&self, gid: &Gid) -> bool {
+        self.membership.group() == gid
+    }
+
+    fn add(&self, member: Member) -> Result {
+        let mut members = self.members.lock();
+        if members.iter().any(|other| other.number == member.number) {
+            return Ok(());
+        }
+        if members.iter().count() >= MAX_MEMBERS as usize {
+            return Err(ENOMEM);
+        }
+        members.push(member)
     }
 }
 
 impl Groups {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { attachments <- new_rcu_list!((), c"softib_groups") })
+        pin_init!(Self { groups <- new_rcu_list!((), c"softib_groups") })
     }
 
     /// Attaches the queue pair with that number, unless it is attached already.
     pub(super) fn attach(
         &self,
         netdev: &NetDevice,
-        group: Gid,
+        gid: Gid,
         number: u32,
         qp: Handle<Qp>,
     ) -> Result {
-        let mut attachments = self.attachments.lock();
-        if attachments
-            .iter()
-            .any(|attachment| attachment.is(&group, number))
-        {
-            return Ok(());
+        let member = Member { number, qp };
+        let mut groups = self.groups.lock();
+        if let Some(group) = groups.iter().find(|group| group.is(&gid)) {
+            return group.add(member);
         }
-        if attachments.iter().count() >= MAX_ATTACHMENTS as usize {
+        if groups.iter().count() >= MAX_GROUPS as usize {
             return Err(ENOMEM);
         }
-        attachments.push(Attachment {
-            membership: Membership::join(netdev, group)?,
-            number,
-            qp,
-        })
+        let group = Group {
+            members: KBox::pin_init(new_rcu_list!((), c"softib_members"), GFP_KERNEL_ACCOUNT)?,
+            membership: Membership::join(netdev, gid)?,
+        };
+        group.add(member)?;
+        groups.push(group)
     }
 
-    pub(super) fn detach(&self, group: Gid, number: u32) -> Result {
-        let unlinked = self
-            .attachments
-            .lock()
-            .remove(|attachment| attachment.is(&group, number));
-        unlinked.map(drop).ok_or(EINVAL)
+    pub(super) fn detach(&self, gid: Gid, number: u32) -> Result {
+        // Declared before the guard, so that their grace periods pass without the mutex.
+        let (_member, _group);
+        let mut groups = self.groups.lock();
+        let group = groups.iter().find(|group| group.is(&gid)).ok_or(EINVAL)?;
+        let mut members = group.members.lock();
+        if members.iter().map(|member| member.number).eq([number]) {
+            drop(members);
+            _group = groups.remove(|group| group.is(&gid));
+        } else {
+            _member = members
+                .remove(|member| member.number == number)
+                .ok_or(EINVAL)?;
+        }
+        Ok(())
     }
 
     pub(super) fn members<'a>(
         &'a self,
-        group: Gid,
+        gid: Gid,
         rcu: &'a rcu::Guard,
-    ) -> impl Iterator<Item = Use<Qp>> + 'a {
-        let attachments = self.attachments.iter(rcu);
-        attachments
-            .filter(move |attachment| *attachment.membership.group() == group)
-            .filter_map(|attachment| attachment.qp.get())
+    ) -> Option<impl Iterator<Item = Use<Qp>> + 'a> {
+        let group = self.groups.iter(rcu).find(|group| group.is(&gid))?;
+        Some(group.members.iter(rcu).filter_map(|member| member.qp.get()))
     }
 }

@@ -104,6 +104,11 @@ impl Inbox for Arrivals {
         self.taken.extend(header);
         Some(arrival)
     }
+
+    fn put_back(&mut self) {
+        self.taken.pop();
+        self.waiting.push_front(self.current.take().unwrap());
+    }
 }
 
 /// A queue pair with its world.
@@ -232,7 +237,7 @@ impl Endpoint {
         if step.more {
             self.wake(task, 0);
         }
-        if mem::take(&mut self.host.was_busy) {
+        if mem::take(&mut self.host.was_busy) | mem::take(&mut self.host.memory.missed) {
             self.wake(task, BUSY_DELAY);
         }
         if mem::take(&mut self.host.has_failed) {

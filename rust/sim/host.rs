@@ -155,14 +155,14 @@ impl Link for Host {
         let frame = Frame::build(&self.envelope, packet.wire_len(), |bytes| {
             packet.encode(bytes, &mut self.memory)
         });
-        self.burst.push(frame.map_err(|Fault| SendError::Fault)?);
+        self.burst.push(frame?);
         self.link_room -= 1;
         self.count(Counter::SentPackets);
         Ok(())
     }
 
     fn is_congested(&self) -> bool {
-        self.congested
+        self.congested || self.memory.missed
     }
 
     fn port_mtu(&self) -> Mtu {
@@ -196,7 +196,7 @@ impl Memory for Host {
 impl Keys for Host {
     fn change(&mut self, change: &KeyChange) -> Result<(), Fault> {
         if *change == KeyChange::Invalidate(Self::FIXED_KEY) {
-            return Err(Fault);
+            return Err(Fault::Denied);
         }
         self.key_changes.push(*change);
         Ok(())

@@ -31,6 +31,11 @@ pub struct Regions {
     pub bytes_placed: u64,
     /// The atomic operations run so far.
     pub atomics_run: u64,
+    /// Every access to the region with this key finds its pages absent.
+    pub absent: Option<u32>,
+    /// The same for all regions.
+    pub all_absent: bool,
+    pub(crate) missed: bool,
 }
 
 impl Regions {
@@ -82,15 +87,26 @@ impl Regions {
             .regions
             .iter()
             .find(|it| it.0.key == key)
-            .ok_or(Fault)?;
+            .ok_or(Fault::Denied)?;
         grant.permits(DOMAIN, key, access)
     }
 
     fn find(&mut self, range: Range, access: Access) -> Result<(&mut Backing, usize), Fault> {
         assert_ne!(range.len, 0, "the transport promises no empty range");
         let mut regions = self.regions.iter_mut();
-        let (grant, backing) = regions.find(|it| it.0.key == range.key).ok_or(Fault)?;
+        let (grant, backing) = regions
+            .find(|it| it.0.key == range.key)
+            .ok_or(Fault::Denied)?;
         Ok((backing, grant.admit(DOMAIN, range, access)? as usize))
+    }
+
+    fn reach(&mut self, range: Range, access: Access) -> Result<(&mut Backing, usize), Fault> {
+        self.check(range, access)?;
+        if self.all_absent || self.absent == Some(range.key) {
+            self.missed = true;
+            return Err(Fault::Absent);
+        }
+        self.find(range, access)
     }
 }
 
@@ -101,7 +117,7 @@ impl Memory for Regions {
 
     fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault> {
         assert_eq!(range.len as usize, into.len());
-        match self.find(range, access)? {
+        match self.reach(range, access)? {
             (Backing::Bytes(bytes), offset) => into.copy_from_slice(&bytes[offset..][..into.len()]),
             (Backing::Synthetic { .. }, offset) => {
                 for (index, word) in into.chunks_mut(8).enumerate() {
@@ -114,7 +130,7 @@ impl Memory for Regions {
 
     fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
         assert_eq!(range.len as usize, from.len());
-        match self.find(range, access)? {
+        match self.reach(range, access)? {
             (Backing::Bytes(bytes), offset) => bytes[offset..][..from.len()].copy_from_slice(from),
             (Backing::Synthetic { written }, offset) => {
                 assert_eq!(offset as u64, *written, "bytes were skipped or repeated");
@@ -130,7 +146,7 @@ impl Memory for Regions {
 
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
         assert_eq!((range.address % 8, range.len), (0, 8));
-        let (Backing::Bytes(bytes), offset) = self.find(range, Access::REMOTE_ATOMIC)? else {
+        let (Backing::Bytes(bytes), offset) = self.reach(range, Access::REMOTE_ATOMIC)? else {
             panic!("synthetic memory holds no atomic words");
         };
         let original = apply(op, &mut bytes[offset..][..8]);

@@ -57,6 +57,7 @@ impl Scenario {
         let random = &mut simulation.random;
         simulation.max_budget = pick([1, 4, 64, 512], random);
         simulation.busy = pick([0.0, 0.05, 0.5], random);
+        simulation.paging = pick([0.0, 0.0, 0.2], random);
         let mut plans = simulation.ends.each_mut().map(|end| {
             let register = |bytes| end.host.memory.register(bytes, ALL_ACCESS);
             Plan::new(register, random)

@@ -23,6 +23,8 @@ pub struct Simulation {
     pub max_budget: usize,
     /// The probability that a step finds the link busy before long.
     pub busy: f64,
+    /// The probability that a step finds its pages absent.
+    pub paging: f64,
     now: Instant,
 }
 
@@ -35,6 +37,7 @@ impl Simulation {
             random,
             max_budget: 64,
             busy: 0.0,
+            paging: 0.0,
             now: Instant(0),
         }
     }
@@ -81,7 +84,9 @@ impl Simulation {
             true => random.gen_range(0..4),
             false => usize::MAX,
         };
+        end.host.memory.all_absent = happens(self.paging, random);
         let burst = end.step(task, random.gen_range(1..=self.max_budget));
+        end.host.memory.all_absent = false;
 
         let mut monitors = self.ends.iter().map(|end| &end.monitor);
         let spared = monitors.any(|monitor| monitor.resends >= RESENDS_BEFORE_MERCY);

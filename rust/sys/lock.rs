@@ -10,6 +10,12 @@ use kernel::{
 
 use super::bindings;
 
+/// Whether the caller may turn bottom halves off and on again.
+pub(crate) fn interrupts_are_on() -> bool {
+    // SAFETY: There is no precondition.
+    unsafe { bindings::softib_irqs_on() }
+}
+
 /// Keeps softirqs off this CPU. Those raised meanwhile run when it is dropped.
 ///
 /// Interrupts must be on.

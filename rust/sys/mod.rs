@@ -22,3 +22,4 @@ pub(crate) mod tasklet;
 pub(crate) mod timer;
 pub(crate) mod uapi;
 pub(crate) mod verbs;
+pub(crate) mod work;

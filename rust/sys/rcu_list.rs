@@ -99,7 +99,11 @@ impl<T: Send + Sync, G> RcuList<T, G> {
 #[pinned_drop]
 impl<T: Send + Sync, G> PinnedDrop for RcuList<T, G> {
     fn drop(self: Pin<&mut Self>) {
-        while self.lock().remove(|_| true).is_some() {}
+        let mut next = self.head.load(Acquire);
+        while !next.is_null() {
+            // SAFETY: The list owns the box, and every reader has borrowed the list, so none is left.
+            next = unsafe { KBox::from_raw(next) }.next.load(Acquire);
+        }
     }
 }
 
@@ -115,7 +119,7 @@ impl<T: Send + Sync, G> Writer<'_, T, G> {
                 next: Atomic::new(ptr::null_mut()),
                 value,
             },
-            GFP_KERNEL,
+            GFP_KERNEL_ACCOUNT,
         )?;
         // SAFETY: We hold the mutex.
         let tail = unsafe { nodes(self.head) }

@@ -8,6 +8,8 @@
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/interrupt.h>
+#include <linux/libnvdimm.h>
+#include <linux/mmu_notifier.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
 #include <linux/vmalloc.h>
@@ -34,6 +36,9 @@
 #if !defined(CONFIG_INFINIBAND_USER_MEM) || !defined(CONFIG_NETFILTER) || !defined(CONFIG_IPV6)
 #error "softib needs CONFIG_INFINIBAND_USER_ACCESS, CONFIG_NETFILTER and CONFIG_IPV6"
 #endif
+#ifndef CONFIG_MMU_NOTIFIER
+#error "softib needs CONFIG_INFINIBAND_ON_DEMAND_PAGING"
+#endif
 #ifndef CONFIG_64BIT
 #error "softib needs a 64-bit kernel, where every page has an address"
 #endif
@@ -41,6 +46,7 @@
 enum softib_constants {
 	SOFTIB_GFP_FRAGMENTS = GFP_ATOMIC | __GFP_COMP | __GFP_ZERO | __GFP_NOWARN | __GFP_NOMEMALLOC,
 	SOFTIB_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ,
+	SOFTIB_XA_PRESENT = (__force unsigned int)XA_PRESENT,
 	SOFTIB_HEADROOM = LL_MAX_HEADER,
 	SOFTIB_NF_DROP = NF_DROP,
 	SOFTIB_NF_ACCEPT = NF_ACCEPT,
@@ -56,9 +62,15 @@ void softib_spin_lock_bh(spinlock_t *lock) { spin_lock_bh(lock); }
 bool softib_spin_trylock_bh(spinlock_t *lock) { return spin_trylock_bh(lock); }
 void softib_spin_unlock_bh(spinlock_t *lock) { spin_unlock_bh(lock); }
 void softib_tasklet_schedule(struct tasklet_struct *t) { tasklet_schedule(t); }
+bool softib_irqs_on(void) { return !irqs_disabled() && !in_hardirq(); }
+bool softib_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 int softib_notifier_from_errno(int error) { return notifier_from_errno(error); }
 unsigned long softib_xa_lock_irqsave(struct xarray *xa) { unsigned long flags; xa_lock_irqsave(xa, flags); return flags; }
 void softib_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags) { xa_unlock_irqrestore(xa, flags); }
+void softib_xa_init_bh(struct xarray *xa) { xa_init_flags(xa, XA_FLAGS_LOCK_BH | XA_FLAGS_ACCOUNT); }
+void softib_xa_lock_bh(struct xarray *xa) { xa_lock_bh(xa); }
+void softib_xa_unlock_bh(struct xarray *xa) { xa_unlock_bh(xa); }
+int softib_xa_reserve_bh(struct xarray *xa, unsigned long index) { return xa_reserve_bh(xa, index, GFP_KERNEL_ACCOUNT | __GFP_NOWARN); }
 
 /* Memory. Rust cannot see into softib_copy(), so it cannot read shared memory a second time. */
 void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
@@ -69,6 +81,12 @@ void softib_get_page(struct page *page) { get_page(page); }
 void softib_put_page(struct page *page) { put_page(page); }
 void *softib_sg_virt(struct scatterlist *sg) { return sg_virt(sg); }
 bool softib_virt_addr_valid(const void *address) { return virt_addr_valid(address); }
+phys_addr_t softib_virt_to_phys(void *address) { return virt_to_phys(address); }
+void softib_write_back(void *address, size_t len) { arch_wb_cache_pmem(address, len); pmem_wmb(); }
+void softib_mmu_interval_set_seq(struct mmu_interval_notifier *n, unsigned long seq) { mmu_interval_set_seq(n, seq); }
+bool softib_mmu_interval_read_retry(struct mmu_interval_notifier *n, unsigned long seq) { return mmu_interval_read_retry(n, seq); }
+unsigned long softib_user_address_limit(void) { return TASK_SIZE_MAX; }
+void softib_cond_resched(void) { cond_resched(); }
 
 /* Network devices and namespaces */
 void softib_dev_hold(struct net_device *dev) { dev_hold(dev); }

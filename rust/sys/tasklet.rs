@@ -6,7 +6,7 @@ use kernel::{prelude::*, types::Opaque};
 
 use super::bindings;
 
-/// What a [`Tasklet`] or a [`Timer`](super::timer::Timer) does, in a softirq.
+/// What a [`Tasklet`], a [`Timer`](super::timer::Timer) or a [`Work`](super::work::Work) does.
 pub(crate) trait Callback: Send + Sync {
     fn call(&self);
 }

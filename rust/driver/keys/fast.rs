@@ -3,7 +3,7 @@
 //! Regions for fast registration, whose key a work request makes valid.
 
 use crate::{
-    proto::transport::{Fault, Grant},
+    proto::transport::{Access, Fault, Grant},
     sys::region::Region,
 };
 
@@ -34,7 +34,7 @@ impl Fast {
     pub(super) fn valid(&self) -> Result<(&Grant, &Region), Fault> {
         match &self.state {
             State::Valid(grant) => Ok((grant, &self.region)),
-            _ => Err(Fault),
+            _ => Err(Fault::Denied),
         }
     }
 
@@ -47,8 +47,11 @@ impl Fast {
     }
 
     pub(super) fn register(&mut self, grant: Grant) -> Result<(), Fault> {
-        if grant.domain != self.domain || !matches!(self.state, State::Free) {
-            return Err(Fault);
+        if grant.domain != self.domain
+            || grant.access.contains(Access::PERSIST)
+            || !matches!(self.state, State::Free)
+        {
+            return Err(Fault::Denied);
         }
         self.state = State::Valid(grant);
         Ok(())
@@ -60,7 +63,7 @@ impl Fast {
             State::Valid(Grant { key, .. }) | State::Remapped(key) => key,
         };
         if (domain, key) != (self.domain, current) {
-            return Err(Fault);
+            return Err(Fault::Denied);
         }
         self.state = State::Free;
         Ok(())

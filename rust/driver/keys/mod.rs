@@ -3,6 +3,7 @@
 //! What a key can name: a memory region, a region for fast registration, or a memory window.
 
 mod fast;
+mod prefetch;
 mod view;
 mod window;
 
@@ -15,8 +16,8 @@ use kernel::{
     },
 };
 
-pub(super) use self::view::View;
 use self::{fast::Fast, window::Window};
+pub(super) use self::{prefetch::Prefetcher, view::View};
 use super::hca::MAX_OBJECTS;
 use crate::{
     proto::transport::Grant,

@@ -2,7 +2,9 @@
 
 //! Registered memory, as one queue pair sees it.
 
-use super::{KeyTable, Keyed, TAG_BITS};
+use kernel::error::code::ENOMEM;
+
+use super::{Fixed, KeyTable, Keyed, TAG_BITS};
 use crate::{
     proto::{
         transport::{
@@ -13,7 +15,7 @@ use crate::{
     },
     sys::{
         owner::{Handle, Use},
-        region::Region,
+        region::{PageIn, Region},
     },
 };
 
@@ -26,6 +28,10 @@ pub(in crate::driver) struct View<'a> {
     /// The domain of the keys in this half's work requests: a shared receive queue has its own.
     local_domain: u64,
     last: Option<(u32, Use<Keyed>)>,
+    /// The access that found a page absent.
+    pub(in crate::driver) missed: Option<(Range, Access)>,
+    /// An access whose pages have turned out not to exist.
+    pub(in crate::driver) unreachable: Option<Range>,
 }
 
 impl<'a> View<'a> {
@@ -41,6 +47,8 @@ impl<'a> View<'a> {
             domain,
             local_domain,
             last: None,
+            missed: None,
+            unreachable: None,
         }
     }
 
@@ -52,7 +60,7 @@ impl<'a> View<'a> {
                 .find(index, Handle::get)
                 .map(|keyed| (index, keyed));
         }
-        self.last.as_ref().map(|last| &*last.1).ok_or(Fault)
+        self.last.as_ref().map(|last| &*last.1).ok_or(Fault::Denied)
     }
 
     /// Shows `action` what `key` grants, the domain to check, the memory, and the grant's offset there.
@@ -85,7 +93,7 @@ impl<'a> View<'a> {
                     action(&binding.grant, domain, &fixed.region, binding.offset)
                 })
             }
-            Keyed::Window(_) => Err(Fault),
+            Keyed::Window(_) => Err(Fault::Denied),
         }
     }
 
@@ -96,18 +104,72 @@ impl<'a> View<'a> {
         access: Access,
         action: impl FnOnce(&Region, u64) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
-        self.with_grant(range.key, access, |grant, domain, region, base| {
+        let result = self.with_grant(range.key, access, |grant, domain, region, base| {
             action(
                 region,
                 grant.admit(domain, range, access)?.saturating_add(base),
             )
-        })
+        });
+        match result {
+            Err(Fault::Absent) if self.unreachable == Some(range) => return Err(Fault::Denied),
+            Err(Fault::Absent) => self.missed = Some((range, access)),
+            _ => {}
+        }
+        result
+    }
+
+    /// Brings in the pages that an access has missed, and if it can, `ahead` bytes more. This sleeps.
+    pub(in crate::driver) fn page_in(
+        &mut self,
+        range: Range,
+        access: Access,
+        ahead: u32,
+    ) -> Result<(), Fault> {
+        let (offset, room) = self.with_grant(range.key, access, |grant, domain, _, base| {
+            let offset = grant.admit(domain, range, access)?;
+            Ok((
+                offset.saturating_add(base),
+                grant.len.saturating_sub(offset),
+            ))
+        })?;
+        let qp = self.qp;
+        let behind_window;
+        let keyed = match self.find(range.key)? {
+            Keyed::Window(window) => {
+                behind_window = window
+                    .lock()
+                    .binding_for(qp)?
+                    .region()
+                    .get()
+                    .ok_or(Fault::Denied)?;
+                &*behind_window
+            }
+            keyed => keyed,
+        };
+        let Keyed::Fixed(Fixed { region, .. }) = keyed else {
+            return Err(Fault::Denied);
+        };
+        let how = match access
+            .intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC)
+        {
+            true => PageIn::ForWriting,
+            false => PageIn::ForReading,
+        };
+        let more = room.min(range.len.saturating_add(ahead).into());
+        let result = region
+            .page_in(offset, more, how)
+            .or_else(|_| region.page_in(offset, range.len.into(), how));
+        match result {
+            // A shortage of memory only means another attempt.
+            Err(error) if error != ENOMEM => Err(Fault::Denied),
+            _ => Ok(()),
+        }
     }
 
     fn revoke(&mut self, key: u32, peer_of: Option<u32>) -> Result<(), Fault> {
         let domain = self.domain;
         match self.find(key)? {
-            Keyed::Fixed(_) => Err(Fault),
+            Keyed::Fixed(_) => Err(Fault::Denied),
             Keyed::Fast(fast) => fast.lock().invalidate(domain, key),
             Keyed::Window(window) => window.lock().invalidate(domain, key, peer_of),
         }
@@ -159,11 +221,11 @@ impl Keys for View<'_> {
                     len,
                     access,
                 }),
-                _ => Err(Fault),
+                _ => Err(Fault::Denied),
             },
             KeyChange::Bind(bind) => match self.find(bind.window_key)? {
                 Keyed::Window(window) => window.lock().bind(table, domain, qp, &bind),
-                _ => Err(Fault),
+                _ => Err(Fault::Denied),
             },
             KeyChange::Invalidate(key) => self.revoke(key, None),
         }

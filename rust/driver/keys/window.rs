@@ -37,7 +37,7 @@ impl Window {
     /// The binding, if the peer of queue pair `qp` may use it.
     pub(super) fn binding_for(&self, qp: u32) -> Result<&Binding, Fault> {
         let usable = |binding: &&Binding| self.kind == WindowKind::Type1 || binding.qp == qp;
-        self.binding.as_ref().filter(usable).ok_or(Fault)
+        self.binding.as_ref().filter(usable).ok_or(Fault::Denied)
     }
 
     pub(super) fn bind(
@@ -52,7 +52,7 @@ impl Window {
             WindowKind::Type2 => self.binding.is_none() && bind.len != 0,
         };
         if !allowed || domain != self.domain {
-            return Err(Fault);
+            return Err(Fault::Denied);
         }
         if bind.len == 0 {
             self.binding = None;
@@ -63,7 +63,7 @@ impl Window {
         let key = (bind.window_key & !tag) | (bind.new_key & tag);
         let region = table
             .find(bind.region_key >> TAG_BITS, |handle| Some(handle.clone()))
-            .ok_or(Fault)?;
+            .ok_or(Fault::Denied)?;
         let (grant, offset) = with_fixed(&region, |fixed| {
             let window = fixed.grant.window(domain, bind, key)?;
             fixed.windows.add(1, Relaxed);
@@ -91,7 +91,7 @@ impl Window {
         };
         let matches = binding.is_none_or(|binding| binding.grant.key == key);
         if !matches || domain != self.domain || self.kind == WindowKind::Type1 {
-            return Err(Fault);
+            return Err(Fault::Denied);
         }
         self.binding = None;
         Ok(())
@@ -99,6 +99,10 @@ impl Window {
 }
 
 impl Binding {
+    pub(super) fn region(&self) -> &Handle<Keyed> {
+        &self.region
+    }
+
     pub(super) fn with_region<R>(
         &self,
         action: impl FnOnce(&Fixed) -> Result<R, Fault>,
@@ -120,6 +124,6 @@ fn with_fixed<R>(
 ) -> Result<R, Fault> {
     match region.get().as_deref() {
         Some(Keyed::Fixed(fixed)) => action(fixed),
-        _ => Err(Fault),
+        _ => Err(Fault::Denied),
     }
 }

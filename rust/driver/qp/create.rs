@@ -8,7 +8,7 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{Half, Posting, Qp, QpOwner, Role, Task, Trigger, MAX_DEPTH, MAX_INLINE, MAX_SGES};
+use super::{Half, Pager, Posting, Qp, QpOwner, Role, Task, Trigger, MAX_DEPTH, MAX_SGES};
 use crate::{
     driver::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
@@ -16,13 +16,16 @@ use crate::{
         ring::Ring,
         roce::Arrivals,
     },
-    proto::transport::{Attributes, QpState, Responder, SendLimits, Sender, Service, SGE_LEN},
+    proto::transport::{
+        Attributes, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
+    },
     sys::{
         lock::{new_bh_lock, BottomHalvesOff},
-        owner::Owner,
+        owner::{Handle, Owner},
         table::Context,
         timer::Timer,
         verbs::{Capacity, QpKind, QpRequest, Upcalls, UserCall},
+        work::{new_work, Place},
     },
 };
 
@@ -78,11 +81,7 @@ impl QpOwner {
             },
             None => request.capacity,
         };
-        let (sends, receives, mut capacity) = allocate_queues(least)?;
-        // Kernel clients cannot send inline data.
-        if user.is_none() {
-            capacity.inline = 0;
-        }
+        let (sends, receives, capacity) = allocate_queues(least)?;
         let receive_sges = request.srq.map_or(capacity.receive_sges, |srq| srq.sges);
         let ordinary = FIRST_ORDINARY..=FIRST_ORDINARY + MAX_OBJECTS - 1;
         let (service, numbers) = match request.kind {
@@ -114,30 +113,35 @@ impl QpOwner {
             }),
         };
 
+        let trigger = |qp: &Handle<Qp>, role| Trigger {
+            qp: qp.clone(),
+            role,
+        };
         let qp = Owner::new(|qp| {
             pin_init!(Qp {
-                            send_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Completer }),
-                            receive_timer <- Timer::new(Trigger { qp: qp.clone(), role: Role::Responder }),
-                            requester <- Task::new(qp.clone(), Role::Requester),
-                            completer <- Task::new(qp.clone(), Role::Completer),
-                            responder <- Task::new(qp, Role::Responder),
-                            state: Atomic::new(QpState::Reset as u32),
-                            sending <- new_bh_lock!(sending),
-                            receiving <- new_bh_lock!(receiving),
-                            requests <- Arrivals::new(),
-                            responses <- Arrivals::new(),
-                            posting <- new_spinlock_irq!(posting),
-                            initial,
-                            domain: request.pd.0,
-                            capacity,
-                            signal_all: request.signal_all,
-                            from_user,
-                            send_cq: request.send_cq.clone(),
-                            receive_cq: request.receive_cq.clone(),
-                            srq: request.srq.cloned(),
-            upcalls,
-                            hca: hca.clone(),
-                        })
+                send_timer <- Timer::new(trigger(&qp, Role::Completer)),
+                receive_timer <- Timer::new(trigger(&qp, Role::Responder)),
+                requester <- Task::new(qp.clone(), Role::Requester),
+                completer <- Task::new(qp.clone(), Role::Completer),
+                responder <- Task::new(qp.clone(), Role::Responder),
+                pager <- new_work!(Place::Thread, Pager(qp)),
+                state: Atomic::new(QpState::Reset as u32),
+                sending <- new_bh_lock!(sending),
+                receiving <- new_bh_lock!(receiving),
+                requests <- Arrivals::new(),
+                responses <- Arrivals::new(),
+                posting <- new_spinlock_irq!(posting),
+                initial,
+                domain: request.pd.0,
+                capacity,
+                signal_all: request.signal_all,
+                from_user,
+                send_cq: request.send_cq.clone(),
+                receive_cq: request.receive_cq.clone(),
+                srq: request.srq.cloned(),
+                upcalls,
+                hca: hca.clone(),
+            })
         })?;
         entry.publish(qp.handle(), Context::MaySleep)?;
         Ok(Self { entry, qp })

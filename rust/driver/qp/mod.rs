@@ -6,6 +6,7 @@
 //! other. Only a verb takes both, the sending one first. Every other lock here is a leaf.
 
 mod create;
+mod paging;
 mod step;
 mod task;
 mod verbs;
@@ -21,10 +22,14 @@ use kernel::{
 
 pub(super) use task::Role;
 
-use self::task::{Alarm, Task, Trigger};
+use self::{
+    paging::{Pager, Paging},
+    task::{Alarm, Task, Trigger},
+};
 use super::{
     cq::Cq,
     hca::Hca,
+    keys::View,
     ring::{Consumer, Producer},
     roce::{Arrivals, Begun, Outbox, Path},
     srq::Srq,
@@ -38,13 +43,13 @@ use crate::{
         table::Entry,
         timer::Timer,
         verbs::{Capacity, Upcalls},
+        work::Work,
     },
 };
 
 pub(super) const MAX_DEPTH: u32 = 1 << 20;
 pub(super) const MAX_SGES: u32 = 32;
 pub(super) const MAX_RD_ATOMIC: u32 = 128;
-const MAX_INLINE: u32 = 512;
 
 /// A queue pair, as the RDMA core holds it. Dropping it unpublishes the number, waits for running
 /// tasks, and then stops the timers and tasklets and frees the queues.
@@ -65,6 +70,8 @@ pub(super) struct Qp {
     completer: Task,
     #[pin]
     responder: Task,
+    #[pin]
+    pager: Work<Pager>,
 
     /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
     state: Atomic<u32>,
@@ -94,16 +101,24 @@ pub(super) struct Qp {
     hca: Arc<Hca>,
 }
 
-/// One half of the transport, with its queue and its ends of the link.
+/// One half of the transport, with what surrounds it.
 struct Half<T> {
     transport: T,
-    queue: Consumer,
+    around: Surroundings,
     path: Option<Path>,
-    outbox: Outbox,
     begun: Begun,
     alarm: Alarm,
     /// Since when the receive queue has been empty in the error state.
     quiet_since: Option<Instant>,
+}
+
+/// What a half's [`World`](world::World) keeps between steps.
+struct Surroundings {
+    /// The send queue or the receive queue.
+    queue: Consumer,
+    outbox: Outbox,
+    /// For the completer, and for the half's other task.
+    paging: [Paging; 2],
 }
 
 struct Posting {
@@ -115,9 +130,12 @@ impl<T> Half<T> {
     fn new(transport: T, queue: Consumer) -> Self {
         Self {
             transport,
-            queue,
+            around: Surroundings {
+                queue,
+                outbox: Outbox::default(),
+                paging: Default::default(),
+            },
             path: None,
-            outbox: Outbox::default(),
             begun: Begun::default(),
             alarm: Alarm::default(),
             quiet_since: None,
@@ -126,9 +144,10 @@ impl<T> Half<T> {
 
     /// Forgets the connection, and everything that was posted or is on its way.
     fn reset(&mut self) {
-        self.queue.discard();
+        self.around.queue.discard();
         self.path = None;
-        self.outbox = Outbox::default();
+        self.around.outbox = Outbox::default();
+        self.around.paging = Default::default();
         self.begun = Begun::default();
         self.quiet_since = None;
     }
@@ -141,6 +160,18 @@ impl Qp {
             Role::Completer => &self.responses,
             _ => &self.requests,
         }
+    }
+
+    /// Registered memory, as the task in `role` sees it.
+    fn view(&self, role: Role) -> View<'_> {
+        let srq = self.srq.as_ref().filter(|_| role == Role::Responder);
+        let local_domain = srq.map_or(self.domain, |srq| srq.domain);
+        View::new(
+            &self.hca.keys,
+            self.initial.number,
+            self.domain,
+            local_domain,
+        )
     }
 
     fn state(&self) -> QpState {

@@ -41,7 +41,7 @@ impl Qp {
             sender.complete(inbox, world, BUDGET)
         });
         half.alarm.set(&self.send_timer, step.deadline, now);
-        let has_work = half.transport.has_unsent() || half.queue.has_unread();
+        let has_work = half.transport.has_unsent() || half.around.queue.has_unread();
         drop(half);
         if has_work {
             self.run(Role::Requester);
@@ -52,7 +52,7 @@ impl Qp {
     fn step_responder(&self) -> bool {
         let mut half = self.receiving.lock();
         let failed = self.state() == QpState::Error;
-        let found = failed && half.queue.has_unread();
+        let found = failed && half.around.queue.has_unread();
         let (step, now) = self.with_world(&mut half, Role::Responder, |responder, inbox, world| {
             responder.respond(inbox, world, BUDGET)
         });
@@ -90,7 +90,7 @@ impl Qp {
             path,
             &self.hca.registry.buffers,
         );
-        let mut world = World::new(self, role, &mut half.queue, &mut half.outbox, path, now);
+        let mut world = World::new(self, role, &mut half.around, path, now);
         let Step { more, deadline } = step(&mut half.transport, &mut inbox, &mut world);
         (
             Step {

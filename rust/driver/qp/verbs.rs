@@ -15,10 +15,13 @@ use crate::{
     },
     proto::{
         fifo::Fifo,
-        transport::{Data, QpState, ReceiveRequest, SendRequest},
+        transport::{QpState, ReceiveRequest, SendRequest},
         wire::{Gid, Psn},
     },
-    sys::verbs::{Numbered, QpChange, QpDescription, QueuePair},
+    sys::{
+        lock::interrupts_are_on,
+        verbs::{Numbered, QpChange, QpDescription, QueuePair},
+    },
 };
 
 impl Numbered for QpOwner {
@@ -116,7 +119,7 @@ impl QueuePair for QpOwner {
             // The provider has queued the request already. It is refused, so it must never run.
             let mut sending = qp.sending.lock();
             if !qp.state().takes_sends() {
-                sending.queue.discard();
+                sending.around.queue.discard();
                 return Err(EINVAL);
             }
         }
@@ -124,22 +127,24 @@ impl QueuePair for QpOwner {
         Ok(())
     }
 
-    fn post_send(&self, request: &SendRequest, sges: &[u8]) -> Result {
+    fn post_send(&self, request: &SendRequest, data: &[u8]) -> Result {
         let qp = &*self.qp;
-        let fits = matches!(request.data, Data::Sges(count) if count <= qp.capacity.send_sges);
-        if !fits || !qp.state().takes_sends() {
+        // Inline data and scatter/gather entries share one area.
+        if data.len() > qp.capacity.inline as usize || !qp.state().takes_sends() {
             return Err(EINVAL);
         }
         let entry = SendEntry::new(request)?;
-        (*qp.posting.lock())
-            .as_mut()
-            .ok_or(EINVAL)?
-            .sends
-            .push(entry.as_bytes(), sges)
-            .ok_or(ENOMEM)?;
-        // The caller may have interrupts off, and sending needs them on.
-        qp.schedule(Role::Requester);
-        Ok(())
+        let mut posting = qp.posting.lock();
+        let sends = &mut (*posting).as_mut().ok_or(EINVAL)?.sends;
+        sends.push(entry.as_bytes(), data).ok_or(ENOMEM)
+    }
+
+    fn sends_posted(&self) {
+        // Sending needs interrupts on.
+        match interrupts_are_on() {
+            true => self.qp.run(Role::Requester),
+            false => self.qp.schedule(Role::Requester),
+        }
     }
 
     fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result {

@@ -2,14 +2,14 @@
 
 //! The transport's world during one step.
 
-use super::{Qp, Role};
+use super::{Paging, Qp, Role, Surroundings};
 use crate::{
     driver::{
         abi::{ReceiveEntry, SendEntry},
         cq::Cq,
         keys::View,
         ring::Consumer,
-        roce::{Outbox, Path, Transmitter},
+        roce::{Path, Transmitter},
     },
     proto::{
         counter::Counter,
@@ -24,8 +24,9 @@ use crate::{
 
 pub(super) struct World<'a> {
     qp: &'a Qp,
-    /// The send queue or the receive queue, whichever this half serves.
+    role: Role,
     queue: &'a mut Consumer,
+    paging: &'a mut [Paging; 2],
     path: Option<&'a Path>,
     transmitter: Transmitter<'a>,
     memory: View<'a>,
@@ -36,25 +37,30 @@ impl<'a> World<'a> {
     pub(super) fn new(
         qp: &'a Qp,
         role: Role,
-        queue: &'a mut Consumer,
-        outbox: &'a mut Outbox,
+        around: &'a mut Surroundings,
         path: Option<&'a Path>,
         now: Instant,
     ) -> Self {
-        let srq = qp.srq.as_ref().filter(|_| role == Role::Responder);
-        let local_domain = srq.map_or(qp.domain, |srq| srq.domain);
+        let mut memory = qp.view(role);
+        memory.unreachable = Paging::of(&mut around.paging, role).take_failure();
         Self {
             qp,
-            queue,
+            role,
+            queue: &mut around.queue,
+            paging: &mut around.paging,
             path,
-            transmitter: Transmitter::new(&qp.hca, outbox, now),
-            memory: View::new(&qp.hca.keys, qp.initial.number, qp.domain, local_domain),
+            transmitter: Transmitter::new(&qp.hca, &mut around.outbox, now),
+            memory,
             now,
         }
     }
 
     /// Sends the burst. Returns when to run again, if something has to wait for room.
     pub(super) fn finish(self) -> Option<Instant> {
+        if let Some((range, access)) = self.memory.missed {
+            Paging::of(self.paging, self.role).want(range, access);
+            self.qp.pager.queue();
+        }
         self.transmitter.finish()
     }
 
@@ -86,6 +92,8 @@ impl Link for World<'_> {
 
     fn is_congested(&self) -> bool {
         self.transmitter.is_congested()
+            || self.memory.missed.is_some()
+            || self.paging.iter().any(Paging::is_waiting)
     }
 
     fn port_mtu(&self) -> Mtu {

@@ -57,6 +57,8 @@ pub(in crate::driver) struct Reader<'a> {
     path: Option<&'a Path>,
     buffers: &'a Buffers,
     scratch: Option<BhGuard<'a, KVec<u8>>>,
+    /// Where in its buffer the packet that was taken last starts.
+    taken: usize,
 }
 
 impl Run {
@@ -110,6 +112,7 @@ impl<'a> Reader<'a> {
             path,
             buffers,
             scratch: None,
+            taken: 0,
         }
     }
 
@@ -117,6 +120,7 @@ impl<'a> Reader<'a> {
     fn packet(&mut self) -> Result<Inbound<'_>, Counter> {
         let (skb, aggregate, run) = self.begun.0.as_mut().ok_or(Counter::Malformed)?;
         let (offset, index) = (run.bytes.0, run.index);
+        self.taken = offset;
         let len = run.advance();
         let bytes = match skb.contiguous(offset, len) {
             Some(bytes) => bytes,
@@ -170,5 +174,12 @@ impl Inbox for Reader<'_> {
             self.begun.0 = envelope(&skb).map(|envelope| (skb, envelope, run));
         }
         Some(self.packet())
+    }
+
+    fn put_back(&mut self) {
+        if let Some((_, _, run)) = &mut self.begun.0 {
+            run.bytes.0 = self.taken;
+            run.index = run.index.wrapping_sub(1);
+        }
     }
 }

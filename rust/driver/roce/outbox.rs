@@ -242,7 +242,7 @@ impl<'a> Transmitter<'a> {
         });
         written
             .ok_or(SendError::Busy)?
-            .map_err(|Fault| SendError::Fault)?;
+            .map_err(|fault: Fault| SendError::from(fault))?;
         burst.packets = burst.packets.saturating_add(1);
         burst.len = burst.len.saturating_add(len);
         Ok(())

@@ -117,10 +117,9 @@ fn deliver(hca: &Hca, target: Option<(u32, bool)>, skb: Skb, run: Run) {
 fn deliver_to_group(hca: &Hca, skb: &Skb, run: Run) {
     let rcu = rcu::read_lock();
     let group = envelope(skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination());
-    let mut members = hca.groups.members(group, &rcu).peekable();
-    if members.peek().is_none() {
-        hca.counters.add(Counter::Misdirected, run.packets());
-    }
+    let Some(members) = hca.groups.members(group, &rcu) else {
+        return hca.counters.add(Counter::Misdirected, run.packets());
+    };
     for qp in members {
         match skb.try_clone() {
             Some(clone) => enqueue(hca, &qp, Role::Responder, clone, run),

@@ -11,9 +11,15 @@ use crate::proto::wire::Range;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access(u32);
 
-/// The key, range, protection domain or kind of access is not allowed.
+/// Why memory was not reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault;
+pub enum Fault {
+    /// The key, range, protection domain or kind of access is not allowed.
+    Denied,
+    /// A page has to be brought in first, after which the environment runs the task again. Part
+    /// of the range may have been copied.
+    Absent,
+}
 
 /// What a key allows.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +50,8 @@ impl Access {
 
     /// Binding a memory window to the region.
     pub const BIND: Self = Self(0x10);
+    /// A peer's FLUSH to persistence.
+    pub const PERSIST: Self = Self(0x200);
     /// Every kind that a peer can ask for.
     pub const REMOTE: Self = Self(0x30e);
 
@@ -91,7 +99,7 @@ impl Grant {
     /// Checks all of an access but its range.
     pub fn permits(&self, domain: u64, key: u32, access: Access) -> Result<(), Fault> {
         let allowed = key == self.key && domain == self.domain && self.access.contains(access);
-        allowed.then_some(()).ok_or(Fault)
+        allowed.then_some(()).ok_or(Fault::Denied)
     }
 
     /// Checks a window onto this region. Returns what the window grants under `key`, and its offset.
@@ -103,7 +111,8 @@ impl Grant {
             true => Access::BIND | Access::LOCAL_WRITE,
             false => Access::BIND,
         };
-        self.permits(domain, bind.region_key, needed)?;
+        let lasting = Access(bind.access.0 & Access::PERSIST.0);
+        self.permits(domain, bind.region_key, needed | lasting)?;
         let grant = Self {
             key,
             domain,
@@ -115,8 +124,8 @@ impl Grant {
     }
 
     fn offset_of(&self, address: u64, len: u64) -> Result<u64, Fault> {
-        let offset = address.checked_sub(self.start).ok_or(Fault)?;
-        let end = offset.checked_add(len).ok_or(Fault)?;
-        (end <= self.len).then_some(offset).ok_or(Fault)
+        let offset = address.checked_sub(self.start).ok_or(Fault::Denied)?;
+        let end = offset.checked_add(len).ok_or(Fault::Denied)?;
+        (end <= self.len).then_some(offset).ok_or(Fault::Denied)
     }
 }

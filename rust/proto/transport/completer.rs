@@ -5,13 +5,13 @@
 use super::{
     sender::{Retries, Timer},
     time::rnr_delay,
-    world::{Inbox, SendWorld},
-    Event, Operation, QpState, Sender, Service, Status, Step,
+    world::{take_one, Inbox, Later, SendWorld},
+    Event, Fault, Operation, QpState, Sender, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
     fifo::Storage,
-    wire::{Aeth, Body, Nak, Packet, Psn, Syndrome},
+    wire::{Aeth, Body, Header, Nak, Packet, Psn, Syndrome},
 };
 
 const RNR_RETRY_FOR_EVER: u8 = 7;
@@ -27,13 +27,9 @@ impl<S: Storage> Sender<S> {
         budget: usize,
     ) -> Step {
         let mut more = (0..budget).all(|_| {
-            let arrival = inbox.take();
-            match arrival {
-                Some(Ok(inbound)) => self.on_response(&inbound.packet, world),
-                Some(Err(reason)) => world.count(reason),
-                None => {}
-            }
-            arrival.is_some()
+            take_one(inbox, world, |inbound, world| {
+                self.on_response(&inbound.packet, world)
+            })
         });
         // An answer that is still in the inbox is not late.
         if !more && world.state().sends() {
@@ -43,38 +39,55 @@ impl<S: Storage> Sender<S> {
         self.step(more)
     }
 
-    fn on_response(&mut self, packet: &Packet<'_>, world: &mut impl SendWorld) {
-        let psn = packet.header.psn;
-        if !self.attributes.shares_partition(packet.header.pkey) {
+    fn on_response(
+        &mut self,
+        packet: &Packet<'_>,
+        world: &mut impl SendWorld,
+    ) -> Result<(), Later> {
+        if !self.is_next_answer(&packet.header, world) {
+            return Ok(());
+        }
+        match packet.header.body {
+            Body::Ack(aeth) => self.on_syndrome(aeth.syndrome, world),
+            Body::ReadResponse { .. } => self.on_fetched(packet.payload, false, world)?,
+            Body::AtomicAck { original, .. } => {
+                self.on_fetched(&original.to_ne_bytes(), true, world)?
+            }
+            _ => world.count(Counter::Misdirected),
+        }
+        Ok(())
+    }
+
+    /// Acknowledges what a response vouches for. Returns whether its own content is to be acted on.
+    fn is_next_answer(&mut self, header: &Header, world: &mut impl SendWorld) -> bool {
+        let shares_partition = self.attributes.shares_partition(header.pkey);
+        if !shares_partition {
             world.count(Counter::PkeyViolations);
-            return world.count(Counter::Misdirected);
         }
-        if self.attributes.service != Service::Reliable || !world.state().sends() {
-            return world.count(Counter::Misdirected);
+        if !shares_partition
+            || self.attributes.service != Service::Reliable
+            || !world.state().sends()
+        {
+            world.count(Counter::Misdirected);
+            return false;
         }
-        if !self.window.contains(psn) {
-            return;
+        if !self.window.contains(header.psn) {
+            return false;
         }
 
         // Any response vouches for all that was sent before its PSN.
         let is_ack = matches!(
-            packet.header.body,
+            header.body,
             Body::Ack(Aeth {
                 syndrome: Syndrome::Ack,
                 ..
             })
         );
-        if !self.acknowledge_before(psn.plus(is_ack.into()), world) {
-            return self.on_loss(world);
+        let in_order = self.acknowledge_before(header.psn.plus(is_ack.into()), world);
+        if !in_order {
+            self.on_loss(world);
         }
-        match packet.header.body {
-            Body::Ack(aeth) => self.on_syndrome(aeth.syndrome, world),
-            Body::ReadResponse { .. } => self.on_fetched(packet.payload, false, world),
-            Body::AtomicAck { original, .. } => {
-                self.on_fetched(&original.to_ne_bytes(), true, world)
-            }
-            _ => world.count(Counter::Misdirected),
-        }
+        in_order
     }
 
     /// Acknowledges the packets before `end`. Returns false if it had to stop short, at a request
@@ -120,9 +133,14 @@ impl<S: Storage> Sender<S> {
     /// Places the data that answers the oldest PSN.
     ///
     /// A READ response's place in its message is not checked: `rdma_rxe` resumes with a middle one.
-    fn on_fetched(&mut self, data: &[u8], atomic: bool, world: &mut impl SendWorld) {
+    fn on_fetched(
+        &mut self,
+        data: &[u8],
+        atomic: bool,
+        world: &mut impl SendWorld,
+    ) -> Result<(), Later> {
         let Some(&message) = self.messages.queue.get(0) else {
-            return;
+            return Ok(());
         };
         let index = self.window.oldest().since(message.first_psn);
         let offset = self.attributes.mtu.span(index);
@@ -137,22 +155,26 @@ impl<S: Storage> Sender<S> {
             _ => false,
         };
         if !fits {
-            return self.fail(Status::BadResponse, world);
+            self.fail(Status::BadResponse, world);
+            return Ok(());
         }
-        if self
+        match self
             .messages
             .sges(0)
-            .is_some_and(|sges| sges.scatter(offset, data, world).is_err())
+            .map(|sges| sges.scatter(offset, data, world))
         {
-            return self.fail(Status::LocalProtection, world);
+            Some(Err(Fault::Absent)) => return Err(Later),
+            Some(Err(Fault::Denied)) => self.fail(Status::LocalProtection, world),
+            Some(Ok(())) | None => {
+                // After a rewind, answers to the earlier attempt may overtake the cursor.
+                let counted = self.window.oldest().precedes(self.window.next());
+                if counted && message.psns_at(index) == 1 {
+                    self.fetches = self.fetches.saturating_sub(1);
+                }
+                self.advance(1, world);
+            }
         }
-
-        // After a rewind, answers to the earlier attempt may overtake the cursor.
-        let counted = self.window.oldest().precedes(self.window.next());
-        if counted && message.psns_at(index) == 1 {
-            self.fetches = self.fetches.saturating_sub(1);
-        }
-        self.advance(1, world);
+        Ok(())
     }
 
     fn on_syndrome(&mut self, syndrome: Syndrome, world: &mut impl SendWorld) {

@@ -5,7 +5,7 @@
 use super::{
     receive::arrival,
     responder::Refusal,
-    world::{Inbound, ReceiveWorld},
+    world::{Inbound, Later, ReceiveWorld},
     Completion, Opcode, QpState, Responder, Source, Status,
 };
 use crate::proto::{
@@ -15,7 +15,11 @@ use crate::proto::{
 };
 
 impl<S: Storage> Responder<S> {
-    pub(super) fn on_datagram(&mut self, inbound: &Inbound<'_>, world: &mut impl ReceiveWorld) {
+    pub(super) fn on_datagram(
+        &mut self,
+        inbound: &Inbound<'_>,
+        world: &mut impl ReceiveWorld,
+    ) -> Result<(), Later> {
         let packet = &inbound.packet;
         let (
             Body::Datagram {
@@ -24,11 +28,13 @@ impl<S: Storage> Responder<S> {
             Some(origin),
         ) = (packet.header.body, &inbound.origin)
         else {
-            return world.count(Counter::Misdirected);
+            world.count(Counter::Misdirected);
+            return Ok(());
         };
         if qkey != self.attributes.qkey {
             world.count(Counter::QkeyViolations);
-            return world.count(Counter::Misdirected);
+            world.count(Counter::Misdirected);
+            return Ok(());
         }
 
         // The payload goes first, so that a receive that is too short stays untouched.
@@ -58,7 +64,9 @@ impl<S: Storage> Responder<S> {
                 }
                 self.receive.fail(status, world);
             }
+            Err(Refusal::Later) => return Err(Later),
             Err(_) => world.count(Counter::ReceiveOverflow),
         }
+        Ok(())
     }
 }

@@ -44,7 +44,7 @@ impl<S: Storage> Responder<S> {
             }
             (Body::Atomic { key, address, op }, None) => {
                 let word = self.authorise_word(key, address, Access::REMOTE_ATOMIC, world)?;
-                let original = world.atomic(word, op).map_err(|_| Refusal::Forbidden)?;
+                let original = world.atomic(word, op)?;
                 self.remember(psn, original);
                 self.reply = Some(Reply {
                     psn,
@@ -60,7 +60,7 @@ impl<S: Storage> Responder<S> {
                 None,
             ) => {
                 let word = self.authorise_word(key, address, Access::REMOTE_WRITE, world)?;
-                world.store(word, value).map_err(|_| Refusal::Forbidden)?;
+                world.store(word, value)?;
                 self.reply = Some(Reply::done(psn));
             }
             (Body::Flush(flush), None) => {
@@ -106,7 +106,7 @@ impl<S: Storage> Responder<S> {
         self.receive.take(world)?;
         self.receive.fill(placed, packet.payload, world)?;
         if let Some(key) = invalidated {
-            world.invalidate(key).map_err(|_| Refusal::Forbidden)?;
+            world.invalidate(key)?;
         }
         self.partial = (!part.last).then_some(Partial::Send { placed: end });
         if part.last {
@@ -146,9 +146,7 @@ impl<S: Storage> Responder<S> {
         }
         if len != 0 {
             let piece = target.slice(placed, len);
-            world
-                .scatter(piece, Access::REMOTE_WRITE, packet.payload)
-                .map_err(|_| Refusal::Forbidden)?;
+            world.scatter(piece, Access::REMOTE_WRITE, packet.payload)?;
         }
         self.partial = (!last).then_some(Partial::Write {
             target,
@@ -215,7 +213,8 @@ impl<S: Storage> Responder<S> {
         self.authorise(word, access, world).map(|()| word)
     }
 
-    /// There is nothing more to a FLUSH: the CPU has written the data, so it is visible already.
+    /// There is nothing more to a FLUSH. What the CPU has written is visible already, and a region
+    /// that allows a FLUSH to persistence makes each write persist at once.
     fn authorise_flush(&self, flush: Flush, world: &mut impl ReceiveWorld) -> Result<(), Refusal> {
         self.require_resources()?;
         let access = Access::for_flush(flush.placement);
@@ -226,6 +225,6 @@ impl<S: Storage> Responder<S> {
             true => world.check_key(flush.range.key, access),
             false => world.check(flush.range, access),
         };
-        allowed.map_err(|_| Refusal::Forbidden)
+        Ok(allowed?)
     }
 }

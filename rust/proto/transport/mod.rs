@@ -28,7 +28,7 @@ pub use attributes::{Attributes, Mtu, QpState, Service};
 pub use outbound::Outbound;
 pub use responder::{AtomicHistory, Responder};
 pub use sender::{SendLimits, Sender};
-pub use sge::{encode_sge, SGE_LEN};
+pub use sge::{encode_sge, SgeList, SGE_LEN};
 pub use time::Instant;
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
@@ -38,6 +38,8 @@ pub use work::{
 
 /// Bytes in the longest message.
 pub const MAX_MESSAGE_LEN: u32 = 1 << 31;
+/// Bytes of inline data in the longest send request.
+pub const MAX_INLINE: u32 = 512;
 
 /// What a task needs after one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

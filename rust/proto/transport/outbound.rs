@@ -61,10 +61,10 @@ impl<'a> Outbound<'a> {
     /// Writes the packet into a frame of [`Self::wire_len`] bytes, with zeros for its ICRC.
     pub fn encode(&self, frame: &mut [u8], memory: &mut impl Memory) -> Result<(), Fault> {
         let header_len = self.header.encode(self.payload.len(), frame);
-        let rest = frame.get_mut(header_len..).ok_or(Fault)?;
+        let rest = frame.get_mut(header_len..).ok_or(Fault::Denied)?;
         let (into, trailer) = rest
             .split_at_mut_checked(self.payload.len() as usize)
-            .ok_or(Fault)?;
+            .ok_or(Fault::Denied)?;
         trailer.fill(0);
         match self.payload {
             _ if into.is_empty() => {}

@@ -59,7 +59,7 @@ impl<S: Storage> Receive<S> {
             return Err(Refusal::BadReceive(Status::LocalLength));
         }
         sges.scatter(offset, bytes, world)
-            .map_err(|_| Refusal::BadReceive(Status::LocalProtection))
+            .map_err(|fault| Refusal::of(fault, Refusal::BadReceive(Status::LocalProtection)))
     }
 
     pub(super) fn complete(&mut self, completion: Completion, world: &mut impl ReceiveWorld) {

@@ -9,13 +9,13 @@ use super::{
     execute::Partial,
     receive::Receive,
     reply::{Content, Reply},
-    world::{Inbound, Inbox, ReceiveWorld, SendError},
-    Attributes, Event, QpState, Service, Status, Step,
+    world::{take_one, Inbound, Inbox, Later, ReceiveWorld, SendError},
+    Attributes, Event, Fault, QpState, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
     fifo::{Fifo, Storage},
-    wire::{psn_compare, Body, Nak, Packet, Psn, Syndrome},
+    wire::{psn_compare, Body, Header, Nak, Packet, Psn, Syndrome},
 };
 
 /// The results of the latest atomic requests, to answer their duplicates.
@@ -27,8 +27,26 @@ pub(super) enum Refusal {
     NoReceive,
     Invalid,
     Forbidden,
+    /// Its memory is absent. Nothing has changed that a second attempt would not repeat.
+    Later,
     /// The receive that it took cannot hold it, and completes with this status.
     BadReceive(Status),
+}
+
+impl Refusal {
+    /// What a fault means, where a denied access means `denied`.
+    pub(super) fn of(fault: Fault, denied: Self) -> Self {
+        match fault {
+            Fault::Denied => denied,
+            Fault::Absent => Self::Later,
+        }
+    }
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        Self::of(fault, Self::Forbidden)
+    }
 }
 
 /// The receiving half of a queue pair.
@@ -107,13 +125,9 @@ impl<S: Storage> Responder<S> {
             if let Some(reply) = self.reply {
                 return self.send_reply(reply, world);
             }
-            let arrival = inbox.take();
-            match &arrival {
-                Some(Ok(inbound)) => self.on_request(inbound, world),
-                Some(Err(reason)) => world.count(*reason),
-                None => {}
-            }
-            arrival.is_some()
+            take_one(inbox, world, |inbound, world| {
+                self.on_request(inbound, world)
+            })
         });
         if self.ack_due && self.reply.is_none() {
             let ack = Reply {
@@ -155,35 +169,31 @@ impl<S: Storage> Responder<S> {
         true
     }
 
-    fn on_request(&mut self, inbound: &Inbound<'_>, world: &mut impl ReceiveWorld) {
+    fn on_request(
+        &mut self,
+        inbound: &Inbound<'_>,
+        world: &mut impl ReceiveWorld,
+    ) -> Result<(), Later> {
         let packet = &inbound.packet;
-        if !self.attributes.shares_partition(packet.header.pkey) {
-            world.count(Counter::PkeyViolations);
-            return world.count(Counter::Misdirected);
+        if !self.admits(&packet.header, world) {
+            world.count(Counter::Misdirected);
+            return Ok(());
         }
-        let service = match packet.header.body {
-            Body::Datagram { .. } => Service::Datagram,
-            _ if packet.header.unreliable => Service::Unreliable,
-            _ => Service::Reliable,
-        };
-        let state = world.state();
-        if service != self.attributes.service || !state.receives() {
-            return world.count(Counter::Misdirected);
-        }
-        if service == Service::Datagram {
+        if self.attributes.service == Service::Datagram {
             return self.on_datagram(inbound, world);
         }
 
-        if state == QpState::ReadyToReceive && !self.established {
+        if world.state() == QpState::ReadyToReceive && !self.established {
             self.established = true;
             world.raise(Event::Established);
         }
-        if service == Service::Unreliable {
+        if self.attributes.service == Service::Unreliable {
             return self.on_unreliable(packet, world);
         }
         match psn_compare(packet.header.psn, self.expected) {
             Ordering::Equal => match self.execute(packet, world) {
                 Ok(()) => self.acknowledge(packet, world),
+                Err(Refusal::Later) => return Err(Later),
                 Err(refusal) => self.refuse(packet.header.psn, refusal, world),
             },
             Ordering::Less => self.repeat(packet, world),
@@ -194,6 +204,21 @@ impl<S: Storage> Responder<S> {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Whether a request is of our partition and service, and finds us in a state to take it.
+    fn admits(&self, header: &Header, world: &mut impl ReceiveWorld) -> bool {
+        if !self.attributes.shares_partition(header.pkey) {
+            world.count(Counter::PkeyViolations);
+            return false;
+        }
+        let service = match header.body {
+            Body::Datagram { .. } => Service::Datagram,
+            _ if header.unreliable => Service::Unreliable,
+            _ => Service::Reliable,
+        };
+        service == self.attributes.service && world.state().receives()
     }
 
     fn acknowledge(&mut self, packet: &Packet<'_>, world: &mut impl ReceiveWorld) {
@@ -249,6 +274,7 @@ impl<S: Storage> Responder<S> {
                 world.count(Counter::RnrNaksSent);
                 return self.nak(psn, Syndrome::NotReady(self.attributes.min_rnr_timer));
             }
+            Refusal::Later => return,
             Refusal::Invalid => (
                 Nak::InvalidRequest,
                 Status::RemoteInvalidRequest,

@@ -28,7 +28,7 @@ fn decode_sge(entry: &[u8]) -> Option<Range> {
 
 /// The ranges that together hold one message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct SgeList<'a>(&'a [u8]);
+pub struct SgeList<'a>(&'a [u8]);
 
 impl<'a> SgeList<'a> {
     /// The first `count` entries of `area`, if it has that many.
@@ -36,8 +36,13 @@ impl<'a> SgeList<'a> {
         area.get(..(count as usize).checked_mul(SGE_LEN)?).map(Self)
     }
 
-    /// The key of an empty entry is never looked at.
-    fn ranges(self) -> impl Iterator<Item = Range> + 'a {
+    /// All the entries of `area`.
+    pub fn whole(area: &'a [u8]) -> Self {
+        Self(area)
+    }
+
+    /// The entries that are not empty. The key of an empty one is never looked at.
+    pub fn ranges(self) -> impl Iterator<Item = Range> + Clone + 'a {
         let entries = self.0.chunks_exact(SGE_LEN).filter_map(decode_sge);
         entries.filter(|range| range.len != 0)
     }
@@ -61,7 +66,11 @@ impl<'a> SgeList<'a> {
         memory: &mut impl Memory,
     ) -> Result<(), Fault> {
         self.walk(offset, into.len(), |range, span| {
-            memory.gather(range, Access::LOCAL_READ, into.get_mut(span).ok_or(Fault)?)
+            memory.gather(
+                range,
+                Access::LOCAL_READ,
+                into.get_mut(span).ok_or(Fault::Denied)?,
+            )
         })
     }
 
@@ -73,7 +82,11 @@ impl<'a> SgeList<'a> {
         memory: &mut impl Memory,
     ) -> Result<(), Fault> {
         self.walk(offset, from.len(), |range, span| {
-            memory.scatter(range, Access::LOCAL_WRITE, from.get(span).ok_or(Fault)?)
+            memory.scatter(
+                range,
+                Access::LOCAL_WRITE,
+                from.get(span).ok_or(Fault::Denied)?,
+            )
         })
     }
 
@@ -87,7 +100,7 @@ impl<'a> SgeList<'a> {
         let mut done = 0;
         let mut ranges = self.ranges();
         while done < len {
-            let range = ranges.next().ok_or(Fault)?;
+            let range = ranges.next().ok_or(Fault::Denied)?;
             let piece = range.slice(offset, len.saturating_sub(done) as u32);
             offset = offset.saturating_sub(range.len);
             if piece.len != 0 {

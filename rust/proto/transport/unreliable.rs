@@ -2,7 +2,11 @@
 
 //! Receiving on an unreliable connection, where a message that lacks a packet is dropped in silence.
 
-use super::{responder::Refusal, world::ReceiveWorld, QpState, Responder};
+use super::{
+    responder::Refusal,
+    world::{Later, ReceiveWorld},
+    QpState, Responder,
+};
 use crate::proto::{
     counter::Counter,
     fifo::Storage,
@@ -10,7 +14,11 @@ use crate::proto::{
 };
 
 impl<S: Storage> Responder<S> {
-    pub(super) fn on_unreliable(&mut self, packet: &Packet<'_>, world: &mut impl ReceiveWorld) {
+    pub(super) fn on_unreliable(
+        &mut self,
+        packet: &Packet<'_>,
+        world: &mut impl ReceiveWorld,
+    ) -> Result<(), Later> {
         let first = match packet.header.body {
             Body::Send { part, .. } => part.first,
             body => matches!(
@@ -22,25 +30,29 @@ impl<S: Storage> Responder<S> {
             ),
         };
         let in_sequence = packet.header.psn == self.expected;
-        if !in_sequence {
-            world.count(Counter::EarlyRequests);
-        }
+
         // The receive that a broken message had taken serves the next one.
         if first || !in_sequence {
             self.partial = None;
         }
-        let Err(refusal) = self.execute(packet, world) else {
-            return;
-        };
-        self.partial = None;
-        self.expected = packet.header.psn.plus(1);
-        match refusal {
-            Refusal::NoReceive => world.count(Counter::ReceiveOverflow),
-            Refusal::Invalid | Refusal::Forbidden => world.count(Counter::Misdirected),
-            Refusal::BadReceive(status) => {
+        let outcome = self.execute(packet, world);
+        match outcome {
+            Err(Refusal::Later) => return Err(Later),
+            Ok(()) => {}
+            Err(Refusal::NoReceive) => world.count(Counter::ReceiveOverflow),
+            Err(Refusal::Invalid | Refusal::Forbidden) => world.count(Counter::Misdirected),
+            Err(Refusal::BadReceive(status)) => {
                 world.fail(QpState::Error);
                 self.receive.fail(status, world);
             }
         }
+        if outcome.is_err() {
+            self.partial = None;
+            self.expected = packet.header.psn.plus(1);
+        }
+        if !in_sequence {
+            world.count(Counter::EarlyRequests);
+        }
+        Ok(())
     }
 }

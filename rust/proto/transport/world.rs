@@ -14,7 +14,7 @@ use crate::proto::{
 /// Why a packet was not sent. Nothing of it has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendError {
-    /// There is no room just now. The environment runs the task again later.
+    /// There is no room just now, or a page is absent. The environment runs the task again later.
     Busy,
     /// Its payload could not be gathered.
     Fault,
@@ -22,12 +22,21 @@ pub enum SendError {
     BadHandle,
 }
 
+impl From<Fault> for SendError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Denied => Self::Fault,
+            Fault::Absent => Self::Busy,
+        }
+    }
+}
+
 /// The way out. The packets sent in one step form a burst, which leaves when the step ends.
 pub trait Link {
     /// Adds a packet to the burst. The transport advances its state only if this succeeds.
     fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError>;
 
-    /// Whether packets are held up on our own side, so that the peer cannot have answered.
+    /// Whether packets, or the answers to them, are held up on our own side.
     fn is_congested(&self) -> bool;
 
     /// The port's MTU, which limits a datagram.
@@ -116,4 +125,30 @@ pub struct Inbound<'a> {
 pub trait Inbox {
     /// Takes the next packet. One that the link drops gives the counter that says why.
     fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>>;
+
+    /// Has the packet that was taken last come again, once its memory is there.
+    fn put_back(&mut self);
+}
+
+/// The packet has to wait for its memory.
+pub(super) struct Later;
+
+/// Has `handle` deal with the next packet. Returns false if there was none, or it has to wait.
+pub(super) fn take_one<W: QueuePair>(
+    inbox: &mut impl Inbox,
+    world: &mut W,
+    handle: impl FnOnce(&Inbound<'_>, &mut W) -> Result<(), Later>,
+) -> bool {
+    let handled = match &inbox.take() {
+        Some(Ok(inbound)) => handle(inbound, world).is_ok(),
+        Some(Err(reason)) => {
+            world.count(*reason);
+            true
+        }
+        None => return false,
+    };
+    if !handled {
+        inbox.put_back();
+    }
+    handled
 }

@@ -26,6 +26,13 @@ pub(crate) enum Notify {
     Any,
 }
 
+/// What a new completion queue should be.
+pub(crate) struct CqRequest {
+    pub(crate) entries: u32,
+    /// A completion that finds it full is dropped, and that is no error.
+    pub(crate) ignores_overrun: bool,
+}
+
 /// A kernel client's array of work completions.
 pub(crate) struct Poller<'a> {
     unused: core::slice::IterMut<'a, MaybeUninit<bindings::ib_wc>>,
@@ -113,12 +120,21 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
                 UserCall::new(bindings::softib_driver_udata(bundle)),
             )
         };
-        if init.flags != 0 {
+        if init.flags & !bindings::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0 {
             return Err(EOPNOTSUPP);
         }
+        if init.comp_vector >= kernel::cpu::nr_cpu_ids() {
+            return Err(EINVAL);
+        }
+        let request = CqRequest {
+            entries: init.cqe,
+            ignores_overrun: init.flags != 0,
+        };
+        // For user space the handler only wakes a process, which any CPU does as well.
+        let cpu = user.is_none().then_some(init.comp_vector);
         // SAFETY: The owner is dropped in this verb or in the destroy verb.
-        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Cq(raw)) }?;
-        let cq = driver.create_cq(init.cqe, upcalls, user.as_mut())?;
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Cq(raw), cpu) }?;
+        let cq = driver.create_cq(request, upcalls, user.as_mut())?;
         // SAFETY: This is the create verb, and the core allocated our size.
         unsafe {
             (*raw).cqe = cq.capacity().try_into()?;

@@ -50,8 +50,9 @@ pub(crate) struct Limits {
     pub(crate) rd_atomic: u32,
     /// In a region for fast registration.
     pub(crate) listed_pages: u32,
-    /// Of queue pairs to multicast groups, in all.
-    pub(crate) attachments: u32,
+    pub(crate) groups: u32,
+    /// The queue pairs in one multicast group.
+    pub(crate) group_members: u32,
 }
 
 /// What tells a device from others.
@@ -226,6 +227,22 @@ fn describe(device: &mut bindings::ib_device, guid: [u8; 8]) {
         | (1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 }
 
+/// Every operation of every service works on on-demand regions.
+fn describe_paging(caps: &mut bindings::ib_odp_caps) {
+    let datagram = bindings::IB_ODP_SUPPORT_SEND
+        | bindings::IB_ODP_SUPPORT_RECV
+        | bindings::IB_ODP_SUPPORT_SRQ_RECV;
+    let unreliable = datagram | bindings::IB_ODP_SUPPORT_WRITE;
+    caps.general_caps = (bindings::IB_ODP_SUPPORT | bindings::IB_ODP_SUPPORT_IMPLICIT).into();
+    caps.per_transport_caps.ud_odp_caps = datagram;
+    caps.per_transport_caps.uc_odp_caps = unreliable;
+    caps.per_transport_caps.rc_odp_caps = unreliable
+        | bindings::IB_ODP_SUPPORT_READ
+        | bindings::IB_ODP_SUPPORT_ATOMIC
+        | bindings::IB_ODP_SUPPORT_FLUSH
+        | bindings::IB_ODP_SUPPORT_ATOMIC_WRITE;
+}
+
 struct Operations<D>(PhantomData<D>);
 
 impl<D: Driver> Operations<D> {
@@ -260,6 +277,7 @@ impl<D: Driver> Operations<D> {
         reg_user_mr: Some(memory::create_user_mr::<D>),
         alloc_mr: Some(memory::create_fast_mr::<D>),
         map_mr_sg: Some(memory::map_mr::<D>),
+        advise_mr: Some(memory::advise::<D>),
         dereg_mr: Some(memory::destroy_mr::<D>),
         size_ib_mw: size_of::<memory::MwObject<D>>(),
         alloc_mw: Some(memory::create_mw::<D>),
@@ -331,7 +349,8 @@ impl<D: Driver> Operations<D> {
             sges,
             rd_atomic,
             listed_pages,
-            attachments,
+            groups,
+            group_members,
         } = D::LIMITS;
         to.sys_image_guid = guid;
         to.vendor_id = NO_VENDOR;
@@ -346,8 +365,11 @@ impl<D: Driver> Operations<D> {
             | bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B
             | bindings::IB_DEVICE_MEM_MGT_EXTENSIONS
             | bindings::IB_DEVICE_FLUSH_GLOBAL
+            | bindings::IB_DEVICE_FLUSH_PERSISTENT
             | bindings::IB_DEVICE_ATOMIC_WRITE) as u64;
-        to.kernel_cap_flags = bindings::IBK_ALLOW_USER_UNREG.into();
+        to.kernel_cap_flags =
+            (bindings::IBK_ALLOW_USER_UNREG | bindings::IBK_ON_DEMAND_PAGING).into();
+        describe_paging(&mut to.odp_caps);
         to.atomic_cap = bindings::IB_ATOMIC_HCA;
         to.local_ca_ack_delay = ACK_DELAY;
         to.max_pkeys = 1;
@@ -361,9 +383,8 @@ impl<D: Driver> Operations<D> {
         (to.max_mw, to.max_srq) = (objects, objects);
         (to.max_srq_wr, to.max_srq_sge) = (queue_depth, sges);
         to.max_fast_reg_page_list_len = listed_pages;
-        to.max_mcast_grp = attachments;
-        to.max_mcast_qp_attach = attachments;
-        to.max_total_mcast_qp_attach = attachments;
+        (to.max_mcast_grp, to.max_mcast_qp_attach) = (groups, group_members);
+        to.max_total_mcast_qp_attach = groups.saturating_mul(group_members);
         to.max_res_rd_atom = rd_atomic.saturating_mul(objects);
         0
     }

@@ -11,12 +11,16 @@ use kernel::{
 
 use super::{device, object::Object, Driver, MemoryRegion, Numbered};
 use crate::{
-    proto::transport::Access,
-    sys::{bindings, region::Region},
+    proto::transport::{Access, SgeList, SGE_LEN},
+    sys::{
+        bindings,
+        region::{PageIn, Region},
+    },
 };
 
-/// Flags that need nothing of us: a hint, and the optional ones.
-const HARMLESS_FLAGS: u32 = bindings::IB_ACCESS_HUGETLB | bindings::IB_ACCESS_OPTIONAL;
+/// The flags that are no kind of access: how to get the pages, a hint, and the optional ones.
+const OTHER_FLAGS: u32 =
+    bindings::IB_ACCESS_ON_DEMAND | bindings::IB_ACCESS_HUGETLB | bindings::IB_ACCESS_OPTIONAL;
 
 pub(super) type PdObject<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
 
@@ -97,10 +101,14 @@ unsafe fn create_mr<D: Driver>(
     let (driver, pd) = unsafe { (device::driver::<D>((*pd).device), PdObject::<D>::state(pd)) };
     let create = || {
         let access = Access::from_flags(flags as u32);
-        if flags as u32 & !(access.flags() | HARMLESS_FLAGS) != 0 {
+        if flags as u32 & !(access.flags() | OTHER_FLAGS) != 0 {
             return Err(EOPNOTSUPP);
         }
-        MrObject::<D>::publish(driver.create_mr(pd, region()?, start, len, access)?)
+        let region = region()?;
+        if access.contains(Access::PERSIST) && !region.is_persistent() {
+            return Err(EINVAL);
+        }
+        MrObject::<D>::publish(driver.create_mr(pd, region, start, len, access)?)
     };
     create().unwrap_or_else(Error::to_ptr)
 }
@@ -137,9 +145,42 @@ pub(super) unsafe extern "C" fn create_user_mr<D: Driver>(
     // SAFETY: The domain is alive. The region goes with its `Mr`, and so before the device.
     unsafe {
         create_mr::<D>(pd, start, len, flags, || {
-            Region::pin((*pd).device, address, len, flags)
+            Region::user((*pd).device, address, len, flags)
         })
     }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `advise_mr` of a device of `D`.
+pub(super) unsafe extern "C" fn advise<D: Driver>(
+    pd: *mut bindings::ib_pd,
+    advice: bindings::ib_uverbs_advise_mr_advice,
+    flags: u32,
+    list: *mut bindings::ib_sge,
+    count: u32,
+    _bundle: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    let how = match advice {
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => PageIn::ForReading,
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => PageIn::ForWriting,
+        bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => PageIn::IfMapped,
+        _ => return EOPNOTSUPP.to_errno(),
+    };
+    // SAFETY: The domain is alive, and the list is the kernel's own copy, of that many entries.
+    let (driver, pd, list) = unsafe {
+        (
+            device::driver::<D>((*pd).device),
+            PdObject::<D>::state(pd),
+            core::slice::from_raw_parts(list.cast(), (count as usize).saturating_mul(SGE_LEN)),
+        )
+    };
+    let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
+    from_result(|| {
+        driver
+            .prefetch(pd, SgeList::whole(list).ranges(), how, wait)
+            .map(|()| 0)
+    })
 }
 
 /// # Safety

@@ -23,7 +23,7 @@ mod user;
 use kernel::{prelude::*, sync::Arc};
 
 pub(crate) use address::Address;
-pub(crate) use cq::{Notify, Poller};
+pub(crate) use cq::{CqRequest, Notify, Poller};
 pub(crate) use device::{Device, Identity, Limits};
 pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
 pub(crate) use memory::WindowKind;
@@ -33,10 +33,14 @@ pub(crate) use srq::SrqAttributes;
 pub(crate) use upcall::Upcalls;
 pub(crate) use user::UserCall;
 
-use super::{net::NetDevice, region::Region, table::Context};
+use super::{
+    net::NetDevice,
+    region::{PageIn, Region},
+    table::Context,
+};
 use crate::proto::{
     transport::{Access, ReceiveRequest, SendRequest},
-    wire::Gid,
+    wire::{Gid, Range},
 };
 
 /// An adapter with one RoCEv2 port.
@@ -81,6 +85,14 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// `region` has no pages until it is mapped, and its key is not valid until it is registered.
     fn create_fast_mr(&self, pd: &Self::Pd, region: Region) -> Result<Self::Mr>;
     fn create_mw(&self, pd: &Self::Pd, kind: WindowKind) -> Result<Self::Mw>;
+    /// Brings in the pages of on-demand regions: at once if `wait`, and otherwise if it can.
+    fn prefetch(
+        &self,
+        pd: &Self::Pd,
+        ranges: impl Iterator<Item = Range> + Clone,
+        how: PageIn,
+        wait: bool,
+    ) -> Result;
     /// `user` is absent for a kernel client.
     fn create_srq(
         &self,
@@ -92,7 +104,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// `user` is absent for a kernel client.
     fn create_cq(
         &self,
-        entries: u32,
+        request: CqRequest,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Self::Cq>;
@@ -148,8 +160,10 @@ pub(crate) trait QueuePair: Numbered {
     fn detach(&self, group: Gid) -> Result;
     /// User space has added to its send queue. This is process context.
     fn ring_doorbell(&self) -> Result;
-    /// Queues a kernel client's request, whose data area is `sges`. Any context may call this.
-    fn post_send(&self, request: &SendRequest, sges: &[u8]) -> Result;
-    /// Likewise for a receive.
+    /// Queues a kernel client's request, whose data area is `data`. Any context may call this.
+    fn post_send(&self, request: &SendRequest, data: &[u8]) -> Result;
+    /// The client has posted the last request of a chain.
+    fn sends_posted(&self);
+    /// Like [`Self::post_send`], for a receive.
     fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result;
 }

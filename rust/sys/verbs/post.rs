@@ -11,7 +11,8 @@ use super::{
 use crate::{
     proto::{
         transport::{
-            Access, Data, Destination, KeyChange, Operation, ReceiveRequest, SendRequest, SGE_LEN,
+            Access, Data, Destination, KeyChange, Operation, ReceiveRequest, SendRequest, SgeList,
+            MAX_INLINE, SGE_LEN,
         },
         wire::AtomicOp,
     },
@@ -183,10 +184,6 @@ pub(super) unsafe extern "C" fn send<D: Driver>(
             // SAFETY: The request and its list are valid during the verb.
             _ => unsafe { sges((*raw).sg_list, (*raw).num_sge) }?,
         };
-        // Ignoring the flag would read the buffer too late. We tell kernel clients that no data fits.
-        if flags & bindings::IB_SEND_INLINE != 0 && count != 0 {
-            return Err(EINVAL);
-        }
         let request = SendRequest {
             id,
             operation,
@@ -195,10 +192,48 @@ pub(super) unsafe extern "C" fn send<D: Driver>(
             solicited: flags & bindings::IB_SEND_SOLICITED != 0,
             fence: flags & bindings::IB_SEND_FENCE != 0,
         };
-        qp.post_send(&request, sges).map(|()| next.cast_const())
+        match flags & bindings::IB_SEND_INLINE != 0 && count != 0 {
+            // SAFETY: With this flag, the client's list names memory that may be read during the verb.
+            true => unsafe { post_inline(qp, request, sges) },
+            false => qp.post_send(&request, sges),
+        }
+        .map(|()| next.cast_const())
     };
     // SAFETY: The core always passes somewhere to store the failed request.
-    unsafe { post_chain(first, failed, post) }
+    let result = unsafe { post_chain(first, failed, post) };
+    if !from_user {
+        qp.sends_posted();
+    }
+    result
+}
+
+/// Posts `request` with a copy of the data that `sges` name. Not inlined, to spare others the stack.
+///
+/// # Safety
+///
+/// The address of each entry is a kernel pointer to that many readable bytes.
+#[inline(never)]
+unsafe fn post_inline(qp: &impl QueuePair, request: SendRequest, sges: &[u8]) -> Result {
+    let mut data = [0u8; MAX_INLINE as usize];
+    let mut len = 0usize;
+    for range in SgeList::whole(sges).ranges() {
+        let end = len.saturating_add(range.len as usize);
+        let into = data.get_mut(len..end).ok_or(EINVAL)?;
+        // SAFETY: As the caller promises, and `into` has that length.
+        unsafe {
+            bindings::softib_copy(
+                into.as_mut_ptr().cast(),
+                range.address as *const c_void,
+                into.len(),
+            )
+        };
+        len = end;
+    }
+    let request = SendRequest {
+        data: Data::Inline(len as u32),
+        ..request
+    };
+    qp.post_send(&request, data.get(..len).unwrap_or_default())
 }
 
 /// # Safety

@@ -286,7 +286,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
         };
 
         // SAFETY: The owner is dropped in this verb or in the destroy verb.
-        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Qp(raw)) }?;
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Qp(raw), None) }?;
         let qp = driver.create_qp(request, upcalls, user.as_mut())?;
         qp.describe().capacity.write(&mut init.cap);
         // SAFETY: This is the create verb, and the core allocated our size.

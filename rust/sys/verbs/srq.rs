@@ -69,7 +69,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             limit: 0,
         };
         // SAFETY: The owner is dropped in this verb or in the destroy verb.
-        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Srq(raw)) }?;
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Srq(raw), None) }?;
         let srq = driver.create_srq(pd, least, upcalls, user.as_mut())?;
         init.attr = srq.describe().to_raw();
         let state = SrqState {

@@ -2,8 +2,8 @@
 
 //! Calling a client's completion and event handlers.
 //!
-//! They are called from a tasklet of the object's own: so with no lock held, one at a time, never
-//! from inside a verb, and never once the object is destroyed.
+//! They are called in a softirq, from a work item of the object's own: so with no lock held, one at
+//! a time, never from inside a verb, and never once the object is destroyed.
 
 use core::mem::ManuallyDrop;
 
@@ -17,7 +17,8 @@ use crate::{
     sys::{
         bindings,
         owner::{Handle, Owner},
-        tasklet::{Callback, Tasklet},
+        tasklet::Callback,
+        work::{new_work, Place, Work},
     },
 };
 
@@ -39,7 +40,7 @@ pub(super) struct Dispatcher {
     target: Target,
     pending: Atomic<u32>,
     #[pin]
-    tasklet: Tasklet<Upcalls>,
+    work: Work<Upcalls>,
 }
 
 // SAFETY: The core lets a driver call handlers from any context.
@@ -52,13 +53,20 @@ unsafe impl Sync for Dispatcher {}
 pub(crate) struct Upcalls(Handle<Dispatcher>);
 
 impl Dispatcher {
+    /// The handlers run on `cpu`, or else wherever their cause arose.
+    ///
     /// # Safety
     ///
     /// `target` stays valid until the owner has been dropped.
-    pub(super) unsafe fn new(target: Target) -> Result<(Owner<Self>, Upcalls)> {
-        let owner = Owner::new(
-            |handle| pin_init!(Self { target, pending: Atomic::new(0), tasklet <- Tasklet::new(Upcalls(handle)) }),
-        )?;
+    pub(super) unsafe fn new(target: Target, cpu: Option<u32>) -> Result<(Owner<Self>, Upcalls)> {
+        let place = cpu.map_or(Place::Softirq, Place::SoftirqOf);
+        let owner = Owner::new(|handle| {
+            pin_init!(Self {
+                target,
+                pending: Atomic::new(0),
+                work <- new_work!(place, Upcalls(handle)),
+            })
+        })?;
         let upcalls = Upcalls(owner.handle());
         Ok((owner, upcalls))
     }
@@ -157,7 +165,7 @@ impl Upcalls {
         while let Err(current) = dispatcher.pending.cmpxchg(pending, pending | bit, Full) {
             pending = current;
         }
-        dispatcher.tasklet.schedule();
+        dispatcher.work.queue();
     }
 }
 

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pages of a fast registration.
+
+use kernel::{page::PAGE_SIZE, prelude::*};
+
+pub(super) struct PageList {
+    pages: KVVec<u64>,
+    /// The size of each is two to this power.
+    shift: u32,
+    /// The offset of the region's first byte in the first page.
+    lead: u64,
+}
+
+impl PageList {
+    pub(super) fn new(room: usize) -> Result<Self> {
+        Ok(Self {
+            pages: KVVec::with_capacity(room, GFP_KERNEL)?,
+            shift: 0,
+            lead: 0,
+        })
+    }
+
+    pub(super) fn restart(&mut self, page_size: u32, address: u64) -> Result {
+        if !page_size.is_power_of_two() || (page_size as usize) < PAGE_SIZE {
+            return Err(EINVAL);
+        }
+        self.pages.clear();
+        self.shift = page_size.trailing_zeros();
+        self.lead = self.within_page(address);
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, address: u64) -> Result {
+        self.pages.push_within_capacity(address).map_err(|_| ENOMEM)
+    }
+
+    /// The address of the byte at `offset`.
+    pub(super) fn locate(&self, offset: usize) -> Option<usize> {
+        let position = self.lead.checked_add(offset as u64)?;
+        let page = self.pages.get((position >> self.shift) as usize)?;
+        Some((page | self.within_page(position)) as usize)
+    }
+
+    fn within_page(&self, address: u64) -> u64 {
+        address & !(u64::MAX << self.shift)
+    }
+}

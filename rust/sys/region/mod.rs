@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory behind a memory region. Its owner may change it at any moment, so it is reached only
+//! by opaque copies and atomics.
+
+mod listed;
+mod on_demand;
+mod pinned;
+
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::atomic::{self, Full, Release},
+};
+
+pub(crate) use on_demand::PageIn;
+
+use self::{listed::PageList, on_demand::OnDemand, pinned::Pinned};
+use super::bindings;
+use crate::proto::{transport::Fault, wire::AtomicOp};
+
+/// Bytes that a key gives access to, by their offset. Dropping it sleeps.
+pub(crate) struct Region {
+    backing: Backing,
+    /// It is persistent memory, and each write goes through the CPU's caches at once. So a FLUSH has
+    /// nothing left to do, however much it covers.
+    persistent: bool,
+}
+
+enum Backing {
+    Pinned(Pinned),
+    OnDemand(Pin<KBox<OnDemand>>),
+    /// All of the kernel's linear map, where an offset is an address.
+    ///
+    /// This is the trust that a kernel client puts in any adapter when it asks for a DMA region:
+    /// the addresses that it posts, or lets a peer name, are its own buffers.
+    Kernel,
+    /// Pages of the linear map that a kernel client has listed, and vouches for likewise.
+    Listed(PageList),
+}
+
+impl Region {
+    /// Memory of the current process, as the verb's `access` flags ask for it.
+    ///
+    /// # Safety
+    ///
+    /// `device` is valid, and outlives the result.
+    pub(super) unsafe fn user(
+        device: *mut bindings::ib_device,
+        address: u64,
+        len: u64,
+        access: c_int,
+    ) -> Result<Self> {
+        let (address, len) = (address as usize, len as usize);
+        let persistent = access as u32 & bindings::IB_ACCESS_FLUSH_PERSISTENT != 0;
+        if access as u32 & bindings::IB_ACCESS_ON_DEMAND != 0 {
+            let backing = Backing::OnDemand(OnDemand::new(address, len, persistent)?);
+            return Ok(Self {
+                backing,
+                persistent,
+            });
+        }
+        // SAFETY: The caller makes the same promise.
+        let pinned = unsafe { Pinned::new(device, address, len, access) }?;
+        if persistent && !pinned.is_persistent() {
+            return Err(EINVAL);
+        }
+        Ok(Self {
+            backing: Backing::Pinned(pinned),
+            persistent,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// A kernel client has asked for a DMA region, and so vouches for the addresses used with it.
+    pub(super) unsafe fn kernel() -> Self {
+        Self {
+            backing: Backing::Kernel,
+            persistent: false,
+        }
+    }
+
+    /// A region for fast registration, with room to list that many pages.
+    pub(super) fn for_listing(pages: usize) -> Result<Self> {
+        Ok(Self {
+            backing: Backing::Listed(PageList::new(pages)?),
+            persistent: false,
+        })
+    }
+
+    /// Empties the list, for pages of `page_size` bytes and a region that starts at `address`.
+    pub(super) fn start_list(&mut self, page_size: u32, address: u64) -> Result {
+        match &mut self.backing {
+            Backing::Listed(list) => list.restart(page_size, address),
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A kernel client vouches for the page at `address`.
+    pub(super) unsafe fn list_page(&mut self, address: u64) -> Result {
+        match &mut self.backing {
+            Backing::Listed(list) => list.push(address),
+            _ => Err(EINVAL),
+        }
+    }
+
+    pub(crate) fn is_persistent(&self) -> bool {
+        self.persistent
+    }
+
+    /// Whether its pages can be absent. An access then takes a lock, with interrupts on.
+    pub(crate) fn is_on_demand(&self) -> bool {
+        matches!(self.backing, Backing::OnDemand(_))
+    }
+
+    /// Brings in the pages of `len` bytes at `offset` of an on-demand region. This sleeps.
+    pub(crate) fn page_in(&self, offset: u64, len: u64, how: PageIn) -> Result {
+        match &self.backing {
+            Backing::OnDemand(pages) => pages.page_in(offset as usize, len as usize, how),
+            _ => Err(EINVAL),
+        }
+    }
+
+    /// Fills `into` from `offset`.
+    #[inline]
+    pub(crate) fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Fault> {
+        let to = into.as_mut_ptr();
+        self.each_page(offset, into.len(), false, |from, done, len| {
+            // SAFETY: `from` is valid for `len` bytes, and `done + len` is within the slice.
+            unsafe { bindings::softib_copy(to.add(done).cast(), from.cast(), len) };
+            Ok(())
+        })
+    }
+
+    /// Copies `from` to `offset`.
+    #[inline]
+    pub(crate) fn write(&self, offset: u64, from: &[u8]) -> Result<(), Fault> {
+        self.each_page(offset, from.len(), true, |to, done, len| {
+            // SAFETY: `to` is writable for `len` bytes, and `done + len` is within the slice.
+            unsafe { bindings::softib_copy(to.cast(), from.as_ptr().add(done).cast(), len) };
+            Ok(())
+        })
+    }
+
+    /// Applies `op` to the aligned word at `offset`, and returns what it held.
+    pub(crate) fn atomic(&self, offset: u64, op: AtomicOp) -> Result<u64, Fault> {
+        self.with_word(offset, |word| match op {
+            AtomicOp::CompareSwap { compare, swap } => {
+                // SAFETY: The word is aligned and writable.
+                unsafe { atomic::cmpxchg(word, compare, swap, Full) }.unwrap_or_else(|found| found)
+            }
+            AtomicOp::FetchAdd(addend) => {
+                // SAFETY: As above. The reference is to an `Atomic`, which expects outside changes.
+                unsafe { atomic::Atomic::from_ptr(word) }.fetch_add(addend, Full)
+            }
+        })
+    }
+
+    /// Stores the aligned word at `offset` at once, after all earlier writes.
+    pub(crate) fn store(&self, offset: u64, value: [u8; 8]) -> Result<(), Fault> {
+        let value = u64::from_ne_bytes(value);
+        // SAFETY: The word is aligned and writable.
+        self.with_word(offset, |word| unsafe {
+            atomic::atomic_store(word, value, Release)
+        })
+    }
+
+    /// Shows `change` the writable word at `offset`. It is aligned, and so lies within one page.
+    fn with_word<R: Default>(
+        &self,
+        offset: u64,
+        change: impl Fn(*mut u64) -> R,
+    ) -> Result<R, Fault> {
+        let mut result = R::default();
+        self.each_page(offset, size_of::<u64>(), true, |address, _, _| {
+            let word = Some(address.cast::<u64>()).filter(|word| word.is_aligned());
+            result = change(word.ok_or(Fault::Denied)?);
+            Ok(())
+        })?;
+        Ok(result)
+    }
+
+    /// Calls `visit(address, done, len)` for each piece of `len` bytes that lies within one page.
+    #[inline]
+    fn each_page(
+        &self,
+        offset: u64,
+        len: usize,
+        write: bool,
+        mut visit: impl FnMut(*mut u8, usize, usize) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut done = 0;
+        while done < len {
+            let offset = (offset as usize).checked_add(done).ok_or(Fault::Denied)?;
+            let locked;
+            let address = match &self.backing {
+                Backing::Pinned(pinned) => pinned.locate(offset, write),
+                Backing::Kernel => Some(offset).filter(is_linear),
+                Backing::Listed(list) => list.locate(offset).filter(is_linear),
+                Backing::OnDemand(pages) => {
+                    locked = pages.lock();
+                    Some(pages.locate(&locked, offset, write)?)
+                }
+            };
+            let address = address.ok_or(Fault::Denied)?;
+            let piece = PAGE_SIZE
+                .wrapping_sub(address % PAGE_SIZE)
+                .min(len.wrapping_sub(done));
+            visit(address as *mut u8, done, piece)?;
+            if write && self.persistent {
+                // SAFETY: The piece is mapped.
+                unsafe { bindings::softib_write_back(address as *mut c_void, piece) };
+            }
+            done = done.wrapping_add(piece);
+        }
+        Ok(())
+    }
+}
+
+/// Whether `address` is in the kernel's linear map.
+fn is_linear(address: &usize) -> bool {
+    // SAFETY: The check takes any value.
+    unsafe { bindings::softib_virt_addr_valid(*address as *const c_void) }
+}
+
+/// Whether the page at this address of the linear map keeps its contents without power.
+fn is_persistent(page: usize) -> bool {
+    let kinds = [
+        bindings::IORES_DESC_PERSISTENT_MEMORY,
+        bindings::IORES_DESC_PERSISTENT_MEMORY_LEGACY,
+    ];
+    // SAFETY: Both calls only compute with the address.
+    kinds.into_iter().any(|kind| unsafe {
+        let start = bindings::softib_virt_to_phys(page as *mut c_void);
+        bindings::region_intersects(
+            start,
+            PAGE_SIZE,
+            bindings::IORESOURCE_MEM as usize,
+            kind as usize,
+        ) == bindings::REGION_INTERSECTS as c_int
+    })
+}

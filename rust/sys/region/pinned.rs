@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User memory that stays pinned while it is registered.
+
+use core::ptr::NonNull;
+
+use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
+
+use super::is_persistent;
+use crate::sys::bindings;
+
+/// # Invariants
+///
+/// `umem` is ours, and pins each page whose address is in `pages`, for writing if `writable`.
+pub(super) struct Pinned {
+    umem: NonNull<bindings::ib_umem>,
+    pages: KVVec<usize>,
+    /// The offset of the region's first byte in the first page.
+    lead: usize,
+    writable: bool,
+}
+
+// SAFETY: Any thread may release a umem.
+unsafe impl Send for Pinned {}
+// SAFETY: Nothing changes through a shared reference but the pages, which are shared anyway.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    /// Pins memory of the current process. Dropping the result sleeps.
+    ///
+    /// # Safety
+    ///
+    /// `device` is valid, and outlives the result.
+    pub(super) unsafe fn new(
+        device: *mut bindings::ib_device,
+        address: usize,
+        len: usize,
+        access: c_int,
+    ) -> Result<Self> {
+        // SAFETY: The caller promises that the device is valid. The rest is checked by the call.
+        let umem = unsafe { bindings::softib_umem_get(device, address, len, access) };
+        let umem = from_err_ptr(umem)?;
+        let mut user = Self {
+            umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            pages: KVVec::new(),
+            lead: address % PAGE_SIZE,
+            // SAFETY: The umem is valid and ours alone.
+            writable: unsafe { (*umem).writable() } != 0,
+        };
+        // SAFETY: As above.
+        let (count, table) = unsafe {
+            (
+                bindings::softib_umem_num_pages(umem),
+                &(*umem).sgt_append.sgt,
+            )
+        };
+        user.pages
+            .reserve(count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+
+        let mut entry = table.sgl;
+        for _ in 0..table.orig_nents {
+            // SAFETY: The table has that many entries, each a run of whole, adjacent pages.
+            let (start, len, next) = unsafe {
+                (
+                    bindings::softib_sg_virt(entry) as usize,
+                    (*entry).length,
+                    bindings::sg_next(entry),
+                )
+            };
+            for page in (start..start.saturating_add(len as usize)).step_by(PAGE_SIZE) {
+                // INVARIANT: The page is in the umem's table.
+                user.pages.push_within_capacity(page).map_err(|_| EINVAL)?;
+            }
+            entry = next;
+        }
+        Ok(user)
+    }
+
+    pub(super) fn is_persistent(&self) -> bool {
+        self.pages.iter().all(|&page| is_persistent(page))
+    }
+
+    /// The address of the byte at `offset`.
+    #[inline]
+    pub(super) fn locate(&self, offset: usize, write: bool) -> Option<usize> {
+        let position = offset
+            .checked_add(self.lead)
+            .filter(|_| self.writable || !write)?;
+        Some(self.pages.get(position / PAGE_SIZE)? | (position % PAGE_SIZE))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant the umem is ours, and its device is still there.
+        unsafe { bindings::ib_umem_release(self.umem.as_ptr()) };
+    }
+}

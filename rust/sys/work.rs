@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A work item that its owner can wait for. The `kernel` crate's keeps its owner alive instead, and
+//! could outlast the module.
+
+use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
+
+use super::{bindings, tasklet::Callback};
+
+/// Where a [`Work`] runs.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    /// In a thread, where it may sleep.
+    Thread,
+    /// In a softirq of the CPU that queues it.
+    Softirq,
+    /// In a softirq of this CPU, while that is online.
+    SoftirqOf(u32),
+}
+
+/// It never runs twice at once. Dropping it sleeps until it is neither queued nor running.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
+pub(crate) struct Work<C: Callback> {
+    #[pin]
+    raw: Opaque<bindings::work_struct>,
+    place: Place,
+    // In an `Opaque`, since a worker may still read it while our destructor has `&mut Self`.
+    #[pin]
+    callback: Opaque<C>,
+}
+
+// SAFETY: Work may be queued and cancelled from any thread, and the callback is thread-safe.
+unsafe impl<C: Callback> Send for Work<C> {}
+// SAFETY: As above.
+unsafe impl<C: Callback> Sync for Work<C> {}
+
+/// Creates the initialiser of a [`Work`], with a lock class of its own.
+macro_rules! new_work {
+    ($place:expr, $callback:expr) => {
+        $crate::sys::work::Work::new(
+            $place,
+            $callback,
+            kernel::optional_name!(),
+            kernel::static_lock_class!(),
+        )
+    };
+}
+pub(crate) use new_work;
+
+impl<C: Callback> Work<C> {
+    pub(crate) fn new(
+        place: Place,
+        callback: C,
+        name: &'static CStr,
+        class: Pin<&'static LockClassKey>,
+    ) -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is valid for writes, and is the first field of a `Self`, as `run` needs.
+            raw <- Opaque::ffi_init(|slot| unsafe {
+                bindings::init_work_with_key(slot, Some(Self::run), false, name.as_char_ptr(), class.as_ptr())
+            }),
+            place,
+            callback: Opaque::new(callback),
+        })
+    }
+
+    /// Has the callback run soon. Any context may call this.
+    pub(crate) fn queue(&self) {
+        const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
+        // Taking a CPU offline stops the machine, which has to wait for us, and then drains its work.
+        let _irqs_off = kernel::interrupt::local_interrupt_disable();
+        // SAFETY: The system's queues exist before any module, and the CPU's number is in range. The
+        // item is initialised and pinned, and `drop` waits for it.
+        unsafe {
+            let (cpu, queue) = match self.place {
+                Place::Thread => (ANY, bindings::system_dfl_wq),
+                Place::SoftirqOf(cpu)
+                    if cpu < kernel::cpu::nr_cpu_ids() && bindings::softib_cpu_online(cpu) =>
+                {
+                    (cpu, bindings::system_bh_wq)
+                }
+                Place::Softirq | Place::SoftirqOf(_) => (ANY, bindings::system_bh_wq),
+            };
+            bindings::queue_work_on(cpu as c_int, queue, self.raw.get());
+        }
+    }
+
+    pub(crate) fn callback(&self) -> &C {
+        // SAFETY: The callback is initialised until we are dropped, and is only ever shared.
+        unsafe { &*self.callback.get() }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` starts a `Self` that has not yet been cancelled.
+    unsafe extern "C" fn run(raw: *mut bindings::work_struct) {
+        // SAFETY: The callback is dropped only after `cancel_work_sync`, which waits for us.
+        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+    }
+}
+
+#[pinned_drop]
+impl<C: Callback> PinnedDrop for Work<C> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: The item is initialised, and nobody has a reference to queue it again.
+        unsafe { bindings::cancel_work_sync(self.raw.get()) };
+        // SAFETY: The callback is initialised, and no longer runs.
+        unsafe { self.callback.get().drop_in_place() };
+    }
+}
