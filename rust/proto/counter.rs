@@ -28,6 +28,10 @@ counters! {
     SentBytes = c"sent_bytes",
     /// Bytes of [`Self::ReceivedPackets`], from BTH to ICRC.
     ReceivedBytes = c"rcvd_bytes",
+    /// Those of [`Self::SentPackets`] that were for a multicast group.
+    SentMulticast = c"sent_mcast_pkts",
+    /// Those of [`Self::ReceivedPackets`] that were for a multicast group.
+    ReceivedMulticast = c"rcvd_mcast_pkts",
     /// Request packets that had been executed before.
     DuplicateRequests = c"duplicate_request",
     /// Request packets that came ahead of their turn.

@@ -153,6 +153,9 @@ impl Outbox {
             }
         }
         hca.counters.add(Counter::SentPackets, packets.len());
+        if burst.addressing.destination.to_canonical().is_multicast() {
+            hca.counters.add(Counter::SentMulticast, packets.len());
+        }
         hca.counters
             .add(Counter::SentBytes, burst.span(packets).len());
         Ok(())

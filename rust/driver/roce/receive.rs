@@ -115,6 +115,7 @@ fn deliver(hca: &Hca, target: Option<(u32, bool)>, skb: Skb, run: Run) {
 }
 
 fn deliver_to_group(hca: &Hca, skb: &Skb, run: Run) {
+    hca.counters.add(Counter::ReceivedMulticast, run.packets());
     let rcu = rcu::read_lock();
     let group = envelope(skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination());
     let Some(members) = hca.groups.members(group, &rcu) else {

@@ -15,8 +15,8 @@ const GET_RESPONSE: u8 = 0x81;
 const CLASS_PORT_INFO: u16 = 0x0001;
 const PORT_COUNTERS: u16 = 0x0012;
 const PORT_COUNTERS_EXTENDED: u16 = 0x001d;
-/// The capability of 64-bit counters, without those for unicast and multicast.
-const EXTENDED_WIDTH: u16 = 1 << 10;
+/// The capability of 64-bit counters, those for unicast and multicast included.
+const EXTENDED_WIDTH: u16 = 1 << 9;
 const BAD_VERSION: u16 = 0x0004;
 const UNSUPPORTED: u16 = 0x000c;
 const HEADER_LEN: usize = 24;
@@ -64,6 +64,11 @@ pub fn answer(request: &[u8; MAD_LEN], read: impl Fn(Counter) -> u64) -> Option<
         (GET, PORT_COUNTERS_EXTENDED) => {
             to.bytes([0, port, 0, 0, 0, 0, 0, 0]);
             traffic.into_iter().for_each(|count| to.u64(count));
+            let [.., sent, received] = traffic;
+            let multicast = [Counter::SentMulticast, Counter::ReceivedMulticast].map(read);
+            to.u64(sent.saturating_sub(multicast[0]));
+            to.u64(received.saturating_sub(multicast[1]));
+            multicast.into_iter().for_each(|count| to.u64(count));
         }
         _ => status = UNSUPPORTED,
     }

@@ -19,6 +19,8 @@ fn ask(header: &str) -> Option<[u8; MAD_LEN]> {
         Counter::ReceivedBytes => 0x20,
         Counter::SentPackets => 3,
         Counter::ReceivedPackets => 4,
+        Counter::SentMulticast => 1,
+        Counter::ReceivedMulticast => 4,
         Counter::LinkDowned => 300,
         Counter::IcrcErrors | Counter::Malformed => 1,
         Counter::SendErrors => 5,
@@ -42,8 +44,9 @@ fn narrow_counters_stop_at_their_maximum() {
 fn wide_counters_count_words_and_packets() {
     let response = ask("01040101 00000000 1122334455667788 001d").unwrap();
     let counters = "0001000000000000 0000000100000004 0000000000000008 \
-                    0000000000000003 0000000000000004";
-    assert_eq!(response[64..104], hex(counters));
+                    0000000000000003 0000000000000004 0000000000000002 \
+                    0000000000000000 0000000000000001 0000000000000004";
+    assert_eq!(response[64..136], hex(counters));
 }
 
 #[test]
