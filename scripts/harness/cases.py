@@ -3,10 +3,12 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
-from harness.guest import Guest
+from harness.endpoint import Endpoint
+from harness.guest import Guest, Process
 from harness.topology import Pair
 from harness.workspace import CHECKOUT
 
@@ -16,29 +18,53 @@ SOURCES = CHECKOUT / "scripts/tests/programs"
 TIMEOUT_SECONDS = 600
 
 
+def _host(end: Endpoint, ip_version: int) -> str:
+    return f"{end.netns or '-'},{end.netdev},{end.link},{end.address(ip_version)}"
+
+
+def _wait(*processes: Process) -> None:
+    results = [process.wait(TIMEOUT_SECONDS, check=False) for process in processes]
+    if any(result.status != 0 for result in results):
+        reports = (f"status {result.status}:\n{result.output}" for result in results)
+        pytest.fail("\n".join(reports), pytrace=False)
+
+
 @dataclass(frozen=True)
 class Case:
     program: str
     name: str
 
-    def run(self, guest: Guest, **options: object) -> None:
+    def start(self, guest: Guest, **options: object) -> Process:
         arguments = [f"{name}={value}" for name, value in options.items()]
-        command = [f"check-{self.program}", self.name, *arguments]
-        result = guest.run(command, timeout=TIMEOUT_SECONDS, check=False)
-        if result.status != 0:
-            pytest.fail(f"status {result.status}:\n{result.output}", pytrace=False)
+        return guest.start([f"check-{self.program}", self.name, *arguments])
+
+    def run(self, guest: Guest, **options: object) -> None:
+        _wait(self.start(guest, **options))
+
+    def start_between(self, pair: Pair, ip_version: int = 4, **options: object) -> Process:
+        """The left end is the program's host A, and the right end its host B."""
+        a, b = (_host(end, ip_version) for end in pair.ends)
+        return self.start(pair.left.guest, a=a, b=b, **options)
 
     def run_between(self, pair: Pair, ip_version: int = 4, **options: object) -> None:
-        """The left end is the program's host A, and the right end its host B."""
-        a, b = (
-            f"{end.netns},{end.netdev},{end.link},{end.address(ip_version)}" for end in pair.ends
-        )
-        self.run(pair.left.guest, a=a, b=b, **options)
+        _wait(self.start_between(pair, ip_version, **options))
+
+    def run_across(self, requester: Endpoint, responder: Endpoint, ip_version: int = 4) -> None:
+        """In two guests at once, as programs/lib/remote.h describes."""
+
+        def start(role: str, end: Endpoint, peer: Endpoint) -> Process:
+            a, address = _host(end, ip_version), peer.address(ip_version)
+            return self.start(end.guest, a=a, role=role, peer=address, driver=end.driver.name)
+
+        _wait(start("responder", responder, requester), start("requester", requester, responder))
+
+
+def case_names(source: Path) -> list[str]:
+    return re.findall(r"^(?:TEST|ISOLATED)_CASE\((\w+)\)", source.read_text(), re.MULTILINE)
 
 
 def _cases_of(program: str) -> list[Case]:
-    source = (SOURCES / f"{program}.c").read_text()
-    names = re.findall(r"^(?:TEST|ISOLATED)_CASE\((\w+)\)", source, re.MULTILINE)
+    names = case_names(SOURCES / f"{program}.c")
     if not names:
         raise ValueError(f"{program}.c has no cases")
     return [Case(program, name) for name in names]

@@ -4,21 +4,14 @@
 Two ends with the same mistake agree with each other, so no other test would notice one.
 """
 
-import io
 import re
-import signal
-import zlib
 
 import pytest
 from scapy.contrib.roce import BTH
-from scapy.layers.inet import ICMP, IP, UDP
-from scapy.layers.l2 import Ether
-from scapy.utils import PcapReader
+from scapy.layers.inet import IP, UDP
 
 from harness import tools
-from harness.waiting import wait_until
-
-ETHERNET_HEADER = 14
+from harness.capture import captured, expected_icrc
 
 # Between them: each amount of padding, each opcode below, and messages long enough for bursts.
 COMMANDS = [
@@ -48,22 +41,6 @@ COUNT_OUTPUT = (
 )
 
 
-def expected_icrc(packet):
-    """CRC-32 of eight bytes of ones and the IP packet, with ones in the fields that may change."""
-    masked = bytearray(packet[:-4])
-    if packet[0] >> 4 == 4:
-        udp = 20
-        variant = [1, 8, 10, 11]  # Type of service, TTL, checksum
-    else:
-        udp = 40
-        masked[0] |= 0x0F
-        variant = [1, 2, 3, 7]  # Traffic class, flow label, hop limit
-    udp_checksum, bth_reserved = [udp + 6, udp + 7], [udp + 12]
-    for offset in variant + udp_checksum + bth_reserved:
-        masked[offset] = 0xFF
-    return zlib.crc32(b"\xff" * 8 + masked).to_bytes(4, "little")
-
-
 def test_icrc_reference_agrees_with_scapy():
     packet = bytes(IP(tos=3, id=7, ttl=9) / UDP(sport=50000) / BTH(opcode=4, psn=5) / b"data")
 
@@ -72,23 +49,11 @@ def test_icrc_reference_agrees_with_scapy():
 
 def capture(bridged, ip_version):
     """Runs the commands, and returns their packets as the bridge saw them."""
-    guest = bridged.left.guest
-    tcpdump = guest.start(
-        "tcpdump -i to-left -Z root -B 65536 -U -w /tmp/capture udp port 4791 or icmp", "middle"
-    )
-    tcpdump.wait_for_output("listening on")
-    for command in COMMANDS:
-        tools.perftest(*bridged.ends, f"{command} -n 5", ip_version).wait()
-    sent = sum(end.counters()["sent_pkts"] for end in bridged.ends)
+    with captured(bridged, "to-left", "middle") as packets:
+        for command in COMMANDS:
+            tools.perftest(*bridged.ends, f"{command} -n 5", ip_version).wait()
+        sent = sum(end.counters()["sent_pkts"] for end in bridged.ends)
 
-    # tcpdump drops what it has buffered when it is stopped, so wait for a marker to come through.
-    marker = b"the end!"
-    bridged.left.run(f"ping -c 1 -p {marker.hex()} {bridged.right.ipv4}")
-    wait_until(lambda: marker in guest.read_bytes("/tmp/capture"), "the end of the capture")
-    tcpdump.kill(signal.SIGINT)
-    tcpdump.wait()
-    frames = PcapReader(io.BytesIO(guest.read_bytes("/tmp/capture")))
-    packets = [frame.original[ETHERNET_HEADER:] for frame in frames if ICMP not in frame[Ether]]
     assert len(packets) >= sent
     return packets
 

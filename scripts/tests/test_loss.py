@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from harness import tools
 from harness.cases import Case
 
 MIX = Case("mix", "pipelined_mix")
@@ -41,6 +42,34 @@ def test_mix_with_loss_duplication_and_reordering(bridged, percent, ip_version):
         counters = end.counters()
         for symptom in "duplicate_request", "out_of_seq_request", "completer_retry_err":
             assert counters[symptom] > 0, symptom
+
+
+def test_rping_resumes_its_reads_under_loss(bridged):
+    rounds = 50
+    bridged.left.run(f"ping -c 1 {bridged.right.ipv4}")
+    bridged.impair("loss 1%")
+
+    output = tools.rping(*bridged.ends, f"-C {rounds} -S 60000").wait()
+
+    assert output.count("ping data") == rounds
+    # The server READs and WRITEs, so what the client sends is nearly all READ responses.
+    assert dropped_by_qdisc(bridged.run_in_middle, "to-right") > 0
+
+
+def test_two_streams_under_loss_both_finish(bridged):
+    bridged.left.run(f"ping -c 1 {bridged.right.ipv4}")
+    command = "ib_write_bw -s 65536 -n 200"
+    bridged.impair("loss 2%")
+
+    # Each namespace has its own TCP port.
+    streams = [tools.perftest(*ends, command) for ends in (bridged.ends, bridged.ends[::-1])]
+    for stream in streams:
+        stream.wait()
+
+    for end in bridged.ends:
+        counters = end.counters()
+        assert counters["rcvd_bytes"] >= 200 * 65536
+        assert counters["completer_retry_err"] > 0
 
 
 @inline_and_tasklets

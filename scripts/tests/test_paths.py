@@ -79,6 +79,17 @@ def test_default_gid(pair):
     assert "20 iters in" in output
 
 
+def test_default_gid_without_its_address_ends_promptly(pair):
+    """ib_core keeps GID 0 when the netdev has no link-local address to go with it."""
+    for end in pair.ends:
+        end.run(f"ip -6 address flush dev {end.netdev} scope link")
+
+    exchange = tools.pingpong(*pair.ends, "ibv_rc_pingpong -n 20", gid=0)
+    outputs = [process.wait(check=False).output for process in (exchange.server, exchange.client)]
+
+    assert re.search("20 iters in|Failed to modify QP to RTR|retry counter exceeded", outputs[0])
+
+
 def test_vlan_works_through_the_link_of_its_parent(pair):
     for end in pair.ends:
         end.run(f"ip link add vlan7 link {end.netdev} type vlan id 7")

@@ -40,7 +40,7 @@ FILES = {
     "test_flow": Expected(0, "spec_flow"),
     "test_fork": Expected(1),
     "test_mr": Expected(8, "rereg|DeviceMemory|DmaBuf"),
-    "test_odp": Expected(0, "odp"),
+    "test_odp": Expected(10, "xrc|prefetch"),
     "test_parent_domain": Expected(0, "ParentDomain"),
     "test_pd": Expected(4),
     "test_qp": Expected(21, "raw_qp"),

@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness import perftest_report, tools
+from harness import nvme, perftest_report, tools
 
 # Each tool, and which of the options under test it has.
 PERFTEST = {
@@ -67,6 +67,13 @@ def test_rdma_cm_example(pair, tool, ip_version):
     output = tools.cm_example(*pair.ends, f"{tool} -c 2", ip_version).wait()
 
     assert "data transfers complete" in output
+
+
+def test_nvme_id_ctrl(lone):
+    with nvme.ram_disk_target(lone) as target, nvme.connected_disk(lone, target) as disk:
+        output = lone.run(f"nvme id-ctrl {disk}").output
+
+    assert nvme.NQN in output
 
 
 def test_many_short_connections_keep_their_last_ack(pair):

@@ -3,15 +3,18 @@
 
 import json
 import re
+import signal
 from dataclasses import replace
 
 import pytest
 
 from harness import tools, topology
+from harness.cases import Case
 from harness.driver import Driver, loaded_modules
 from harness.waiting import wait_until
 
 ROCE_PORT = ":12B7 "
+PAGING_LOAD = Case("paging_load", "until_an_error")
 
 REMOVALS = {
     "link": lambda end: end.delete_link(),
@@ -97,6 +100,43 @@ def test_killing_the_application_under_traffic(guest, pair, tool):
 
     assert resources(guest) == before
     assert_works(pair)
+
+
+@pytest.mark.parametrize("region", ["explicit", "implicit"])
+def test_killing_the_application_under_page_faults(guest, pair, region):
+    before = resources(guest)
+    application = PAGING_LOAD.start_between(pair, region=region)
+    application.wait_for_output("flowing")
+
+    application.kill()
+
+    assert application.wait(check=False).status == -signal.SIGKILL
+    assert resources(guest) == before
+    assert_works(pair)
+
+
+@pytest.mark.parametrize("region", ["explicit", "implicit"])
+def test_unloading_under_page_faults(driver, pair, region):
+    application = PAGING_LOAD.start_between(pair, region=region)
+    application.wait_for_output("flowing")
+    application.require_running()
+
+    driver.unload()
+
+    application.wait()
+
+
+def test_repeated_adding_and_unloading(guest, driver):
+    for _ in range(4):
+        driver.load()
+        pair = topology.veth_pair(driver)
+        assert_works(pair)
+
+        pair.left.run(f"ip link delete {pair.left.netdev}")
+        driver.unload()
+
+        assert not guest.list_folder("/sys/class/infiniband")
+        guest.run("ip -all netns delete")
 
 
 def test_sender_gets_an_error_when_its_peer_is_killed(pair):

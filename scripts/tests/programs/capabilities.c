@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Each capability that the device advertises has a case here, and it advertises no other. Shared
- * receive queues, memory windows, placement and multicast have programs of their own, and
- * test_nvme.py uses fast registration.
+ * receive queues, memory windows, placement, persistence, paging and multicast have programs of
+ * their own, and ../kernel/registration.c has fast registration.
  */
 #include <net/if.h>
 #include <pthread.h>
@@ -14,7 +14,12 @@
 
 /* The kernel's ABI has these, but libibverbs has no names for them. */
 #define DEVICE_FLUSH_GLOBAL (1ULL << 38)
+#define DEVICE_FLUSH_PERSISTENT (1ULL << 39)
 #define DEVICE_ATOMIC_WRITE (1ULL << 40)
+#define ODP_FLUSH (1 << 6)
+#define ODP_ATOMIC_WRITE (1 << 7)
+
+#define ODP_MESSAGES (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
 
 TEST_CASE(nothing_else_is_advertised)
 {
@@ -26,10 +31,17 @@ TEST_CASE(nothing_else_is_advertised)
 		 IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_CURR_QP_STATE_MOD |
 		 IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_SRQ_RESIZE |
 		 IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
-		 IBV_DEVICE_MEM_MGT_EXTENSIONS | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE);
+		 IBV_DEVICE_MEM_MGT_EXTENSIONS | DEVICE_FLUSH_GLOBAL | DEVICE_FLUSH_PERSISTENT |
+		 DEVICE_ATOMIC_WRITE);
 	CHECK_EQ(attr.orig_attr.device_cap_flags, (uint32_t)attr.device_cap_flags_ex);
 	CHECK_EQ(attr.orig_attr.atomic_cap, IBV_ATOMIC_HCA);
-	CHECK_EQ(attr.odp_caps.general_caps, 0);
+	CHECK_EQ(attr.odp_caps.general_caps, IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT);
+	CHECK_EQ(attr.odp_caps.per_transport_caps.rc_odp_caps,
+		 ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+		 IBV_ODP_SUPPORT_ATOMIC | ODP_FLUSH | ODP_ATOMIC_WRITE);
+	CHECK_EQ(attr.odp_caps.per_transport_caps.uc_odp_caps, ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE);
+	CHECK_EQ(attr.odp_caps.per_transport_caps.ud_odp_caps, ODP_MESSAGES);
+	CHECK_EQ(attr.xrc_odp_caps, 0);
 }
 
 TEST_CASE(sys_image_guid)

@@ -148,7 +148,29 @@ ISOLATED_CASE(overrun_is_reported)
 
 	post_small_write(pair, cq->cqe, false);
 	expect_async_event(host_a(), IBV_EVENT_CQ_ERR, cq);
+	expect_async_event(host_a(), IBV_EVENT_QP_FATAL, pair.requester->qp);
+	CHECK_EQ(endpoint_state(pair.requester), IBV_QPS_ERR);
 	for (int id = 0; id < cq->cqe; id++)
 		expect_send_completion(pair.requester, id, IBV_WC_SUCCESS);
 	expect_no_completion(pair.requester);
+}
+
+ISOLATED_CASE(overrun_can_be_ignored)
+{
+	struct pair pair = pair_open(OPTIONS(.cq_size = 4,
+					     .cq_flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN));
+	struct endpoint *receiver = pair.responder;
+	int capacity = receiver->recv_cq->cqe;
+
+	/* A SEND is acknowledged only once its receive has completed. */
+	for (int id = 0; id < capacity + 3; id++) {
+		post_receive(receiver, id, NULL);
+		POST(pair.requester, IBV_WR_SEND);
+		expect_send_completion(pair.requester, 0, IBV_WC_SUCCESS);
+	}
+	for (int id = 0; id < capacity; id++)
+		expect_receive_completion(receiver, id, IBV_WC_SUCCESS);
+	expect_no_completion(receiver);
+	expect_working(pair);
+	expect_no_async_event(host_b());
 }

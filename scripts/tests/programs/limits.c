@@ -49,6 +49,22 @@ ISOLATED_CASE(queue_pair_capacities)
 	check_capacity(offsetof(struct ibv_qp_cap, max_inline_data), MAX_INLINE);
 }
 
+/* As libfabric does. The test fails if a refusal makes the kernel complain. */
+TEST_CASE(inline_limit_can_be_found_by_trial)
+{
+	uint32_t works = 0, fails = 64 * KIB;
+
+	while (fails - works > 1) {
+		struct ibv_qp_cap cap = { 1, 1, 1, 1, .max_inline_data = (works + fails) / 2 };
+
+		if (try_create_qp(IBV_QPT_RC, cap))
+			works = cap.max_inline_data;
+		else
+			fails = cap.max_inline_data;
+	}
+	CHECK_EQ(works, MAX_INLINE);
+}
+
 TEST_CASE(queues_hold_what_they_report)
 {
 	struct pair pair = pair_open(OPTIONS(.cap.max_send_wr = 5, .cap.max_recv_wr = 5));
@@ -169,7 +185,6 @@ ISOLATED_CASE(bad_registrations)
 	CHECK_ERRNO(!ibv_reg_mr(pd, pages, PAGE, IBV_ACCESS_REMOTE_WRITE), EINVAL);
 	CHECK_ERRNO(!ibv_reg_mr(pd, pages, PAGE, IBV_ACCESS_REMOTE_ATOMIC), EINVAL);
 	CHECK_ERRNO(!ibv_reg_mr(pd, pages, PAGE, unknown_flag), EINVAL);
-	CHECK_ERRNO(!ibv_reg_mr(pd, pages, PAGE, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
 	CHECK_ERRNO(!ibv_reg_mr(pd, pages, SIZE_MAX, 0), EINVAL);
 	CHECK_ERRNO(!ibv_reg_mr_iova2(pd, pages, PAGE, 1, 0), EINVAL);
 	CHECK_ERRNO(!ibv_reg_mr(pd, pages, PAGE, IBV_ACCESS_LOCAL_WRITE), EFAULT);

@@ -39,25 +39,10 @@ static void post_bind(struct window *window, ptrdiff_t start, uint64_t length, u
 		.length = length,
 		.mw_access_flags = access,
 	};
-	struct ibv_qp *qp = window->pair.responder->qp;
-	struct ibv_mw *mw = window->mw;
 
-	if (mw->type == IBV_MW_TYPE_1) {
-		struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED, .bind_info = info };
-
-		CHECK_EQ(ibv_bind_mw(qp, mw, &bind), 0);
-	} else {
-		struct ibv_send_wr *rejected, wr = {
-			.opcode = IBV_WR_BIND_MW,
-			.send_flags = IBV_SEND_SIGNALED,
-			.bind_mw = { .mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = info },
-		};
-
-		CHECK_EQ(ibv_post_send(qp, &wr, &rejected), 0);
-		mw->rkey = wr.bind_mw.rkey;
-	}
+	post_window_bind(window->pair.responder, window->mw, info);
 	window->view = *window->region;
-	window->view.rkey = mw->rkey;
+	window->view.rkey = window->mw->rkey;
 	if (access & IBV_ACCESS_ZERO_BASED)
 		window->view.iova = -start;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The memory placement extensions, FLUSH and ATOMIC WRITE, which only extended QPs can post. */
+#include "lib/placement.h"
 #include "lib/random.h"
 #include "lib/refusal.h"
 #include "lib/transfer.h"
@@ -11,35 +12,6 @@ static struct pair open_extended_pair(void)
 {
 	return pair_open(OPTIONS(.extended = true,
 				 .access = REMOTE_ACCESS | IBV_ACCESS_FLUSH_GLOBAL));
-}
-
-static struct ibv_qp_ex *start_request(struct pair pair)
-{
-	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(pair.requester->qp);
-
-	ibv_wr_start(qp);
-	qp->wr_id = 0;
-	qp->wr_flags = IBV_SEND_SIGNALED;
-	return qp;
-}
-
-static void post_flush(struct pair pair, const struct span *target, enum ibv_placement_type type,
-		       enum ibv_selectivity_level level)
-{
-	struct ibv_qp_ex *qp = start_request(pair);
-
-	ibv_wr_flush(qp, target->buffer->rkey, target->buffer->iova + target->offset,
-		     target->length, type, level);
-	CHECK_EQ(ibv_wr_complete(qp), 0);
-}
-
-static void post_atomic_write(struct pair pair, const struct span *target, uint64_t value)
-{
-	struct ibv_qp_ex *qp = start_request(pair);
-
-	ibv_wr_atomic_write(qp, target->buffer->rkey, target->buffer->iova + target->offset,
-			    &value);
-	CHECK_EQ(ibv_wr_complete(qp), 0);
 }
 
 static void expect_success(struct pair pair, enum ibv_wc_opcode opcode)
@@ -61,7 +33,7 @@ TEST_CASE(flush_completes_after_earlier_writes)
 		spans_scramble(source);
 		POST(pair.requester, IBV_WR_RDMA_WRITE, .local = source, .remote = target,
 		     .unsignaled = true);
-		post_flush(pair, target, IBV_FLUSH_GLOBAL, *level);
+		post_flush(pair.requester, target, IBV_FLUSH_GLOBAL, *level);
 		expect_success(pair, IBV_WC_FLUSH);
 		model_copy(target, source);
 		buffer_verify(region);
@@ -75,18 +47,18 @@ ISOLATED_CASE(flush_needs_the_right_to_its_type)
 	struct buffer *flushable = BUFFER(host_b(), REGION_SIZE, .access = FLUSHABLE);
 	struct pair pair = open_extended_pair();
 
-	post_flush(pair, SPAN(plain, 0, 8), IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
+	post_flush(pair.requester, SPAN(plain, 0, 8), IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
 	expect_access_refusal(pair);
 
 	describe("the whole region");
 	pair_reconnect(pair);
-	post_flush(pair, SPAN(plain, 0, 0), IBV_FLUSH_GLOBAL, IBV_FLUSH_MR);
+	post_flush(pair.requester, SPAN(plain, 0, 0), IBV_FLUSH_GLOBAL, IBV_FLUSH_MR);
 	expect_access_refusal(pair);
 
 	describe("to persistence");
 	pair = pair_open(OPTIONS(.extended = true,
 				 .access = IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT));
-	post_flush(pair, SPAN(flushable, 0, 8), IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE);
+	post_flush(pair.requester, SPAN(flushable, 0, 8), IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE);
 	expect_access_refusal(pair);
 }
 
@@ -95,8 +67,16 @@ ISOLATED_CASE(flush_must_stay_inside_the_region)
 	struct buffer *region = BUFFER(host_b(), REGION_SIZE, .access = FLUSHABLE);
 	struct pair pair = open_extended_pair();
 
-	post_flush(pair, SPAN(region, 1, REGION_SIZE), IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
+	post_flush(pair.requester, SPAN(region, 1, REGION_SIZE), IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
 	expect_access_refusal(pair);
+}
+
+TEST_CASE(ordinary_memory_is_not_persistent)
+{
+	const unsigned int access = FULL_ACCESS | IBV_ACCESS_FLUSH_PERSISTENT;
+	static uint8_t memory[REGION_SIZE];
+
+	CHECK_ERRNO(!ibv_reg_mr(host_b()->pd, memory, sizeof(memory), access), EINVAL);
 }
 
 TEST_CASE(atomic_write_stores_eight_bytes)
@@ -110,7 +90,7 @@ TEST_CASE(atomic_write_stores_eight_bytes)
 		uint64_t value = random_u64();
 
 		describe("offset %td", *offset);
-		post_atomic_write(pair, SPAN(region, *offset, 8), value);
+		post_atomic_write(pair.requester, SPAN(region, *offset, 8), value);
 		expect_success(pair, IBV_WC_ATOMIC_WRITE);
 		model_store(SPAN(region, *offset, 8), &value, sizeof(value));
 		buffer_verify(region);
@@ -124,7 +104,7 @@ ISOLATED_CASE(atomic_write_needs_the_right_to_write)
 				       .access = FULL_ACCESS & ~IBV_ACCESS_REMOTE_WRITE);
 	struct pair pair = open_extended_pair();
 
-	post_atomic_write(pair, SPAN(region, 0, 8), 1);
+	post_atomic_write(pair.requester, SPAN(region, 0, 8), 1);
 	expect_access_refusal(pair);
 	buffer_verify(region);
 }
@@ -134,7 +114,7 @@ ISOLATED_CASE(atomic_write_must_stay_inside_the_region)
 	struct buffer *region = BUFFER(host_b(), 15);
 	struct pair pair = open_extended_pair();
 
-	post_atomic_write(pair, SPAN(region, 8, 8), 1);
+	post_atomic_write(pair.requester, SPAN(region, 8, 8), 1);
 	expect_access_refusal(pair);
 	buffer_verify(region);
 }
@@ -143,6 +123,6 @@ ISOLATED_CASE(atomic_write_must_be_aligned)
 {
 	struct pair pair = open_extended_pair();
 
-	post_atomic_write(pair, SPAN(pair.responder->buffer, 4, 8), 1);
+	post_atomic_write(pair.requester, SPAN(pair.responder->buffer, 4, 8), 1);
 	expect_invalid_request_refusal(pair);
 }

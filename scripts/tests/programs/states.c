@@ -216,6 +216,29 @@ ISOLATED_CASE(reuse_after_error)
 	expect_working((struct pair){ pair.responder, pair.requester });
 }
 
+TEST_CASE(first_packet_in_rtr_establishes_communication)
+{
+	static const enum ibv_qp_type connected[] = { IBV_QPT_RC, IBV_QPT_UC };
+
+	FOR_EACH(type, connected) {
+		struct pair pair = pair_create(OPTIONS(.type = *type));
+
+		describe("type %d", *type);
+		endpoint_advance(pair.requester, IBV_QPS_RTS);
+		endpoint_advance(pair.responder, IBV_QPS_RTR);
+		expect_no_async_event(host_b());
+		expect_working(pair);
+		expect_async_event(host_b(), IBV_EVENT_COMM_EST, pair.responder->qp);
+		expect_working(pair);
+		expect_no_async_event(host_b());
+
+		describe("type %d, already in RTS", *type);
+		pair_reconnect(pair);
+		expect_working(pair);
+		expect_no_async_event(host_b());
+	}
+}
+
 TEST_CASE(sqd_holds_sends_but_receives)
 {
 	struct pair pair = pair_open(OPTIONS());

@@ -133,8 +133,10 @@ TEST_CASE(regions_that_start_inside_a_page)
 TEST_CASE(iova_differs_from_address)
 {
 	/* ib_core wants the same offset into the page in both. */
-	transfer_between_regions(&(struct buffer_options){ FULL_ACCESS, 0x123, 0x5123 },
-				 &(struct buffer_options){ FULL_ACCESS, 0x18, 0xfedcba9876543018 });
+	struct buffer_options low = { FULL_ACCESS, .page_offset = 0x123, .iova = 0x5123 };
+	struct buffer_options high = { FULL_ACCESS, .page_offset = 0x18, .iova = 0xfedcba9876543018 };
+
+	transfer_between_regions(&low, &high);
 }
 
 #define SGE_SLOT_SIZE (2 * KIB)

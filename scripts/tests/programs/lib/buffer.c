@@ -9,10 +9,11 @@
 
 #define GUARD 256
 
-static uint8_t *allocate_guarded(size_t size, size_t page_offset)
+static uint8_t *allocate_guarded(size_t size, size_t page_offset, int fd)
 {
+	int kind = fd ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
 	uint8_t *pages = mmap(NULL, PAGE + page_offset + size + GUARD, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+			      kind | MAP_POPULATE, fd ?: -1, 0);
 
 	CHECK(pages != MAP_FAILED);
 	return pages + PAGE + page_offset;
@@ -24,13 +25,16 @@ struct buffer *buffer_create(const struct host *host, size_t size,
 	struct buffer *buffer = CHECK_PTR(malloc(sizeof(*buffer)));
 
 	buffer->size = size;
-	buffer->data = allocate_guarded(size, options->page_offset);
-	buffer->model = allocate_guarded(size, options->page_offset);
+	buffer->data = allocate_guarded(size, options->page_offset, options->fd);
+	buffer->model = allocate_guarded(size, options->page_offset, 0);
 	spans_scramble(SPAN(buffer, -GUARD, size + 2 * GUARD));
 
 	buffer->iova = options->iova ?: (uintptr_t)buffer->data;
-	buffer->mr = CHECK_PTR(ibv_reg_mr_iova2(host->pd, buffer->data, size, buffer->iova,
-						options->access));
+	if (options->implicit)
+		buffer->mr = CHECK_PTR(ibv_reg_mr(host->pd, NULL, SIZE_MAX, options->access));
+	else
+		buffer->mr = CHECK_PTR(ibv_reg_mr_iova2(host->pd, buffer->data, size, buffer->iova,
+							options->access));
 	buffer->lkey = buffer->mr->lkey;
 	buffer->rkey = buffer->mr->rkey;
 	return buffer;

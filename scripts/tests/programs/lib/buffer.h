@@ -31,6 +31,10 @@ struct buffer_options {
 	size_t page_offset;
 	/* By default, the address of the data. */
 	uint64_t iova;
+	/* The region is the whole address space, which needs IBV_ACCESS_ON_DEMAND. */
+	bool implicit;
+	/* If set, the data is a shared mapping of this file, with room for a page on each side. */
+	int fd;
 };
 
 /* Optional arguments are initializers of struct buffer_options. */

@@ -5,8 +5,17 @@
 
 static struct ibv_cq *create_cq(struct endpoint *endpoint)
 {
-	return CHECK_PTR(ibv_create_cq(endpoint->host->context, endpoint->options.cq_size, NULL,
-				       endpoint->channel, 0));
+	struct ibv_context *context = endpoint->host->context;
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = endpoint->options.cq_size,
+		.channel = endpoint->channel,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = endpoint->options.cq_flags,
+	};
+
+	if (attr.flags)
+		return ibv_cq_ex_to_cq(CHECK_PTR(ibv_create_cq_ex(context, &attr)));
+	return CHECK_PTR(ibv_create_cq(context, attr.cqe, NULL, attr.channel, 0));
 }
 
 static struct ibv_qp *create_qp(struct endpoint *endpoint)

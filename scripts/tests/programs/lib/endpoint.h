@@ -20,6 +20,7 @@ struct endpoint_options {
 	/* If set, post_receive() posts there. */
 	struct ibv_srq *srq;
 	int cq_size;
+	uint32_t cq_flags;
 	size_t buffer_size;
 	bool signal_all;
 	/* Post with the ibv_wr_*() interface. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #define MULTICAST_QPN 0xffffff
-#define MESSAGE_SIZE 301
 
 struct group group_number(int number)
 {

@@ -7,6 +7,8 @@
 
 #include "work.h"
 
+#define MESSAGE_SIZE 301
+
 struct group {
 	char address[INET6_ADDRSTRLEN];
 	union ibv_gid gid;

@@ -2,6 +2,7 @@
 /*
  * The two hosts of a test, each an RDMA device with an address in a network namespace. One process
  * drives both. They come from the options "a" and "b", each NAMESPACE,NETDEV,DEVICE,ADDRESS.
+ * The initial namespace is "-".
  */
 #ifndef HOST_H
 #define HOST_H

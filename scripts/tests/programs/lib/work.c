@@ -18,7 +18,7 @@ bool has_immediate(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
-static int fill_sges(struct ibv_sge sges[MAX_SGE], const struct span *spans)
+int fill_sges(struct ibv_sge sges[MAX_SGE], const struct span *spans)
 {
 	int count = 0;
 
@@ -137,6 +137,24 @@ void post_receive(struct endpoint *endpoint, uint64_t id, const struct span *spa
 		CHECK_EQ(ibv_post_srq_recv(endpoint->options.srq, &wr, &rejected), 0);
 	else
 		CHECK_EQ(ibv_post_recv(endpoint->qp, &wr, &rejected), 0);
+}
+
+void post_window_bind(struct endpoint *endpoint, struct ibv_mw *mw, struct ibv_mw_bind_info info)
+{
+	if (mw->type == IBV_MW_TYPE_1) {
+		struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED, .bind_info = info };
+
+		CHECK_EQ(ibv_bind_mw(endpoint->qp, mw, &bind), 0);
+	} else {
+		struct ibv_send_wr *rejected, wr = {
+			.opcode = IBV_WR_BIND_MW,
+			.send_flags = IBV_SEND_SIGNALED,
+			.bind_mw = { .mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = info },
+		};
+
+		CHECK_EQ(ibv_post_send(endpoint->qp, &wr, &rejected), 0);
+		mw->rkey = wr.bind_mw.rkey;
+	}
 }
 
 static struct ibv_wc expect_completion(const struct endpoint *endpoint, struct ibv_cq *cq,

@@ -30,10 +30,16 @@ bool is_send(enum ibv_wr_opcode opcode);
 bool is_atomic(enum ibv_wr_opcode opcode);
 bool has_immediate(enum ibv_wr_opcode opcode);
 
+/* Returns how many there are. */
+int fill_sges(struct ibv_sge sges[MAX_SGE], const struct span *spans);
+
 /* Returns zero or an error number. */
 int try_post_request(struct endpoint *endpoint, const struct request *request);
 void post_request(struct endpoint *endpoint, const struct request *request);
 void post_receive(struct endpoint *endpoint, uint64_t id, const struct span *spans);
+
+/* Of either type, with ID zero. It gives the window its next key. */
+void post_window_bind(struct endpoint *endpoint, struct ibv_mw *mw, struct ibv_mw_bind_info info);
 
 /* These wait for the next completion of that queue. */
 struct ibv_wc expect_send_completion(const struct endpoint *endpoint, uint64_t id,

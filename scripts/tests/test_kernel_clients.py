@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernel's own verbs, through the cases of the module in kernel/."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import topology
+from harness.cases import case_names
+from harness.shared_network import Layout, SharedNetwork
+from harness.workspace import BUILD, CHECKOUT
+
+SOURCES = CHECKOUT / "scripts/tests/kernel"
+CASES = [f"{file.stem}.{name}" for file in sorted(SOURCES.glob("*.c")) for name in case_names(file)]
+DIRECT = Layout(topology.veth_pair)
+
+
+@pytest.fixture(scope="module")
+def module(pool):
+    kernel = pool.workspace.kernel
+    output = BUILD / f"check-{kernel}"
+    make = ["make", "-s", "-j2", "-C", f"/kernel/{kernel}", f"M={SOURCES}", f"MO={output}"]
+    compiler = ["LLVM=1"] if kernel == "debug" else []
+    subprocess.run(["flock", f"{output}.lock", *make, *compiler, "modules"], check=True)
+    return shutil.copy(output / "check.ko", pool.workspace.scratch)
+
+
+@pytest.fixture(scope="module")
+def network(pool, leak_check, pytestconfig):
+    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
+    yield network
+    network.close()
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("devices", ["two_devices", "one_device"])
+def test_kernel_client(network, module, case, devices):
+    with network.use(DIRECT) as pair:
+        a, b = pair.left, pair.right if devices == "two_devices" else pair.left
+        guest = a.guest
+        hosts = f"a={a.link} a_gid={a.gid_index()} b={b.link} b_gid={b.gid_index()}"
+
+        guest.run(f"insmod {module} {case.partition('.')[2]} {hosts}")
+
+        if guest.read("/sys/module/check/parameters/passed") != "Y":
+            complaints = guest.take_complaints()
+            # The case still holds its queue pairs.
+            guest.stop()
+            pytest.fail("\n".join(complaints), pytrace=False)
+        guest.run("rmmod check")

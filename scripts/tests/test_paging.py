@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+"""On-demand paging, with a region for each buffer and with one for the whole address space."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness import topology
+from harness.cases import each_case
+from harness.shared_network import Layout, SharedNetwork
+from harness.topology import Pair
+
+# Its MTU admits a datagram of a page.
+DIRECT = Layout(topology.veth_pair, mtu=9000)
+TASKLETS = replace(DIRECT, module_parameters="force_tasklets=1")
+
+
+@pytest.fixture(scope="module")
+def network(pool, leak_check, pytestconfig):
+    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
+    yield network
+    network.close()
+
+
+@each_case("paging", "paging_changes", "prefetch")
+@pytest.mark.parametrize("region", ["explicit", "implicit"])
+def test_paging(network, case, region):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair, region=region)
+
+
+@each_case("paging")
+def test_paging_within_one_device(network, case):
+    with network.use(DIRECT) as pair:
+        case.run_between(Pair(pair.left, pair.left), region="explicit")
+
+
+@each_case("paging")
+def test_paging_with_forced_tasklets(network, case):
+    with network.use(TASKLETS) as pair:
+        case.run_between(pair, region="implicit")
