@@ -27,6 +27,7 @@ use crate::{
         roce::Roce,
     },
     sys::{
+        crc::KernelCrc,
         notifier::{NetDevices, Notifier},
         verbs::LinkTypeRegistration,
     },
@@ -59,6 +60,7 @@ struct Softib {
 impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
+            KernelCrc::self_test()?;
             let registry = Registry::new(module_parameters::force_tasklets.value())?;
             Ok(try_pin_init!(Self {
                 _exclusion <- exclusion::claim(module),

@@ -172,6 +172,15 @@ fn flag(set: bool, bit: u32) -> u32 {
 }
 
 impl SendEntry {
+    /// Whether it sends at most `most` bytes, and gives its poster nothing to wait for.
+    pub(super) fn can_wait(&self, most: u32) -> bool {
+        matches!(
+            self.opcode,
+            WRITE | WRITE_WITH_IMMEDIATE | SEND | SEND_WITH_IMMEDIATE
+        ) && self.flags & (SIGNALLED | SOLICITED) == 0
+            && self.data.len <= most
+    }
+
     /// The entry for a kernel client's request.
     pub(super) fn new(request: &SendRequest) -> Result<Self> {
         let rdma = |key, address| {

@@ -18,12 +18,27 @@ impl Counters {
     }
 
     pub(super) fn add(&self, counter: Counter, amount: usize) {
-        if let Some(value) = self
-            .0
-            .local()
-            .and_then(|values| values.get(counter as usize))
-        {
-            value.add(amount as u64, Relaxed);
+        self.add_each([(counter, amount)]);
+    }
+
+    pub(super) fn add_sent(&self, packets: usize, bytes: usize) {
+        self.add_each([(Counter::SentPackets, packets), (Counter::SentBytes, bytes)]);
+    }
+
+    pub(super) fn add_received(&self, packets: usize, bytes: usize) {
+        self.add_each([
+            (Counter::ReceivedPackets, packets),
+            (Counter::ReceivedBytes, bytes),
+        ]);
+    }
+
+    #[inline]
+    fn add_each<const N: usize>(&self, amounts: [(Counter, usize); N]) {
+        let values = self.0.local();
+        for (counter, amount) in amounts {
+            if let Some(value) = values.and_then(|values| values.get(counter as usize)) {
+                value.add(amount as u64, Relaxed);
+            }
         }
     }
 

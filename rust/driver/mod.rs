@@ -19,18 +19,29 @@ mod ring;
 pub(crate) mod roce;
 mod srq;
 
-use kernel::{alloc::AllocError, prelude::*};
+use core::marker::PhantomData;
+
+use kernel::{
+    alloc::{allocator::KVmalloc, AllocError, Allocator},
+    prelude::*,
+};
 
 use crate::proto::fifo::Storage;
 
-/// Memory for the protocol's queues, charged to the caller's cgroup. Freeing it may sleep.
-struct Accounted;
+/// Memory for the protocol's queues, charged to the caller's cgroup. Freeing it may sleep, unless it
+/// is from `kmalloc`.
+struct Accounted<A = KVmalloc>(PhantomData<A>);
 
-impl Storage for Accounted {
-    type Array<T> = KVVec<T>;
+impl<A: Allocator> Storage for Accounted<A> {
+    type Array<T> = Vec<T, A>;
     type Error = AllocError;
 
-    fn array<T: Clone>(value: T, len: usize) -> Result<KVVec<T>, AllocError> {
-        KVVec::from_elem(value, len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
+    fn array<T: Clone>(value: T, len: usize) -> Result<Vec<T, A>, AllocError> {
+        Vec::from_elem(value, len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
+    }
+
+    fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Vec<T, A>> {
+        let accounted = GFP_KERNEL_ACCOUNT & !GFP_KERNEL;
+        Vec::from_elem(value, len, GFP_NOWAIT | accounted).ok()
     }
 }

@@ -192,6 +192,16 @@ impl Consumer {
         Some(header)
     }
 
+    /// A glimpse at the header of the entry that was added last, which is no basis for carrying it out.
+    pub(super) fn newest<H: FromBytes + IntoBytes>(&self) -> Option<H> {
+        let index = self.producer().wrapping_sub(1) & self.ring.mask;
+        let mut header = H::new_zeroed();
+        self.ring
+            .memory
+            .read(self.ring.position(index, 0), header.as_mut_bytes())?;
+        Some(header)
+    }
+
     /// Gives the oldest entry that was read back to the producer.
     pub(super) fn free(&mut self) {
         self.unfreed = self.ring.after(self.unfreed);

@@ -4,15 +4,18 @@
 
 use core::ops::DerefMut;
 
-/// The environment's allocator. The protocol allocates only when a queue pair is set up.
+/// The environment's allocator.
 pub trait Storage {
     /// An array whose length is fixed at run time.
     type Array<T>: DerefMut<Target = [T]>;
     /// Why an allocation failed.
     type Error;
 
-    /// Allocates `len` copies of `value`.
+    /// Allocates `len` copies of `value`, while a queue pair is being set up.
     fn array<T: Clone>(value: T, len: usize) -> Result<Self::Array<T>, Self::Error>;
+
+    /// The same during a step, where nothing may wait. The protocol can do without.
+    fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Self::Array<T>>;
 }
 
 /// A first-in, first-out queue of fixed capacity. Position 0 is the oldest entry.
@@ -25,11 +28,16 @@ pub struct Fifo<T, S: Storage> {
 impl<T: Clone, S: Storage> Fifo<T, S> {
     /// Allocates an empty queue.
     pub fn new(capacity: usize) -> Result<Self, S::Error> {
-        Ok(Self {
-            slots: S::array(None, capacity)?,
+        S::array(None, capacity).map(Self::with_slots)
+    }
+
+    /// A queue in `slots`, which are all empty.
+    pub fn with_slots(slots: S::Array<Option<T>>) -> Self {
+        Self {
+            slots,
             oldest: 0,
             len: 0,
-        })
+        }
     }
 
     /// The number of entries.

@@ -8,16 +8,22 @@ use softib::proto::{
     counter::Counter,
     fifo::Fifo,
     transport::{
-        world::{Inbound, Inbox},
-        Attributes, Instant, Mtu, QpState, Responder, SendLimits, Sender, Service,
+        world::Inbox, Attributes, Inbound, Instant, Mtu, QpState, Responder, SendLimits, Sender,
+        Service,
     },
     wire::{Addressing, Envelope, Gid, Header, Network, Psn},
 };
 
-use crate::{Frame, Heap, Host, Monitor, PostedReceive, PostedSend, ALL_ACCESS, MICROSECOND};
+use crate::{
+    frame::Aggregate, Frame, Heap, Host, Monitor, PostedReceive, PostedSend, ALL_ACCESS,
+    MICROSECOND,
+};
 
 /// How long a task waits after it found the link busy.
 const BUSY_DELAY: u64 = 50 * MICROSECOND;
+
+/// The most packets that arrive in one piece of memory.
+const AGGREGATE: usize = 16;
 
 /// A task of a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,22 +98,35 @@ impl Settings {
 #[derive(Default)]
 struct Arrivals {
     waiting: VecDeque<Frame>,
-    current: Option<Frame>,
-    /// The headers that the present step has been given.
+    aggregate: Aggregate,
+    /// The packets at the front that were taken last.
+    current: usize,
+    /// The headers that the present step has dealt with.
     taken: Vec<Header>,
 }
 
 impl Inbox for Arrivals {
     fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
-        let arrival = self.current.insert(self.waiting.pop_front()?).open();
-        let header = arrival.map(|inbound| inbound.packet.header);
-        self.taken.extend(header);
+        self.discard_current();
+        let mut frames = self.waiting.iter().take(AGGREGATE);
+        let arrival = self.aggregate.open(frames.next()?, frames);
+        self.current = arrival.map_or(1, |inbound| inbound.packets as usize);
+        if arrival.is_ok() {
+            self.taken
+                .extend(self.waiting.iter().take(self.current).map(Frame::header));
+        }
         Some(arrival)
     }
 
     fn put_back(&mut self) {
-        self.taken.pop();
-        self.waiting.push_front(self.current.take().unwrap());
+        self.taken
+            .truncate(self.taken.len() - mem::take(&mut self.current));
+    }
+}
+
+impl Arrivals {
+    fn discard_current(&mut self) {
+        self.waiting.drain(..mem::take(&mut self.current));
     }
 }
 

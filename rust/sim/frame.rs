@@ -4,17 +4,19 @@
 
 use softib::proto::{
     counter::Counter,
-    transport::{world::Inbound, Origin},
-    wire::{peek, Body, Crc32, Envelope, Header, Network, Packet, ICRC_LEN},
+    transport::{Inbound, Origin},
+    wire::{peek, Body, Crc32, Envelope, Header, Icrc, Network, Packet, BLOCK_LEN, ICRC_LEN},
 };
 
 /// The host's CRC-32.
 pub struct Crc;
 
 impl Crc32 for Crc {
-    fn update(crc: u32, bytes: &[u8]) -> u32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(!crc);
-        hasher.update(bytes);
+    fn blocks(&mut self, first: &[u8; BLOCK_LEN], rest: &[u8]) -> u32 {
+        assert_eq!(rest.len() % BLOCK_LEN, 0);
+        let mut hasher = crc32fast::Hasher::new_with_initial(!0);
+        hasher.update(first);
+        hasher.update(rest);
         !hasher.finalize()
     }
 }
@@ -29,33 +31,22 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Puts `envelope` and an ICRC around the `len` bytes, from BTH to ICRC, that `fill` writes.
-    pub fn build<E>(
-        envelope: &Envelope,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Self, E> {
-        let envelope = envelope.segment(0, len);
+    /// Puts `envelope` and an ICRC around `packet`, which has room for the latter.
+    pub fn seal(envelope: &Envelope, packet: &[u8]) -> Self {
+        let envelope = envelope.segment(0, packet.len());
         let network = envelope.network();
-        // Not zeros, so that a byte that the encoder forgets shows.
-        let mut bytes = vec![0xa5; network.envelope_len() + len];
-        let (outer, packet) = bytes.split_at_mut(network.envelope_len());
-        outer.copy_from_slice(envelope.as_bytes());
-        fill(packet)?;
-        envelope.seal::<Crc>(packet);
-        Ok(Self { bytes, network })
+        let mut bytes = [envelope.as_bytes(), packet].concat();
+        Icrc::new(&envelope, packet.len()).seal(0, &mut bytes[network.envelope_len()..], &mut Crc);
+        Self { bytes, network }
     }
 
     /// A packet with any headers and payload, as another implementation might send it.
     pub fn forge(envelope: &Envelope, header: Header, payload: &[u8]) -> Self {
-        let len = header.encoded_len() + payload.len().next_multiple_of(4) + ICRC_LEN;
-        let Ok(frame) = Self::build(envelope, len, |packet| {
-            packet.fill(0);
-            let start = header.encode(payload.len() as u32, packet);
-            packet[start..][..payload.len()].copy_from_slice(payload);
-            Ok::<(), std::convert::Infallible>(())
-        });
-        frame
+        let mut packet =
+            vec![0; header.encoded_len() + payload.len().next_multiple_of(4) + ICRC_LEN];
+        let start = header.encode(payload.len() as u32, &mut packet);
+        packet[start..][..payload.len()].copy_from_slice(payload);
+        Self::seal(envelope, &packet)
     }
 
     /// The transport headers of a packet that is known to be sound.
@@ -70,25 +61,52 @@ impl Frame {
         self.packet().first_chunk().is_some_and(|bth| peek(bth).1)
     }
 
-    /// Checks and parses it, as a link does.
-    pub(crate) fn open(&self) -> Result<Inbound<'_>, Counter> {
-        let (outer, packet) = self.bytes.split_at(self.network.envelope_len());
-        let envelope = Envelope::parse(outer).map_err(|_| Counter::Malformed)?;
-        if !envelope.verifies::<Crc>(packet) {
-            return Err(Counter::IcrcErrors);
-        }
-        let covered = &packet[..packet.len() - ICRC_LEN];
-        let packet = Packet::parse(covered).map_err(|_| Counter::Malformed)?;
-        let is_datagram = matches!(packet.header.body, Body::Datagram { .. });
-        let origin = is_datagram.then(|| Origin {
-            grh: envelope.grh(),
-            network: self.network,
-            vlan: None,
-        });
-        Ok(Inbound { packet, origin })
+    fn envelope(&self) -> Option<Envelope> {
+        Envelope::parse(&self.bytes[..self.network.envelope_len()]).ok()
     }
 
     fn packet(&self) -> &[u8] {
         &self.bytes[self.network.envelope_len()..]
+    }
+}
+
+/// Packets of one length, end to end, as a link receives them.
+#[derive(Default)]
+pub(crate) struct Aggregate {
+    bytes: Vec<u8>,
+    origin: Option<Origin>,
+}
+
+impl Aggregate {
+    /// Checks and parses `first`, with as many of `rest` as make a run.
+    pub(crate) fn open<'a>(
+        &mut self,
+        first: &'a Frame,
+        rest: impl Iterator<Item = &'a Frame>,
+    ) -> Result<Inbound<'_>, Counter> {
+        let len = first.packet().len();
+        let alike = rest.take_while(|frame| frame.packet().len() == len);
+        let frames: Vec<_> = [first].into_iter().chain(alike).collect();
+        self.bytes.clear();
+        frames
+            .iter()
+            .for_each(|frame| self.bytes.extend(frame.packet()));
+
+        let envelope = first.envelope().ok_or(Counter::Malformed)?;
+        let mut envelopes = frames.iter().map(|frame| frame.envelope());
+        let mut inbound = Inbound::parse(&self.bytes, len, |packet| {
+            envelopes
+                .next()
+                .flatten()
+                .is_some_and(|it| Icrc::new(&it, len).verifies(0, packet, &mut Crc))
+        })?;
+        if matches!(inbound.header.body, Body::Datagram { .. }) {
+            inbound.origin = Some(self.origin.insert(Origin {
+                grh: envelope.grh(),
+                network: first.network,
+                vlan: None,
+            }));
+        }
+        Ok(inbound)
     }
 }

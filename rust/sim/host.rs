@@ -28,6 +28,10 @@ impl Storage for Heap {
     fn array<T: Clone>(value: T, len: usize) -> Result<Vec<T>, Infallible> {
         Ok(vec![value; len])
     }
+
+    fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Vec<T>> {
+        Some(vec![value; len])
+    }
 }
 
 /// An entry of the send queue.
@@ -143,7 +147,7 @@ impl Host {
 }
 
 impl Link for Host {
-    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError> {
+    fn send(&mut self, packet: &Outbound<'_>) -> Result<u32, SendError> {
         if packet.handle.is_some_and(|handle| handle != Self::HANDLE) {
             return Err(SendError::BadHandle);
         }
@@ -152,13 +156,24 @@ impl Link for Host {
             self.count(Counter::SendsDeferred);
             return Err(SendError::Busy);
         }
-        let frame = Frame::build(&self.envelope, packet.wire_len(), |bytes| {
-            packet.encode(bytes, &mut self.memory)
-        });
-        self.burst.push(frame?);
-        self.link_room -= 1;
-        self.count(Counter::SentPackets);
-        Ok(())
+        let packets = self.link_room.min(packet.packets as usize);
+        // Not zeros, so that a byte that the encoder forgets shows.
+        let mut frames = vec![0xa5; packets * packet.wire_len()];
+        packet.encode(&mut frames, &mut self.memory)?;
+        for frame in frames.chunks(packet.wire_len()) {
+            self.burst.push(Frame::seal(&self.envelope, frame));
+            self.count(Counter::SentPackets);
+        }
+        self.link_room -= packets;
+        Ok(packets as u32)
+    }
+
+    fn can_lend(&self) -> bool {
+        false
+    }
+
+    fn lend(&mut self, _: &Outbound<'_>) -> bool {
+        false
     }
 
     fn is_congested(&self) -> bool {

@@ -28,6 +28,10 @@
 #include <rdma/rdma_netlink.h>
 #include <rdma/uverbs_ioctl.h>
 
+#ifdef CONFIG_X86_64
+#include <asm/fpu/api.h>
+#endif
+
 #include "uapi/softib.h"
 
 #if IS_BUILTIN(CONFIG_RDMA_RXE)
@@ -72,8 +76,16 @@ void softib_xa_lock_bh(struct xarray *xa) { xa_lock_bh(xa); }
 void softib_xa_unlock_bh(struct xarray *xa) { xa_unlock_bh(xa); }
 int softib_xa_reserve_bh(struct xarray *xa, unsigned long index) { return xa_reserve_bh(xa, index, GFP_KERNEL_ACCOUNT | __GFP_NOWARN); }
 
+#ifdef CONFIG_X86_64
+/* Vector registers. Integer instructions need no control word set. */
+bool softib_clmul_usable(void) { return cpu_feature_enabled(X86_FEATURE_PCLMULQDQ) && irq_fpu_usable(); }
+void softib_fpu_begin(void) { kernel_fpu_begin_mask(0); }
+void softib_fpu_end(void) { kernel_fpu_end(); }
+#endif
+
 /* Memory. Rust cannot see into softib_copy(), so it cannot read shared memory a second time. */
 void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
+void softib_move(void *to, const void *from, size_t len) { memmove(to, from, len); }
 void *softib_vmalloc(size_t size, gfp_t gfp) { return __vmalloc(size, gfp); }
 void *softib_page_address(const struct page *page) { return page_address(page); }
 int softib_page_ref_count(const struct page *page) { return page_ref_count(page); }
@@ -118,19 +130,15 @@ void softib_skb_dst_set_clone(struct sk_buff *skb, struct dst_entry *dst) { skb_
 
 /* Socket buffers */
 struct sk_buff *softib_alloc_skb(unsigned int size) { return alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN); }
-void softib_skb_reserve(struct sk_buff *skb, int len) { skb_reserve(skb, len); }
-void softib_skb_put_data(struct sk_buff *skb, const void *data, unsigned int len) { skb_put_data(skb, data, len); }
-void softib_skb_reset_network_header(struct sk_buff *skb) { skb_reset_network_header(skb); }
+void softib_skb_start(struct sk_buff *skb, int transport) { skb_reserve(skb, SOFTIB_HEADROOM); skb_reset_network_header(skb); skb_set_transport_header(skb, transport); }
+void softib_skb_put_data(struct sk_buff *skb, const void *data, unsigned int len) { __skb_put_data(skb, data, len); }
 void softib_skb_add_frag(struct sk_buff *skb, int i, struct page *page, int offset, int len) { skb_add_rx_frag(skb, i, page, offset, len, len); }
-void softib_skb_set_transport_header(struct sk_buff *skb, int offset) { skb_set_transport_header(skb, offset); }
 __sum16 softib_udp4_pseudo_csum(unsigned int len, __be32 source, __be32 dest) { return ~udp_v4_check(len, source, dest, 0); }
 __sum16 softib_udp6_pseudo_csum(unsigned int len, const struct in6_addr *source, const struct in6_addr *dest) { return ~udp_v6_check(len, source, dest, 0); }
 struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shinfo(skb); }
 bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
 struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
-void softib_skb_dst_drop(struct sk_buff *skb) { skb_dst_drop(skb); }
-void softib_skb_orphan(struct sk_buff *skb) { skb_orphan(skb); }
-void softib_nf_reset_ct(struct sk_buff *skb) { nf_reset_ct(skb); }
+void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); }
 void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }
 bool softib_xfrm_allows(struct sk_buff *skb, unsigned short family) { return xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family); }
 

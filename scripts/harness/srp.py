@@ -24,6 +24,8 @@ class Target:
 def ram_disk_target(end: Endpoint) -> Iterator[Target]:
     guest = end.guest
     guest.run("modprobe ib_srpt")
+    # The target logs each receive that is flushed at logout.
+    guest.allow_complaint(r"^srpt_recv_done: \d+ callbacks suppressed")
     # A port is named after the lower half of its first GID.
     name = guest.read(f"{end.sysfs}/ports/1/gids/0").split(":", 4)[-1]
     group = f"{FABRIC}/{name}/{name}"

@@ -7,6 +7,7 @@ import pytest
 
 from harness import tools
 from harness.cases import Case
+from harness.topology import Pair
 
 MIX = Case("mix", "pipelined_mix")
 REQUESTS = 1000
@@ -23,6 +24,10 @@ def dropped_by_qdisc(run, netdev):
 
 def test_mix_on_a_clean_network(pair):
     MIX.run_between(pair, seed=1, requests=REQUESTS)
+
+
+def test_mix_within_one_device(pair):
+    MIX.run_between(Pair(pair.left, pair.left), seed=2, requests=REQUESTS)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from harness import topology
 from harness.cases import Case, each_case
 from harness.shared_network import Layout, SharedNetwork
+from harness.topology import Pair
 
 # Bursts cross it whole, and its MTU admits every path MTU.
 DIRECT = Layout(topology.veth_pair, mtu=9000)
@@ -37,7 +38,7 @@ def test_data(network, case, ip_version):
         case.run_between(pair, ip_version)
 
 
-@each_case("completions", "states", "protection", "limits", "rings")
+@each_case("completions", "states", "protection", "limits", "rings", "streams")
 def test_semantics(network, case):
     with network.use(DIRECT) as pair:
         case.run_between(pair)
@@ -47,6 +48,13 @@ def test_semantics(network, case):
 def test_optional_verbs(network, case):
     with network.use(DIRECT) as pair:
         case.run_between(pair)
+
+
+@each_case("transfers", "protection", "uc", "srq", "memory_windows")
+def test_within_one_device(network, case):
+    """Here the receiver copies straight from the sender's memory."""
+    with network.use(DIRECT) as pair:
+        case.run_between(Pair(pair.left, pair.left))
 
 
 @each_case("multicast")

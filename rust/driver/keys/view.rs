@@ -166,6 +166,38 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Copies `from`, as `lender` sees it, to `to`. What is amiss at the lender's end counts as absent.
+    pub(in crate::driver) fn copy_from(
+        &mut self,
+        to: Range,
+        access: Access,
+        lender: &mut View<'_>,
+        from: Range,
+        lent: Access,
+    ) -> Result<(), Fault> {
+        // Two such locks have no order.
+        if lender.takes_lock(from.key) && self.takes_lock(to.key) {
+            return Err(Fault::Absent);
+        }
+        let outcome = lender.with_range(from, lent, |source, start| {
+            let mut read = Ok(());
+            let placed = self.with_range(to, access, |region, offset| {
+                region
+                    .copy_from(offset, source, start, to.len as usize)
+                    .unwrap_or_else(|fault| {
+                        read = Err(fault);
+                        Ok(())
+                    })
+            });
+            read.map(|()| placed)
+        });
+        outcome.unwrap_or(Err(Fault::Absent))
+    }
+
+    fn takes_lock(&mut self, key: u32) -> bool {
+        !matches!(self.find(key), Ok(Keyed::Fixed(fixed)) if !fixed.region.is_on_demand())
+    }
+
     fn revoke(&mut self, key: u32, peer_of: Option<u32>) -> Result<(), Fault> {
         let domain = self.domain;
         match self.find(key)? {

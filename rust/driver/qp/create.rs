@@ -121,6 +121,7 @@ impl QpOwner {
             pin_init!(Qp {
                 send_timer <- Timer::new(trigger(&qp, Role::Completer)),
                 receive_timer <- Timer::new(trigger(&qp, Role::Responder)),
+                batch_timer <- Timer::new(trigger(&qp, Role::Requester)),
                 requester <- Task::new(qp.clone(), Role::Requester),
                 completer <- Task::new(qp.clone(), Role::Completer),
                 responder <- Task::new(qp.clone(), Role::Responder),

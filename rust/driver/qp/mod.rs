@@ -3,9 +3,12 @@
 //! Queue pairs.
 //!
 //! The requester and the completer share the lock of the sending half, and the responder has the
-//! other. Only a verb takes both, the sending one first. Every other lock here is a leaf.
+//! other. A verb takes both, the sending one first, and a [loan](loan) tries a second. Every other lock
+//! here is a leaf.
 
 mod create;
+mod doorbell;
+mod loan;
 mod paging;
 mod step;
 mod task;
@@ -13,6 +16,7 @@ mod verbs;
 mod world;
 
 use kernel::{
+    alloc::allocator::Kmalloc,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full},
@@ -36,7 +40,7 @@ use super::{
     Accounted,
 };
 use crate::{
-    proto::transport::{Attributes, Instant, QpState, Responder, Sender},
+    proto::transport::{Attributes, Instant, Pace, QpState, Responder, Sender},
     sys::{
         lock::BhLock,
         owner::{Handle, Owner},
@@ -65,6 +69,8 @@ pub(super) struct Qp {
     #[pin]
     receive_timer: Timer<Trigger>,
     #[pin]
+    batch_timer: Timer<Trigger>,
+    #[pin]
     requester: Task,
     #[pin]
     completer: Task,
@@ -76,9 +82,9 @@ pub(super) struct Qp {
     /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
     state: Atomic<u32>,
     #[pin]
-    sending: BhLock<Half<Sender<Accounted>>>,
+    sending: BhLock<Sending>,
     #[pin]
-    receiving: BhLock<Half<Responder<Accounted>>>,
+    receiving: BhLock<Receiving>,
     #[pin]
     requests: Arrivals,
     #[pin]
@@ -101,6 +107,10 @@ pub(super) struct Qp {
     hca: Arc<Hca>,
 }
 
+/// Its queue of messages is resized under the lock.
+type Sending = Half<Sender<Accounted<Kmalloc>>>;
+type Receiving = Half<Responder<Accounted>>;
+
 /// One half of the transport, with what surrounds it.
 struct Half<T> {
     transport: T,
@@ -108,6 +118,7 @@ struct Half<T> {
     path: Option<Path>,
     begun: Begun,
     alarm: Alarm,
+    pace: Pace,
     /// Since when the receive queue has been empty in the error state.
     quiet_since: Option<Instant>,
 }
@@ -132,21 +143,27 @@ impl<T> Half<T> {
             transport,
             around: Surroundings {
                 queue,
-                outbox: Outbox::default(),
+                outbox: Outbox::new(),
                 paging: Default::default(),
             },
             path: None,
             begun: Begun::default(),
             alarm: Alarm::default(),
+            pace: Pace::default(),
             quiet_since: None,
         }
+    }
+
+    /// Takes another path. Packets that were held for the old one count as lost.
+    fn follow(&mut self, path: Option<Path>) {
+        self.path = path;
+        self.around.outbox = Outbox::new();
     }
 
     /// Forgets the connection, and everything that was posted or is on its way.
     fn reset(&mut self) {
         self.around.queue.discard();
-        self.path = None;
-        self.around.outbox = Outbox::default();
+        self.follow(None);
         self.around.paging = Default::default();
         self.begun = Begun::default();
         self.quiet_since = None;

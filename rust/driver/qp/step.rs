@@ -2,7 +2,7 @@
 
 //! One step of each task: the transport, under its lock, with its world around it.
 
-use super::{world::World, Half, Qp, Role};
+use super::{loan::Loan, world::World, Half, Qp, Receiving, Role, Sending};
 use crate::{
     driver::roce::Reader,
     proto::transport::{Event, Instant, QpState, Step},
@@ -16,46 +16,65 @@ pub(super) const BUDGET: usize = 128;
 /// interval is a quarter of the time since one was last found, within these bounds.
 const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
 
+impl Sending {
+    /// Whether the requester has anything to do.
+    pub(super) fn has_requests(&self) -> bool {
+        self.transport.has_unsent() || self.around.queue.has_unread()
+    }
+}
+
 impl Qp {
     /// Returns whether the budget ran out.
     pub(super) fn step(&self, role: Role) -> bool {
         match role {
             Role::Requester => self.step_requester(),
             Role::Completer => self.step_completer(),
-            Role::Responder => self.step_responder(),
+            Role::Responder => self.respond(&mut self.receiving.lock(), &mut Loan::none()),
         }
     }
 
     fn step_requester(&self) -> bool {
         let mut half = self.sending.lock();
-        let (step, now) = self.with_world(&mut half, Role::Requester, |sender, _, world| {
-            sender.request(world, BUDGET)
-        });
+        let (step, now) = self.with_world(
+            &mut half,
+            Role::Requester,
+            &mut Loan::none(),
+            |sender, _, world| sender.request(world, BUDGET),
+        );
         half.alarm.set(&self.send_timer, step.deadline, now);
         step.more
     }
 
     fn step_completer(&self) -> bool {
         let mut half = self.sending.lock();
-        let (step, now) = self.with_world(&mut half, Role::Completer, |sender, inbox, world| {
-            sender.complete(inbox, world, BUDGET)
-        });
-        half.alarm.set(&self.send_timer, step.deadline, now);
-        let has_work = half.transport.has_unsent() || half.around.queue.has_unread();
+        let more = self.complete(&mut half, &mut Loan::none());
+        let has_requests = half.has_requests();
         drop(half);
-        if has_work {
+        if has_requests {
             self.run(Role::Requester);
         }
+        more
+    }
+
+    pub(super) fn complete(&self, half: &mut Sending, loan: &mut Loan<'_>) -> bool {
+        let (step, now) = self.with_world(half, Role::Completer, loan, |sender, inbox, world| {
+            sender.complete(inbox, world, BUDGET)
+        });
+        // The timer fires once more after the last message.
+        if half.alarm.take_expiry(now) {
+            half.transport.rest();
+        }
+        half.alarm.set(&self.send_timer, step.deadline, now);
         step.more
     }
 
-    fn step_responder(&self) -> bool {
-        let mut half = self.receiving.lock();
+    pub(super) fn respond(&self, half: &mut Receiving, loan: &mut Loan<'_>) -> bool {
         let failed = self.state() == QpState::Error;
         let found = failed && half.around.queue.has_unread();
-        let (step, now) = self.with_world(&mut half, Role::Responder, |responder, inbox, world| {
-            responder.respond(inbox, world, BUDGET)
-        });
+        let (step, now) =
+            self.with_world(half, Role::Responder, loan, |responder, inbox, world| {
+                responder.respond(inbox, world, BUDGET)
+            });
 
         if failed && self.srq.is_some() && half.quiet_since.is_none() {
             self.upcalls.event(Event::LastReceive);
@@ -80,6 +99,7 @@ impl Qp {
         &self,
         half: &mut Half<T>,
         role: Role,
+        loan: &mut Loan<'_>,
         step: impl FnOnce(&mut T, &mut Reader<'_>, &mut World<'_>) -> Step,
     ) -> (Step, Instant) {
         let now = timer::now();
@@ -89,9 +109,13 @@ impl Qp {
             &mut half.begun,
             path,
             &self.hca.registry.buffers,
+            loan.run,
         );
-        let mut world = World::new(self, role, &mut half.around, path, now);
+        let mut world = World::new(self, role, &mut half.around, path, loan.memory.take(), now);
         let Step { more, deadline } = step(&mut half.transport, &mut inbox, &mut world);
+        if inbox.has_taken_loan() {
+            loan.run = None;
+        }
         (
             Step {
                 more,

@@ -97,6 +97,11 @@ impl Task {
 }
 
 impl Alarm {
+    /// Whether the timer has fired, and has not been set since.
+    pub(super) fn take_expiry(&mut self, now: Instant) -> bool {
+        self.0.take_if(|set| *set <= now).is_some()
+    }
+
     /// Makes `timer` fire no later than `deadline`.
     ///
     /// Every ACK moves the deadline on. Rather than follow it, the timer fires early, and the step

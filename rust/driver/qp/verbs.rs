@@ -75,8 +75,10 @@ impl QueuePair for QpOwner {
         };
         sending.transport.configure(attributes);
         receiving.transport.configure(attributes);
-        sending.path = path.or(sending.path);
-        receiving.path = sending.path;
+        if path.is_some() {
+            sending.follow(path);
+            receiving.follow(path);
+        }
         history = history.map(|history| receiving.transport.replace_history(history));
         if let Some(psn) = change.send_psn() {
             sending.transport.restart(psn);
@@ -114,17 +116,7 @@ impl QueuePair for QpOwner {
     }
 
     fn ring_doorbell(&self) -> Result {
-        let qp = &*self.qp;
-        if !qp.state().takes_sends() {
-            // The provider has queued the request already. It is refused, so it must never run.
-            let mut sending = qp.sending.lock();
-            if !qp.state().takes_sends() {
-                sending.around.queue.discard();
-                return Err(EINVAL);
-            }
-        }
-        qp.run(Role::Requester);
-        Ok(())
+        self.qp.ring_doorbell()
     }
 
     fn post_send(&self, request: &SendRequest, data: &[u8]) -> Result {

@@ -2,7 +2,7 @@
 
 //! The transport's world during one step.
 
-use super::{Paging, Qp, Role, Surroundings};
+use super::{loan::Loan, Paging, Qp, Role, Surroundings};
 use crate::{
     driver::{
         abi::{ReceiveEntry, SendEntry},
@@ -30,15 +30,20 @@ pub(super) struct World<'a> {
     path: Option<&'a Path>,
     transmitter: Transmitter<'a>,
     memory: View<'a>,
+    /// The memory of the sender in whose step this one runs.
+    lender: Option<View<'a>>,
+    may_lend: bool,
     now: Instant,
 }
 
 impl<'a> World<'a> {
+    #[inline]
     pub(super) fn new(
         qp: &'a Qp,
         role: Role,
         around: &'a mut Surroundings,
         path: Option<&'a Path>,
+        lender: Option<View<'a>>,
         now: Instant,
     ) -> Self {
         let mut memory = qp.view(role);
@@ -51,12 +56,17 @@ impl<'a> World<'a> {
             path,
             transmitter: Transmitter::new(&qp.hca, &mut around.outbox, now),
             memory,
+            may_lend: path.is_some_and(Path::is_local)
+                && lender.is_none()
+                && !qp.hca.registry.force_tasklets,
+            lender,
             now,
         }
     }
 
     /// Sends the burst. Returns when to run again, if something has to wait for room.
-    pub(super) fn finish(self) -> Option<Instant> {
+    #[inline]
+    pub(super) fn finish(&mut self) -> Option<Instant> {
         if let Some((range, access)) = self.memory.missed {
             Paging::of(self.paging, self.role).want(range, access);
             self.qp.pager.queue();
@@ -75,7 +85,7 @@ impl<'a> World<'a> {
 }
 
 impl Link for World<'_> {
-    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError> {
+    fn send(&mut self, packet: &Outbound<'_>) -> Result<u32, SendError> {
         let qp = self.qp;
         let own_path = packet.handle.and_then(|handle| {
             qp.hca
@@ -88,6 +98,18 @@ impl Link for World<'_> {
             .ok_or(SendError::BadHandle)?;
         self.transmitter
             .send(path, qp.initial.number, packet, &mut self.memory)
+    }
+
+    fn can_lend(&self) -> bool {
+        self.may_lend
+    }
+
+    fn lend(&mut self, run: &Outbound<'_>) -> bool {
+        self.transmitter.flush();
+        let path = self.path.filter(|_| !self.transmitter.is_congested());
+        // What made this attempt fail would most likely stop the step's next one too.
+        self.may_lend = path.is_some_and(|path| Loan::offer(self.qp, self.role, path, run));
+        self.may_lend
     }
 
     fn is_congested(&self) -> bool {
@@ -112,6 +134,17 @@ impl Memory for World<'_> {
 
     fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
         self.memory.scatter(range, access, from)
+    }
+
+    fn transfer(
+        &mut self,
+        to: Range,
+        access: Access,
+        from: Range,
+        lent: Access,
+    ) -> Result<(), Fault> {
+        let lender = self.lender.as_mut().ok_or(Fault::Absent)?;
+        self.memory.copy_from(to, access, lender, from, lent)
     }
 
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {

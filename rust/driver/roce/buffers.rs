@@ -60,7 +60,8 @@ impl Buffers {
         }
     }
 
+    /// It is taken only while a step that has lent packets holds it.
     pub(super) fn scratch(&self) -> Option<BhGuard<'_, KVec<u8>>> {
-        self.scratch.local().map(BhLock::lock)
+        self.scratch.local()?.try_lock()
     }
 }

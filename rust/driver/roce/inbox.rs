@@ -8,11 +8,8 @@ use super::{receive::envelope, Buffers, Path};
 use crate::{
     proto::{
         counter::Counter,
-        transport::{
-            world::{Inbound, Inbox},
-            Origin,
-        },
-        wire::{Body, Envelope, Packet, ICRC_LEN},
+        transport::{world::Inbox, Inbound, Origin},
+        wire::{Body, Envelope, Icrc},
     },
     sys::{
         crc::KernelCrc,
@@ -36,6 +33,8 @@ pub(in crate::driver) struct Run {
     pub(super) vlan: Option<u16>,
     /// They never left the host, and have no ICRC.
     pub(super) local: bool,
+    /// They are left to the task's tasklet.
+    pub(super) can_wait: bool,
 }
 
 /// The queue between the receive softirq and a task.
@@ -57,8 +56,18 @@ pub(in crate::driver) struct Reader<'a> {
     path: Option<&'a Path>,
     buffers: &'a Buffers,
     scratch: Option<BhGuard<'a, KVec<u8>>>,
-    /// Where in its buffer the packet that was taken last starts.
-    taken: usize,
+    origin: Option<Origin>,
+    /// What a sender on this host lends. It comes after everything that is queued.
+    loan: Option<Inbound<'a>>,
+    taken: Taken,
+}
+
+/// What was taken last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Taken {
+    /// Packets from this offset in their buffer and this index in its aggregate.
+    Queued(usize, u16),
+    Loan,
 }
 
 impl Run {
@@ -70,12 +79,11 @@ impl Run {
         self.len().div_ceil(self.packet_len.max(1))
     }
 
-    /// Drops the first packet, and returns its length.
-    pub(super) fn advance(&mut self) -> usize {
-        let len = self.packet_len.min(self.len());
-        self.bytes.0 = self.bytes.0.saturating_add(len);
-        self.index = self.index.wrapping_add(1);
-        len
+    /// Drops that many packets.
+    pub(super) fn advance(&mut self, packets: u16) {
+        let len = self.packet_len.saturating_mul(packets.into());
+        self.bytes.0 = self.bytes.0.saturating_add(len).min(self.bytes.1);
+        self.index = self.index.wrapping_add(packets);
     }
 }
 
@@ -105,6 +113,7 @@ impl<'a> Reader<'a> {
         begun: &'a mut Begun,
         path: Option<&'a Path>,
         buffers: &'a Buffers,
+        loan: Option<Inbound<'a>>,
     ) -> Self {
         Self {
             arrivals,
@@ -112,57 +121,76 @@ impl<'a> Reader<'a> {
             path,
             buffers,
             scratch: None,
-            taken: 0,
+            origin: None,
+            loan,
+            taken: Taken::Queued(0, 0),
         }
     }
 
-    /// Takes the next packet of the run that was begun.
-    fn packet(&mut self) -> Result<Inbound<'_>, Counter> {
-        let (skb, aggregate, run) = self.begun.0.as_mut().ok_or(Counter::Malformed)?;
-        let (offset, index) = (run.bytes.0, run.index);
-        self.taken = offset;
-        let len = run.advance();
-        let bytes = match skb.contiguous(offset, len) {
-            Some(bytes) => bytes,
-            None => {
-                self.scratch = self.scratch.take().or_else(|| self.buffers.scratch());
-                let copy = self
-                    .scratch
-                    .as_mut()
-                    .and_then(|scratch| scratch.get_mut(..len))
-                    .ok_or(Counter::Malformed)?;
-                skb.copy(offset, copy).ok_or(Counter::Malformed)?;
-                copy
+    pub(in crate::driver) fn has_taken_loan(&self) -> bool {
+        self.taken == Taken::Loan
+    }
+
+    /// Takes the next packets of the run that was begun.
+    #[inline]
+    fn packets(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
+        let Some((skb, aggregate, run)) = self.begun.0.as_mut() else {
+            return Some(Err(Counter::Malformed));
+        };
+        let (offset, first) = (run.bytes.0, run.index);
+        let len = run.packet_len.min(run.len());
+        let mut frames = skb.piece(offset, run.len());
+        if frames.len() < len {
+            self.scratch = self.scratch.take().or_else(|| self.buffers.scratch());
+            let copy = self.scratch.as_mut()?.get_mut(..len);
+            frames = copy
+                .and_then(|copy| skb.copy(offset, copy).map(|()| &*copy))
+                .unwrap_or_default();
+        }
+        self.taken = Taken::Queued(offset, first);
+
+        let parsed = {
+            let mut icrc = (!run.local).then(|| Icrc::new(aggregate, len));
+            let (mut crc, mut next) = (KernelCrc::default(), first);
+            Inbound::parse(frames, len, |packet| {
+                let index = next;
+                next = next.wrapping_add(1);
+                // GRO merges packets whose IPv4 identification counts up, and also those where it
+                // stays the same, and does not say which it was.
+                icrc.as_mut().is_none_or(|icrc| {
+                    icrc.verifies(index, packet, &mut crc)
+                        || (index != 0 && icrc.verifies(0, packet, &mut crc))
+                })
+            })
+        };
+        let strange = self
+            .path
+            .is_some_and(|path| !path.outward.is_reverse_of(aggregate));
+        let mut inbound = match parsed {
+            Ok(inbound) if !strange => inbound,
+            refused => {
+                run.advance(1);
+                return Some(refused.and(Err(Counter::Misdirected)));
             }
         };
-
-        // GRO merges packets whose IPv4 identification counts up, and also those where it stays the
-        // same, and does not say which it was.
-        let fits = |index| aggregate.segment(index, len).verifies::<KernelCrc>(bytes);
-        if !(run.local || fits(index) || (index != 0 && fits(0))) {
-            return Err(Counter::IcrcErrors);
+        run.advance(inbound.packets as u16);
+        if matches!(inbound.header.body, Body::Datagram { .. }) {
+            inbound.origin = Some(self.origin.insert(Origin {
+                grh: aggregate.segment(first, len).grh(),
+                network: aggregate.network(),
+                vlan: run.vlan,
+            }));
         }
-        let (covered, _) = bytes
-            .split_last_chunk::<ICRC_LEN>()
-            .ok_or(Counter::Malformed)?;
-        let packet = Packet::parse(covered).map_err(|_| Counter::Malformed)?;
-        if self
-            .path
-            .is_some_and(|path| !path.address.is_reverse_of(aggregate))
-        {
-            return Err(Counter::Misdirected);
-        }
-        let origin = matches!(packet.header.body, Body::Datagram { .. }).then(|| Origin {
-            grh: aggregate.segment(index, len).grh(),
-            network: aggregate.network(),
-            vlan: run.vlan,
-        });
-        Ok(Inbound { packet, origin })
+        Some(Ok(inbound))
     }
 }
 
 impl Inbox for Reader<'_> {
+    #[inline]
     fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
+        if self.has_taken_loan() {
+            return None;
+        }
         if self
             .begun
             .0
@@ -170,16 +198,22 @@ impl Inbox for Reader<'_> {
             .is_none_or(|(_, _, run)| run.len() == 0)
         {
             self.begun.0 = None;
-            let (skb, run) = self.arrivals.queue.lock().pop()?;
+            let Some((skb, run)) = self.arrivals.queue.lock().pop() else {
+                let loan = self.loan?;
+                self.taken = Taken::Loan;
+                return Some(Ok(loan));
+            };
             self.begun.0 = envelope(&skb).map(|envelope| (skb, envelope, run));
         }
-        Some(self.packet())
+        self.packets()
     }
 
     fn put_back(&mut self) {
-        if let Some((_, _, run)) = &mut self.begun.0 {
-            run.bytes.0 = self.taken;
-            run.index = run.index.wrapping_sub(1);
+        match (self.taken, &mut self.begun.0) {
+            (Taken::Queued(offset, index), Some((_, _, run))) => {
+                (run.bytes.0, run.index) = (offset, index)
+            }
+            _ => self.taken = Taken::Queued(0, 0),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The RoCEv2 link: `rdma link add NAME type rxe netdev NETDEV`.
 
 mod buffers;
+mod burst;
 mod inbox;
 mod outbox;
 mod path;

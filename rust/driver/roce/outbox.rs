@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending: packets are collected into a burst, which leaves as one GSO buffer.
+//! Sending: packets are collected into a burst, which waits here if the stack has no room for it.
 
 use core::ops::Range;
 
 use kernel::sync::rcu;
 
-use super::{path::Exit, receive, Path};
+use super::{burst::Burst, path::Exit, receive, Path};
 use crate::{
     driver::hca::Hca,
     proto::{
@@ -15,19 +15,13 @@ use crate::{
             world::{Memory, SendError},
             Fault, Instant, Outbound,
         },
-        wire::{Addressing, Envelope},
+        wire::{Addressing, Envelope, Icrc},
     },
     sys::{
         crc::KernelCrc,
-        net::{Chunk, Fragment, Route, Skb, SkbBuilder, Unsent},
+        net::{Chunk, Route, Unsent},
     },
 };
-
-/// What fits one IP packet of either version, and one default GSO buffer with a link header.
-const MAX_BURST_LEN: usize = 65_536 - 128;
-/// Below every kernel's `UDP_MAX_SEGMENTS`.
-const MAX_BURST_PACKETS: u16 = 64;
-const MAX_FRAGMENTS: usize = 4;
 
 /// How soon to try again when there was no room.
 const BACKOFF_NS: u64 = 1_000_000;
@@ -35,27 +29,24 @@ const BACKOFF_NS: u64 = 1_000_000;
 /// one, and the transport has to notice it.
 const PATIENCE_NS: u64 = 200_000_000;
 
-/// Packets of one length, of which the last may be shorter.
-struct Burst {
+/// What all packets for one peer have in common.
+struct Way {
     exit: Exit,
     addressing: Addressing,
     envelope: Envelope,
-    fragments: [Option<Fragment>; MAX_FRAGMENTS],
-    packet_len: usize,
-    packets: u16,
-    len: usize,
-    /// The packets before this one have left.
-    sent: u16,
-    /// Since when the stack has had no room for the next packet.
-    refused_since: Option<Instant>,
+    is_multicast: bool,
+    route: Option<Route>,
 }
 
-/// What one half of a queue pair keeps between steps in order to send.
-#[derive(Default)]
+/// What one half of a queue pair keeps between steps in order to send. A connection needs a new one
+/// when its path changes.
 pub(in crate::driver) struct Outbox {
-    /// A burst that the stack refused, which has to go before anything else.
-    held: Option<Burst>,
-    route: Option<(Exit, Addressing, Route)>,
+    way: Option<Way>,
+    burst: Burst,
+    /// The packets before this one have left.
+    sent: u16,
+    /// Since when the stack has had no room for the next. The burst then takes no more.
+    refused_since: Option<Instant>,
 }
 
 /// An [`Outbox`] during one step.
@@ -63,196 +54,185 @@ pub(in crate::driver) struct Transmitter<'a> {
     hca: &'a Hca,
     outbox: &'a mut Outbox,
     now: Instant,
-    open: Option<Burst>,
     chunk: Option<Chunk>,
     starved: bool,
 }
 
-impl Burst {
-    fn new(exit: Exit, addressing: Addressing, packet_len: usize) -> Self {
+impl Outbox {
+    pub(in crate::driver) const fn new() -> Self {
         Self {
-            exit,
-            addressing,
-            envelope: Envelope::new(&addressing),
-            fragments: [const { None }; MAX_FRAGMENTS],
-            packet_len,
-            packets: 0,
-            len: 0,
+            way: None,
+            burst: Burst::new(),
             sent: 0,
             refused_since: None,
         }
     }
 
-    /// Whether a packet of `len` bytes may follow, in the same chunk or in a new one.
-    fn takes(&self, len: usize) -> bool {
-        self.len == self.offset_of(self.packets)
-            && len <= self.packet_len
-            && self.packets < MAX_BURST_PACKETS
-            && self.len.saturating_add(len) <= MAX_BURST_LEN
-            && self.fragments.iter().filter(|slot| slot.is_none()).count() >= 2
-    }
-
-    fn offset_of(&self, packet: u16) -> usize {
-        self.packet_len.saturating_mul(packet.into())
-    }
-
-    /// Takes over the packets that were written to `chunk`.
-    fn adopt(&mut self, chunk: &mut Chunk) {
-        if let Some(free) = self.fragments.iter_mut().find(|slot| slot.is_none()) {
-            *free = chunk.share();
+    /// Heads for `path`, and keeps the route if that is the same as before.
+    #[inline(never)]
+    fn aim(&mut self, path: &Path, source_qp: u32, dest_qp: u32) {
+        let (exit, addressing) = (path.exit, path.address.addressing(source_qp, dest_qp));
+        if self
+            .way
+            .as_ref()
+            .is_none_or(|way| way.exit != exit || way.addressing != addressing)
+        {
+            self.way = Some(Way {
+                exit,
+                addressing,
+                envelope: Envelope::new(&addressing),
+                is_multicast: addressing.destination.to_canonical().is_multicast(),
+                route: None,
+            });
         }
     }
 
-    /// The bytes that a run of packets takes.
-    fn span(&self, packets: &Range<u16>) -> Range<usize> {
-        self.offset_of(packets.start)..self.offset_of(packets.end).min(self.len)
-    }
-
-    /// A buffer that refers to a run of the packets.
-    fn skb(&self, packets: &Range<u16>) -> Option<Skb> {
-        let mut span = self.span(packets);
-        let mut skb = SkbBuilder::new(self.envelope.segment(packets.start, span.len()))?;
-        for fragment in self.fragments.iter().flatten() {
-            let within = span.start..span.end.min(fragment.len());
-            if !within.is_empty() {
-                skb.append(fragment, within)?;
-            }
-            span =
-                span.start.saturating_sub(fragment.len())..span.end.saturating_sub(fragment.len());
-        }
-        skb.finish(self.packet_len as u16)
-    }
-}
-
-impl Outbox {
     /// Hands a run of packets to the network, or to a local HCA.
-    fn emit(&mut self, hca: &Hca, burst: &Burst, packets: &Range<u16>) -> Result<(), Unsent> {
-        let skb = burst.skb(packets).ok_or(Unsent::NoRoom)?;
-        match burst.exit {
-            Exit::Local { hca: id, vlan } => {
-                if let Some(peer) = hca
-                    .registry
-                    .hcas(&rcu::read_lock())
-                    .find(|peer| peer.id == id)
-                {
+    fn emit(&mut self, hca: &Hca, packets: &Range<u16>) -> Result<(), Unsent> {
+        let way = self.way.as_mut().ok_or(Unsent::NoWay)?;
+        let skb = self
+            .burst
+            .skb(&way.envelope, packets)
+            .ok_or(Unsent::NoRoom)?;
+        let rcu = rcu::read_lock();
+        match way.exit {
+            Exit::Local { vlan, .. } => {
+                if let Some(peer) = way.exit.local_peer(hca, &rcu) {
                     receive::from_host(peer, vlan, skb);
                 }
             }
             Exit::Interface(index) => {
-                let usable = |(exit, addressing, route): &(Exit, Addressing, Route)| {
-                    *exit == burst.exit && *addressing == burst.addressing && route.is_current()
-                };
-                if !self.route.as_ref().is_some_and(usable) {
-                    let route = Route::find(&hca.netdev, index, &burst.addressing);
-                    self.route = route
-                        .ok()
-                        .map(|route| (burst.exit, burst.addressing, route));
+                if !way
+                    .route
+                    .as_ref()
+                    .is_some_and(|route| route.is_current(&rcu))
+                {
+                    way.route = Route::find(&hca.netdev, index, &way.addressing).ok();
                 }
-                let (_, _, route) = self.route.as_ref().ok_or(Unsent::NoWay)?;
-                route.send(&hca.netdev, skb)?;
+                way.route
+                    .as_ref()
+                    .ok_or(Unsent::NoWay)?
+                    .send(&hca.netdev, skb, &rcu)?;
             }
         }
-        hca.counters.add(Counter::SentPackets, packets.len());
-        if burst.addressing.destination.to_canonical().is_multicast() {
+        hca.counters
+            .add_sent(packets.len(), self.burst.span(packets).len());
+        if way.is_multicast {
             hca.counters.add(Counter::SentMulticast, packets.len());
         }
-        hca.counters
-            .add(Counter::SentBytes, burst.span(packets).len());
         Ok(())
     }
 
-    /// Sends as much of `burst` as the stack has room for, and holds the rest.
-    fn dispatch(&mut self, hca: &Hca, mut burst: Burst, now: Instant) {
-        while burst.sent < burst.packets {
+    /// Sends as much of the burst as the stack has room for, and holds the rest.
+    fn dispatch(&mut self, hca: &Hca, now: Instant) {
+        let packets = self.burst.packets();
+        while self.sent < packets {
             // Once refused it goes packet by packet, since a small queue may never take it whole.
-            let end = burst
+            let end = self
                 .refused_since
-                .map_or(burst.packets, |_| burst.sent.saturating_add(1));
-            if let Err(unsent) = self.emit(hca, &burst, &(burst.sent..end)) {
-                let since = *burst.refused_since.get_or_insert(now);
+                .map_or(packets, |_| self.sent.saturating_add(1));
+            if let Err(unsent) = self.emit(hca, &(self.sent..end)) {
+                let since = *self.refused_since.get_or_insert(now);
                 if unsent == Unsent::NoRoom && now < since.after(PATIENCE_NS) {
-                    hca.counters.add(Counter::SendsDeferred, 1);
-                    self.held = Some(burst);
-                } else {
-                    // The transport finds them lost, as if that had happened further on.
-                    hca.counters
-                        .add(Counter::SendErrors, (burst.sent..burst.packets).len());
+                    return hca.counters.add(Counter::SendsDeferred, 1);
                 }
-                return;
+                // The transport finds them lost, as if that had happened further on.
+                hca.counters
+                    .add(Counter::SendErrors, (self.sent..packets).len());
+                break;
             }
-            burst.sent = end;
-            burst.refused_since = burst.refused_since.map(|_| now);
+            self.sent = end;
+            self.refused_since = self.refused_since.map(|_| now);
         }
+        self.burst.clear();
+        (self.sent, self.refused_since) = (0, None);
     }
 }
 
 impl<'a> Transmitter<'a> {
     /// Starts a step, by sending what was held.
+    #[inline]
     pub(in crate::driver) fn new(hca: &'a Hca, outbox: &'a mut Outbox, now: Instant) -> Self {
-        if let Some(burst) = outbox.held.take() {
-            outbox.dispatch(hca, burst, now);
+        if outbox.refused_since.is_some() {
+            outbox.dispatch(hca, now);
         }
         Self {
             hca,
             outbox,
             now,
-            open: None,
             chunk: None,
             starved: false,
         }
     }
 
     pub(in crate::driver) fn is_congested(&self) -> bool {
-        self.outbox.held.is_some()
+        self.outbox.refused_since.is_some()
     }
 
-    /// Adds a packet from queue pair `source_qp` to the burst.
+    /// Adds packets from queue pair `source_qp` to the burst, and returns how many.
     pub(in crate::driver) fn send(
         &mut self,
         path: &Path,
         source_qp: u32,
-        packet: &Outbound<'_>,
+        run: &Outbound<'_>,
         memory: &mut impl Memory,
-    ) -> Result<(), SendError> {
-        let len = packet.wire_len();
+    ) -> Result<u32, SendError> {
+        let len = run.wire_len();
         // A datagram goes alone: it has a path of its own, and must not be repeated if the stack
         // refuses part of a burst.
-        if packet.handle.is_some() || self.open.as_ref().is_some_and(|burst| !burst.takes(len)) {
+        if run.handle.is_some() || self.outbox.burst.room_for(len) == 0 {
             self.flush();
         }
         if self.is_congested() {
             return Err(SendError::Busy);
         }
-        self.make_room(len);
-        let chunk = self.chunk.as_mut().ok_or(SendError::Busy)?;
-        let burst = self.open.get_or_insert_with(|| {
-            Burst::new(
-                path.exit,
-                path.address.addressing(source_qp, packet.header.dest_qp),
-                len,
-            )
-        });
+        if run.handle.is_some() || self.outbox.way.is_none() {
+            self.outbox.aim(path, source_qp, run.header.dest_qp);
+        }
+        let mut packets = self.outbox.burst.room_for(len).min(run.packets as usize);
+        let in_head = packets == 1 && self.outbox.burst.head_room(len).is_some();
+        if !in_head {
+            packets = packets.min(self.make_room(len));
+        }
 
-        let written = chunk.append(len, |frame| {
-            packet.encode(frame, memory)?;
-            if matches!(burst.exit, Exit::Interface(_)) {
-                burst
-                    .envelope
-                    .segment(burst.packets, len)
-                    .seal::<KernelCrc>(frame);
+        let Outbox { way, burst, .. } = &mut *self.outbox;
+        let first = burst.packets();
+        let mut fill = |frames: &mut [u8]| {
+            run.encode(frames, memory)?;
+            if let Some(Way {
+                exit: Exit::Interface(_),
+                envelope,
+                ..
+            }) = way
+            {
+                Icrc::new(envelope, len).seal(first, frames, &mut KernelCrc::default());
             }
-            Ok(())
-        });
-        written
-            .ok_or(SendError::Busy)?
-            .map_err(|fault: Fault| SendError::from(fault))?;
-        burst.packets = burst.packets.saturating_add(1);
-        burst.len = burst.len.saturating_add(len);
-        Ok(())
+            Ok::<(), Fault>(())
+        };
+        let written = match &mut self.chunk {
+            _ if in_head => burst.head_room(len).map(fill),
+            Some(chunk) => chunk.append(packets.saturating_mul(len), &mut fill),
+            None => None,
+        };
+        written.ok_or(SendError::Busy)??;
+        burst.grow(packets, len, in_head);
+        Ok(packets as u32)
+    }
+
+    /// Sends the burst so far.
+    #[inline]
+    pub(in crate::driver) fn flush(&mut self) {
+        if self.outbox.burst.packets() != 0 && !self.is_congested() {
+            if let Some(chunk) = &mut self.chunk {
+                self.outbox.burst.adopt(chunk);
+            }
+            self.outbox.dispatch(self.hca, self.now);
+        }
     }
 
     /// Ends the step. Returns when to run again, if something has to wait for room.
-    pub(in crate::driver) fn finish(mut self) -> Option<Instant> {
+    #[inline]
+    pub(in crate::driver) fn finish(&mut self) -> Option<Instant> {
         self.flush();
         if let Some(chunk) = self.chunk.take() {
             self.hca.registry.buffers.give_back(chunk);
@@ -260,30 +240,22 @@ impl<'a> Transmitter<'a> {
         (self.starved || self.is_congested()).then(|| self.now.after(BACKOFF_NS))
     }
 
-    /// Sees to it that `chunk` has room for `len` bytes, or else is `None`.
-    fn make_room(&mut self, len: usize) {
+    /// Sees to it that `chunk` has room for `len` bytes, or else is `None`. Returns for how many times
+    /// that.
+    fn make_room(&mut self, len: usize) -> usize {
         let buffers = &self.hca.registry.buffers;
         if let Some(mut full) = self.chunk.take_if(|chunk| chunk.room() < len) {
-            if let Some(burst) = &mut self.open {
-                burst.adopt(&mut full);
-            }
+            self.outbox.burst.adopt(&mut full);
             buffers.give_back(full);
         }
         if self.chunk.is_none() {
             self.chunk = buffers.take(len);
         }
-        if self.chunk.is_none() {
+        let Some(chunk) = &self.chunk else {
             self.starved = true;
             self.hca.counters.add(Counter::SendsDeferred, 1);
-        }
-    }
-
-    fn flush(&mut self) {
-        if let Some(mut burst) = self.open.take() {
-            if let Some(chunk) = &mut self.chunk {
-                burst.adopt(chunk);
-            }
-            self.outbox.dispatch(self.hca, burst, self.now);
-        }
+            return 0;
+        };
+        chunk.room().checked_div(len).unwrap_or(0)
     }
 }

@@ -9,7 +9,7 @@ use kernel::{
 
 use crate::{
     driver::hca::Hca,
-    proto::wire::Gid,
+    proto::wire::{Envelope, Gid},
     sys::{net::NetDevice, verbs::Address},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 pub(in crate::driver) struct Path {
     pub(in crate::driver) address: Address,
     pub(super) exit: Exit,
+    /// Headers with the two addresses, to compare those of arrivals with.
+    pub(super) outward: Envelope,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +46,38 @@ impl Path {
         Ok(Self {
             address: *address,
             exit,
+            outward: Envelope::new(&address.addressing(0, 0)),
         })
+    }
+
+    pub(in crate::driver) fn is_local(&self) -> bool {
+        matches!(self.exit, Exit::Local { .. })
+    }
+
+    pub(in crate::driver) fn is_reverse_of(&self, other: &Self) -> bool {
+        self.outward.is_reverse_of(&other.outward)
+    }
+
+    /// The HCA that it leads to from `hca`, if that is on this host.
+    pub(in crate::driver) fn local_peer<'a>(
+        &self,
+        hca: &'a Hca,
+        rcu: &'a rcu::Guard,
+    ) -> Option<&'a Hca> {
+        self.exit.local_peer(hca, rcu)
+    }
+}
+
+impl Exit {
+    pub(super) fn local_peer<'a>(self, from: &'a Hca, rcu: &'a rcu::Guard) -> Option<&'a Hca> {
+        match self {
+            Self::Local { hca: id, .. } => from
+                .registry
+                .hcas(rcu)
+                .map(|hca| &**hca)
+                .find(|hca| hca.id == id),
+            Self::Interface(_) => None,
+        }
     }
 }
 

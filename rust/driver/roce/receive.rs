@@ -13,7 +13,7 @@ use crate::{
     },
     proto::{
         counter::Counter,
-        wire::{peek, Envelope, Gid, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN, MULTICAST_QP},
+        wire::{has_sequel, peek, Envelope, Gid, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN, MULTICAST_QP},
     },
     sys::{
         net::{NetDevice, Receiver, Skb},
@@ -41,11 +41,14 @@ pub(super) fn from_host(hca: &Hca, vlan: Option<u16>, skb: Skb) {
 }
 
 /// The IP and UDP headers of `skb`.
+#[inline]
 pub(super) fn envelope(skb: &Skb) -> Option<Envelope> {
-    let mut headers = [0; Envelope::MAX_HEADERS_LEN];
-    let headers = headers.get_mut(..skb.len().min(Envelope::MAX_HEADERS_LEN))?;
-    skb.copy(0, headers)?;
-    Envelope::parse(headers).ok()
+    Envelope::parse(skb.head()).ok().or_else(|| {
+        let mut headers = [0; Envelope::MAX_LEN];
+        let headers = headers.get_mut(..skb.len().min(Envelope::MAX_LEN))?;
+        skb.copy(0, headers)?;
+        Envelope::parse(headers).ok()
+    })
 }
 
 /// All the packets of `skb`, if its lengths are in order.
@@ -62,6 +65,7 @@ fn whole(skb: &Skb, vlan: Option<u16>, local: bool) -> Option<Run> {
         index: 0,
         vlan,
         local,
+        can_wait: false,
     })
 }
 
@@ -70,21 +74,14 @@ fn distribute(hca: &Hca, vlan: Option<u16>, local: bool, skb: Skb) {
         hca.counters.add(Counter::ReceivedPackets, 1);
         return hca.counters.add(Counter::Malformed, 1);
     };
-    hca.counters.add(Counter::ReceivedPackets, rest.packets());
-    hca.counters.add(Counter::ReceivedBytes, rest.len());
+    hca.counters.add_received(rest.packets(), rest.len());
 
     // Our own bursts are for one task, but a NIC may have merged packets for several.
-    let target_of = |run: &Run| {
-        let mut bth = [0; BTH_LEN];
-        skb.copy(run.bytes.0, &mut bth).map(|()| peek(&bth))
-    };
     loop {
-        let target = target_of(&rest);
         let mut run = rest;
-        rest.advance();
-        while rest.len() != 0 && target_of(&rest) == target {
-            rest.advance();
-        }
+        let (target, unfinished) = skip_same_target(&skb, &mut rest);
+        // The task can take what is about to follow in the same step.
+        run.can_wait = local || unfinished;
         run.bytes.1 = rest.bytes.0;
         if rest.len() == 0 {
             return deliver(hca, target, skb, run);
@@ -94,6 +91,30 @@ fn distribute(hca: &Hca, vlan: Option<u16>, local: bool, skb: Skb) {
             None => hca.counters.add(Counter::ReceiveOverflow, run.packets()),
         }
     }
+}
+
+/// Moves `run` past its first packet and all that follow for the same task, and says which that is,
+/// and whether the last of them leaves its message unfinished.
+fn skip_same_target(skb: &Skb, run: &mut Run) -> (Option<(u32, bool)>, bool) {
+    let mut piece: &[u8] = &[];
+    let mut found = None;
+    while run.len() != 0 {
+        if piece.len() < BTH_LEN {
+            piece = skb.piece(run.bytes.0, run.len());
+        }
+        let bth = piece
+            .first_chunk()
+            .copied()
+            .or_else(|| skb.bytes(run.bytes.0));
+        let target = bth.as_ref().map(peek);
+        if found.is_some_and(|(first, _)| first != target) {
+            break;
+        }
+        found = Some((target, bth.as_ref().is_some_and(has_sequel)));
+        piece = piece.get(run.packet_len..).unwrap_or_default();
+        run.advance(1);
+    }
+    found.unwrap_or_default()
 }
 
 fn deliver(hca: &Hca, target: Option<(u32, bool)>, skb: Skb, run: Run) {
@@ -133,7 +154,7 @@ fn enqueue(hca: &Hca, qp: &Qp, role: Role, skb: Skb, run: Run) {
     if !qp.arrivals(role).push(skb, run) {
         hca.counters.add(Counter::ReceiveOverflow, run.packets());
     }
-    match run.local {
+    match run.can_wait {
         true => qp.schedule(role),
         false => qp.run(role),
     }

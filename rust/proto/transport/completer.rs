@@ -3,15 +3,16 @@
 //! The completer: matches responses to requests, notices loss, and completes the send queue.
 
 use super::{
+    inbound::Carried,
     sender::{Retries, Timer},
     time::rnr_delay,
-    world::{take_one, Inbox, Later, SendWorld},
-    Event, Fault, Operation, QpState, Sender, Service, Status, Step,
+    world::{spend, take_one, Inbox, Later, SendWorld},
+    Event, Fault, Inbound, Operation, QpState, Sender, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
     fifo::Storage,
-    wire::{Aeth, Body, Header, Nak, Packet, Psn, Syndrome},
+    wire::{Aeth, Body, Header, Nak, Psn, Syndrome},
 };
 
 const RNR_RETRY_FOR_EVER: u8 = 7;
@@ -26,9 +27,9 @@ impl<S: Storage> Sender<S> {
         world: &mut impl SendWorld,
         budget: usize,
     ) -> Step {
-        let mut more = (0..budget).all(|_| {
+        let mut more = spend(budget, |_| {
             take_one(inbox, world, |inbound, world| {
-                self.on_response(&inbound.packet, world)
+                self.on_response(inbound, world)
             })
         });
         // An answer that is still in the inbox is not late.
@@ -41,17 +42,21 @@ impl<S: Storage> Sender<S> {
 
     fn on_response(
         &mut self,
-        packet: &Packet<'_>,
+        packet: &Inbound<'_>,
         world: &mut impl SendWorld,
     ) -> Result<(), Later> {
+        let resumed = packet.resumed_at(self.window.oldest());
+        let packet = resumed.as_ref().unwrap_or(packet);
         if !self.is_next_answer(&packet.header, world) {
             return Ok(());
         }
         match packet.header.body {
             Body::Ack(aeth) => self.on_syndrome(aeth.syndrome, world),
-            Body::ReadResponse { .. } => self.on_fetched(packet.payload, false, world)?,
+            Body::ReadResponse { .. } => self.on_fetched(packet, world)?,
             Body::AtomicAck { original, .. } => {
-                self.on_fetched(&original.to_ne_bytes(), true, world)?
+                let original = original.to_ne_bytes();
+                let payload = Carried::Bytes(&original);
+                self.on_fetched(&Inbound { payload, ..*packet }, world)?
             }
             _ => world.count(Counter::Misdirected),
         }
@@ -130,28 +135,29 @@ impl<S: Storage> Sender<S> {
         }
     }
 
-    /// Places the data that answers the oldest PSN.
+    /// Places the data that answers the oldest PSNs.
     ///
     /// A READ response's place in its message is not checked: `rdma_rxe` resumes with a middle one.
     fn on_fetched(
         &mut self,
-        data: &[u8],
-        atomic: bool,
+        answer: &Inbound<'_>,
         world: &mut impl SendWorld,
     ) -> Result<(), Later> {
-        let Some(&message) = self.messages.queue.get(0) else {
+        let Some(message) = self.messages.queue.get(0) else {
             return Ok(());
         };
         let index = self.window.oldest().since(message.first_psn);
         let offset = self.attributes.mtu.span(index);
+        let (len, outstanding) = (answer.len(), message.psns_at(index));
         let expected = message
             .len
             .saturating_sub(offset)
-            .min(self.attributes.mtu.bytes());
+            .min(self.attributes.mtu.span(answer.packets));
+        let atomic = matches!(answer.header.body, Body::AtomicAck { .. });
         let fits = match message.request.operation {
-            Operation::Read { .. } => !atomic && data.len() == expected as usize,
+            Operation::Read { .. } => !atomic && len == expected && answer.packets <= outstanding,
             Operation::Atomic { .. } => atomic,
-            Operation::Flush(_) | Operation::AtomicWrite { .. } => !atomic && data.is_empty(),
+            Operation::Flush(_) | Operation::AtomicWrite { .. } => !atomic && len == 0,
             _ => false,
         };
         if !fits {
@@ -161,17 +167,17 @@ impl<S: Storage> Sender<S> {
         match self
             .messages
             .sges(0)
-            .map(|sges| sges.scatter(offset, data, world))
+            .map(|sges| sges.scatter(offset, answer.payload, len, world))
         {
             Some(Err(Fault::Absent)) => return Err(Later),
             Some(Err(Fault::Denied)) => self.fail(Status::LocalProtection, world),
             Some(Ok(())) | None => {
                 // After a rewind, answers to the earlier attempt may overtake the cursor.
                 let counted = self.window.oldest().precedes(self.window.next());
-                if counted && message.psns_at(index) == 1 {
+                if counted && outstanding == answer.packets {
                     self.fetches = self.fetches.saturating_sub(1);
                 }
-                self.advance(1, world);
+                self.advance(answer.packets, world);
             }
         }
         Ok(())

@@ -3,10 +3,11 @@
 //! Receiving unreliable datagrams.
 
 use super::{
+    inbound::Carried,
     receive::arrival,
     responder::Refusal,
-    world::{Inbound, Later, ReceiveWorld},
-    Completion, Opcode, QpState, Responder, Source, Status,
+    world::{Later, ReceiveWorld},
+    Completion, Inbound, Opcode, QpState, Responder, Source, Status,
 };
 use crate::proto::{
     counter::Counter,
@@ -17,16 +18,15 @@ use crate::proto::{
 impl<S: Storage> Responder<S> {
     pub(super) fn on_datagram(
         &mut self,
-        inbound: &Inbound<'_>,
+        packet: &Inbound<'_>,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Later> {
-        let packet = &inbound.packet;
         let (
             Body::Datagram {
                 qkey, source_qp, ..
             },
             Some(origin),
-        ) = (packet.header.body, &inbound.origin)
+        ) = (packet.header.body, packet.origin)
         else {
             world.count(Counter::Misdirected);
             return Ok(());
@@ -41,8 +41,14 @@ impl<S: Storage> Responder<S> {
         let placed = self
             .receive
             .take(world)
-            .and_then(|()| self.receive.fill(GRH_LEN as u32, packet.payload, world))
-            .and_then(|()| self.receive.fill(0, &origin.grh, world));
+            .and_then(|()| {
+                self.receive
+                    .fill(GRH_LEN as u32, packet.payload, packet.len(), world)
+            })
+            .and_then(|()| {
+                self.receive
+                    .fill(0, Carried::Bytes(&origin.grh), GRH_LEN as u32, world)
+            });
         match placed {
             Ok(()) => {
                 let source = Source {
@@ -50,7 +56,7 @@ impl<S: Storage> Responder<S> {
                     network: origin.network,
                     vlan: origin.vlan,
                 };
-                let len = packet.payload.len().saturating_add(GRH_LEN) as u32;
+                let len = packet.len().saturating_add(GRH_LEN as u32);
                 let completion = Completion {
                     source: Some(source),
                     ..arrival(packet, Opcode::Receive, len)

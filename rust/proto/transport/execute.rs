@@ -7,11 +7,11 @@ use super::{
     reply::{Content, Reply},
     responder::Refusal,
     world::ReceiveWorld,
-    Access, Completion, Opcode, Responder, MAX_MESSAGE_LEN,
+    Access, Completion, Inbound, Opcode, Responder, MAX_MESSAGE_LEN,
 };
 use crate::proto::{
     fifo::Storage,
-    wire::{Body, Flush, Packet, Part, Psn, Range},
+    wire::{Body, Flush, Part, Psn, Range},
 };
 
 /// The message whose first packet has come, and whose last has not.
@@ -25,11 +25,11 @@ impl<S: Storage> Responder<S> {
     /// Executes the packet whose turn it is, and expects the PSN after it.
     pub(super) fn execute(
         &mut self,
-        packet: &Packet<'_>,
+        packet: &Inbound<'_>,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Refusal> {
         let psn = packet.header.psn;
-        let mut psns = 1;
+        let mut psns = packet.packets;
         match (packet.header.body, self.partial) {
             (Body::Send { part, .. }, _) => self.place_send(packet, part, None, world)?,
             (Body::SendInvalidate { first, key }, _) => {
@@ -92,7 +92,7 @@ impl<S: Storage> Responder<S> {
 
     fn place_send(
         &mut self,
-        packet: &Packet<'_>,
+        packet: &Inbound<'_>,
         part: Part,
         invalidated: Option<u32>,
         world: &mut impl ReceiveWorld,
@@ -102,9 +102,10 @@ impl<S: Storage> Responder<S> {
             (false, Some(Partial::Send { placed })) => placed,
             _ => return Err(Refusal::Invalid),
         };
-        let end = placed.saturating_add(self.payload_len(packet, part)?);
+        let len = self.payload_len(packet, part)?;
+        let end = placed.saturating_add(len);
         self.receive.take(world)?;
-        self.receive.fill(placed, packet.payload, world)?;
+        self.receive.fill(placed, packet.payload, len, world)?;
         if let Some(key) = invalidated {
             world.invalidate(key)?;
         }
@@ -121,7 +122,7 @@ impl<S: Storage> Responder<S> {
 
     fn place_write(
         &mut self,
-        packet: &Packet<'_>,
+        packet: &Inbound<'_>,
         target: Option<Range>,
         last: bool,
         world: &mut impl ReceiveWorld,
@@ -146,7 +147,9 @@ impl<S: Storage> Responder<S> {
         }
         if len != 0 {
             let piece = target.slice(placed, len);
-            world.scatter(piece, Access::REMOTE_WRITE, packet.payload)?;
+            packet
+                .payload
+                .place(0, piece, Access::REMOTE_WRITE, world)?;
         }
         self.partial = (!last).then_some(Partial::Write {
             target,
@@ -159,17 +162,14 @@ impl<S: Storage> Responder<S> {
         Ok(())
     }
 
-    /// The length of the payload, if it suits the packet's place in its message.
-    fn payload_len(&self, packet: &Packet<'_>, part: Part) -> Result<u32, Refusal> {
-        let mtu = self.attributes.mtu.bytes();
-        let shortest = if part.last {
-            u32::from(!part.first)
-        } else {
-            mtu
+    /// The length of the payload, if it suits the number of packets and their place in the message.
+    fn payload_len(&self, packet: &Inbound<'_>, part: Part) -> Result<u32, Refusal> {
+        let (mtu, len) = (self.attributes.mtu, packet.len());
+        let suits = match part.last {
+            true => mtu.packets(len) == packet.packets && (part.first || len != 0),
+            false => len == mtu.span(packet.packets),
         };
-        let len = u32::try_from(packet.payload.len()).ok();
-        len.filter(|len| (shortest..=mtu).contains(len))
-            .ok_or(Refusal::Invalid)
+        suits.then_some(len).ok_or(Refusal::Invalid)
     }
 
     /// Checks that the peer may send requests that have a response of their own.

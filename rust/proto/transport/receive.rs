@@ -3,10 +3,10 @@
 //! The receive that a responder is filling.
 
 use super::{
-    responder::Refusal, sge::SgeList, world::ReceiveWorld, Completion, Opcode, ReceiveRequest,
-    Status, MAX_MESSAGE_LEN, SGE_LEN,
+    inbound::Carried, responder::Refusal, sge::SgeList, world::ReceiveWorld, Completion, Inbound,
+    Opcode, ReceiveRequest, Status, MAX_MESSAGE_LEN, SGE_LEN,
 };
-use crate::proto::{counter::Counter, fifo::Storage, wire::Packet};
+use crate::proto::{counter::Counter, fifo::Storage};
 
 /// The request that has been taken from the receive queue, with its scatter/gather entries.
 pub(super) struct Receive<S: Storage> {
@@ -15,7 +15,7 @@ pub(super) struct Receive<S: Storage> {
 }
 
 /// The completion for a message of `len` bytes that `packet` ends, but for the receive's id.
-pub(super) fn arrival(packet: &Packet<'_>, opcode: Opcode, len: u32) -> Completion {
+pub(super) fn arrival(packet: &Inbound<'_>, opcode: Opcode, len: u32) -> Completion {
     Completion {
         len,
         immediate: packet.header.body.immediate(),
@@ -44,21 +44,22 @@ impl<S: Storage> Receive<S> {
         self.request.map(|_| ()).ok_or(Refusal::NoReceive)
     }
 
-    /// Places `bytes` at `offset`.
+    /// Places `len` bytes at `offset`.
     pub(super) fn fill(
         &self,
         offset: u32,
-        bytes: &[u8],
+        from: Carried<'_>,
+        len: u32,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Refusal> {
         let sges = self
             .request
             .and_then(|request| SgeList::new(&self.sges, request.sges))
             .ok_or(Refusal::BadReceive(Status::LocalOperation))?;
-        if offset.saturating_add(bytes.len() as u32) > sges.len().min(MAX_MESSAGE_LEN) {
+        if offset.saturating_add(len) > sges.len().min(MAX_MESSAGE_LEN) {
             return Err(Refusal::BadReceive(Status::LocalLength));
         }
-        sges.scatter(offset, bytes, world)
+        sges.scatter(offset, from, len, world)
             .map_err(|fault| Refusal::of(fault, Refusal::BadReceive(Status::LocalProtection)))
     }
 

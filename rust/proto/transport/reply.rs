@@ -3,9 +3,9 @@
 //! What a responder owes its peer.
 
 use super::{
-    outbound::Payload,
+    outbound::{send_run, Payload},
     world::{Link, SendError},
-    Attributes, Outbound,
+    Attributes, Mtu, Outbound,
 };
 use crate::proto::wire::{Aeth, Body, Part, Psn, Range, Syndrome};
 
@@ -41,52 +41,65 @@ impl Reply {
         }
     }
 
-    /// Sends the next packet, and returns what is left to send.
+    /// Sends the next packets, about `budget` at most, and returns how many.
     pub(super) fn send(
-        self,
+        &self,
         attributes: &Attributes,
         msn: u32,
+        budget: u32,
         link: &mut impl Link,
-    ) -> Result<Option<Self>, SendError> {
-        let mut left = None;
-        let (body, payload) = match self.content {
-            Content::Verdict(syndrome) => (Body::Ack(Aeth { syndrome, msn }), Payload::NONE),
-            Content::Done => (
-                Body::ReadResponse {
-                    part: Part {
-                        first: true,
-                        last: true,
-                    },
-                    msn,
+    ) -> Result<u32, SendError> {
+        let body = match self.content {
+            Content::Verdict(syndrome) => Body::Ack(Aeth { syndrome, msn }),
+            Content::Done => Body::ReadResponse {
+                part: Part {
+                    first: true,
+                    last: true,
                 },
-                Payload::NONE,
-            ),
-            Content::Original(original) => (Body::AtomicAck { msn, original }, Payload::NONE),
-            Content::Data {
-                rest,
-                first,
-                replay,
-            } => {
-                let mtu = attributes.mtu.bytes();
-                let part = Part {
-                    first,
-                    last: rest.len <= mtu,
+                msn,
+            },
+            Content::Original(original) => Body::AtomicAck { msn, original },
+            Content::Data { rest, first, .. } => {
+                let left = attributes.mtu.packets(rest.len);
+                let run = |packets| {
+                    let body = Body::ReadResponse {
+                        part: Part {
+                            first,
+                            last: packets == left,
+                        },
+                        msn,
+                    };
+                    let payload = Payload::Requested(rest.slice(0, attributes.mtu.span(packets)));
+                    Some(Outbound::new(
+                        attributes.header(self.psn, body),
+                        packets,
+                        payload,
+                    ))
                 };
-                left = (!part.last).then(|| Self {
-                    psn: self.psn.plus(1),
-                    content: Content::Data {
-                        rest: rest.slice(mtu, u32::MAX),
-                        first: false,
-                        replay,
-                    },
-                });
-                (
-                    Body::ReadResponse { part, msn },
-                    Payload::Requested(rest.slice(0, mtu)),
-                )
+                let middles = if first { 0 } else { left.saturating_sub(1) };
+                return send_run(link, attributes.mtu, left.min(budget), middles, run)
+                    .map(|sent| sent.0);
             }
         };
-        link.send(&Outbound::new(attributes.header(self.psn, body), payload))?;
-        Ok(left)
+        link.send(&Outbound::new(
+            attributes.header(self.psn, body),
+            1,
+            Payload::NONE,
+        ))
+    }
+
+    /// What is left to send after that many packets.
+    pub(super) fn after(self, packets: u32, mtu: Mtu) -> Option<Self> {
+        match self.content {
+            Content::Data { rest, replay, .. } if rest.len > mtu.span(packets) => Some(Self {
+                psn: self.psn.plus(packets),
+                content: Content::Data {
+                    rest: rest.slice(mtu.span(packets), u32::MAX),
+                    first: false,
+                    replay,
+                },
+            }),
+            _ => None,
+        }
     }
 }

@@ -3,9 +3,10 @@
 //! The requester: turns send requests into packets.
 
 use super::{
-    outbound::Payload,
-    sender::{Message, Timer},
-    world::{SendError, SendWorld},
+    messages::Message,
+    outbound::{send_run, Payload},
+    sender::Timer,
+    world::{spend, SendError, SendWorld},
     KeyChange, Operation, Outbound, QpState, Sender, Service, Status, Step,
 };
 use crate::proto::{
@@ -19,13 +20,14 @@ const OWN_QKEY: u32 = 1 << 31;
 impl<S: Storage> Sender<S> {
     /// Runs the requester: sends up to `budget` packets.
     pub fn request(&mut self, world: &mut impl SendWorld, budget: usize) -> Step {
-        let mut more = (0..budget).all(|_| self.send_packet(world).is_some());
+        let mut more = spend(budget, |left| self.send_next(left, world));
         more |= self.settle(world, budget);
         self.step(more)
     }
 
-    /// Sends the packet at the cursor, unless something holds it back.
-    fn send_packet(&mut self, world: &mut impl SendWorld) -> Option<()> {
+    /// Sends up to `budget` packets from the cursor on, unless something holds them back, and returns
+    /// how many.
+    fn send_next(&mut self, budget: u32, world: &mut impl SendWorld) -> Option<u32> {
         let state = world.state();
         if !state.sends() || matches!(self.timer, Timer::NotReady(_)) {
             return None;
@@ -33,32 +35,47 @@ impl<S: Storage> Sender<S> {
         if self.cursor == self.messages.queue.len() && state == QpState::ReadyToSend {
             self.take_request(world)?;
         }
-        let message = *self.messages.queue.get(self.cursor)?;
-        if let (Operation::Local(change), None) = (message.request.operation, message.failure) {
-            return self.change_keys(&message, &change, world);
+        let message = self.messages.queue.get(self.cursor)?;
+        if let (Operation::Local(change), None) = (&message.request.operation, message.failure) {
+            return self.change_keys(*message, *change, world).map(|()| 0);
         }
         let index = self.window.next().since(message.first_psn);
-        let psns = message.psns_at(index);
-        if message.failure.is_some() || !self.may_send(&message, index, psns) {
+        if message.failure.is_some() || !self.may_send(message, index, message.psns_at(index)) {
             return None;
         }
 
-        let packet = self.packet(&message, index, psns)?;
-        let ack_requested = packet.header.ack_request;
-        if let Err(error) = world.send(&packet) {
-            self.messages.queue.get_mut(self.cursor)?.failure = match error {
-                SendError::Busy => None,
-                SendError::Fault => Some(Status::LocalProtection),
-                SendError::BadHandle => Some(Status::LocalOperation),
+        let (fetches, end_psn) = (message.request.operation.fetches(), message.end_psn());
+        let left = message.packets.saturating_sub(index);
+        let (most, middles) = match index {
+            _ if fetches => (1, 0),
+            0 => (left, 0),
+            _ => (left, left.saturating_sub(1).min(self.until_ack_request())),
+        };
+        let most = most.min(self.window.room()).min(budget);
+        let run = |packets| self.run(message, index, packets);
+        let (packets, ack_requested) =
+            match send_run(world, self.attributes.mtu, most, middles, run) {
+                Ok(sent) => sent,
+                Err(error) => {
+                    self.messages.queue.get_mut(self.cursor)?.failure = match error {
+                        SendError::Busy => None,
+                        SendError::Fault => Some(Status::LocalProtection),
+                        SendError::BadHandle => Some(Status::LocalOperation),
+                    };
+                    return None;
+                }
             };
-            return None;
-        }
 
+        let psns = if fetches {
+            message.psns_at(index)
+        } else {
+            packets
+        };
         self.window.sent(psns, ack_requested);
-        if message.request.operation.fetches() {
+        if fetches {
             self.fetches = self.fetches.saturating_add(1);
         }
-        if self.window.next() == message.end_psn() {
+        if self.window.next() == end_psn {
             self.cursor = self.cursor.saturating_add(1);
         }
         match self.attributes.service {
@@ -66,14 +83,21 @@ impl<S: Storage> Sender<S> {
             Service::Reliable => {}
             Service::Unreliable | Service::Datagram => self.advance(psns, world),
         }
-        Some(())
+        Some(packets)
+    }
+
+    fn until_ack_request(&self) -> u32 {
+        match self.attributes.service {
+            Service::Reliable => self.window.until_ack_request(),
+            Service::Unreliable | Service::Datagram => u32::MAX,
+        }
     }
 
     /// Carries out the local operation at the cursor, unless that was done before a rewind.
     fn change_keys(
         &mut self,
-        message: &Message,
-        change: &KeyChange,
+        message: Message,
+        change: KeyChange,
         world: &mut impl SendWorld,
     ) -> Option<()> {
         if !message.performed {
@@ -83,7 +107,7 @@ impl<S: Storage> Sender<S> {
                 return None;
             }
             let message = self.messages.queue.get_mut(self.cursor)?;
-            if world.change(change).is_err() {
+            if world.change(&change).is_err() {
                 message.failure = Some(match change {
                     KeyChange::Bind(_) => Status::Bind,
                     _ => Status::LocalOperation,
@@ -104,8 +128,10 @@ impl<S: Storage> Sender<S> {
         !fenced && !too_deep && self.window.admits(psns)
     }
 
-    /// The packet at `index` of the message at the cursor, which takes `psns` PSNs.
-    fn packet(&self, message: &Message, index: u32, psns: u32) -> Option<Outbound<'_>> {
+    /// The `packets` from `index` on of the message at the cursor.
+    #[inline]
+    fn run(&self, message: &Message, index: u32, packets: u32) -> Option<Outbound<'_>> {
+        let psns = message.psns_at(index).max(packets);
         let mtu = self.attributes.mtu;
         let offset = mtu.span(index);
         let part = Part {
@@ -115,7 +141,7 @@ impl<S: Storage> Sender<S> {
         let len = if part.last {
             message.len.saturating_sub(offset)
         } else {
-            mtu.bytes()
+            mtu.span(packets)
         };
         let data = self.messages.payload(self.cursor, offset, len);
         let remote = |key, address| Range {
@@ -162,7 +188,7 @@ impl<S: Storage> Sender<S> {
                     solicited,
                     ..self.attributes.header(self.window.next(), body)
                 };
-                let mut packet = Outbound::new(header, data);
+                let mut packet = Outbound::new(header, 1, data);
                 packet.handle = Some(to.handle);
                 return Some(packet);
             }
@@ -197,12 +223,13 @@ impl<S: Storage> Sender<S> {
             }
             Operation::Local(_) | Operation::Invalid => return None,
         };
-        let wants_ack = part.last || message.request.operation.fetches() || self.window.wants_ack();
+        let wants_ack =
+            part.last || message.request.operation.fetches() || packets > self.until_ack_request();
         let header = Header {
             solicited,
             ack_request: wants_ack && self.attributes.service == Service::Reliable,
             ..self.attributes.header(self.window.next(), body)
         };
-        Some(Outbound::new(header, payload))
+        Some(Outbound::new(header, packets, payload))
     }
 }

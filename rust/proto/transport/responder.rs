@@ -9,13 +9,13 @@ use super::{
     execute::Partial,
     receive::Receive,
     reply::{Content, Reply},
-    world::{take_one, Inbound, Inbox, Later, ReceiveWorld, SendError},
-    Attributes, Event, Fault, QpState, Service, Status, Step,
+    world::{spend, take_one, Inbox, Later, ReceiveWorld, SendError},
+    Attributes, Event, Fault, Inbound, QpState, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
     fifo::{Fifo, Storage},
-    wire::{psn_compare, Body, Header, Nak, Packet, Psn, Syndrome},
+    wire::{psn_compare, Body, Header, Nak, Psn, Syndrome},
 };
 
 /// The results of the latest atomic requests, to answer their duplicates.
@@ -121,9 +121,9 @@ impl<S: Storage> Responder<S> {
         world: &mut impl ReceiveWorld,
         budget: usize,
     ) -> Step {
-        let mut more = (0..budget).all(|_| {
+        let mut more = spend(budget, |left| {
             if let Some(reply) = self.reply {
-                return self.send_reply(reply, world);
+                return self.send_reply(reply, left, world);
             }
             take_one(inbox, world, |inbound, world| {
                 self.on_request(inbound, world)
@@ -134,7 +134,7 @@ impl<S: Storage> Responder<S> {
                 psn: self.expected.previous(),
                 content: Content::Verdict(Syndrome::Ack),
             };
-            self.ack_due = ack.send(&self.attributes, self.msn, world).is_err();
+            self.ack_due = ack.send(&self.attributes, self.msn, 1, world).is_err();
         }
         if world.state() == QpState::Error {
             more |= (0..budget).all(|_| {
@@ -149,16 +149,24 @@ impl<S: Storage> Responder<S> {
         }
     }
 
-    /// Sends a packet of `reply`. Returns false if the link is busy.
-    fn send_reply(&mut self, reply: Reply, world: &mut impl ReceiveWorld) -> bool {
+    /// Sends up to `budget` packets of `reply`, and returns how many, unless the link is busy.
+    fn send_reply(
+        &mut self,
+        reply: Reply,
+        budget: u32,
+        world: &mut impl ReceiveWorld,
+    ) -> Option<u32> {
         if world.state() == QpState::Error && matches!(reply.content, Content::Data { .. }) {
             self.reply = None;
             self.ack_due = false;
-            return true;
+            return Some(0);
         }
-        match reply.send(&self.attributes, self.msn, world) {
-            Ok(left) => self.reply = left,
-            Err(SendError::Busy) => return false,
+        match reply.send(&self.attributes, self.msn, budget, world) {
+            Ok(packets) => {
+                self.reply = reply.after(packets, self.attributes.mtu);
+                return Some(packets);
+            }
+            Err(SendError::Busy) => return None,
             // The region was deregistered in the middle of a READ. See `repeat` for a replay.
             Err(_) if matches!(reply.content, Content::Data { replay: true, .. }) => {
                 self.reply = None;
@@ -166,21 +174,20 @@ impl<S: Storage> Responder<S> {
             }
             Err(_) => self.refuse(reply.psn, Refusal::Forbidden, world),
         }
-        true
+        Some(0)
     }
 
     fn on_request(
         &mut self,
-        inbound: &Inbound<'_>,
+        packet: &Inbound<'_>,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Later> {
-        let packet = &inbound.packet;
         if !self.admits(&packet.header, world) {
             world.count(Counter::Misdirected);
             return Ok(());
         }
         if self.attributes.service == Service::Datagram {
-            return self.on_datagram(inbound, world);
+            return self.on_datagram(packet, world);
         }
 
         if world.state() == QpState::ReadyToReceive && !self.established {
@@ -190,6 +197,15 @@ impl<S: Storage> Responder<S> {
         if self.attributes.service == Service::Unreliable {
             return self.on_unreliable(packet, world);
         }
+        let resumed = packet.resumed_at(self.expected);
+        if resumed.is_some() {
+            count_each(
+                self.expected.since(packet.header.psn),
+                Counter::DuplicateRequests,
+                world,
+            );
+        }
+        let packet = resumed.as_ref().unwrap_or(packet);
         match psn_compare(packet.header.psn, self.expected) {
             Ordering::Equal => match self.execute(packet, world) {
                 Ok(()) => self.acknowledge(packet, world),
@@ -198,7 +214,7 @@ impl<S: Storage> Responder<S> {
             },
             Ordering::Less => self.repeat(packet, world),
             Ordering::Greater => {
-                world.count(Counter::EarlyRequests);
+                count_each(packet.packets, Counter::EarlyRequests, world);
                 if !self.nak_sent {
                     self.nak(self.expected, Syndrome::Nak(Nak::Sequence));
                 }
@@ -221,7 +237,7 @@ impl<S: Storage> Responder<S> {
         service == self.attributes.service && world.state().receives()
     }
 
-    fn acknowledge(&mut self, packet: &Packet<'_>, world: &mut impl ReceiveWorld) {
+    fn acknowledge(&mut self, packet: &Inbound<'_>, world: &mut impl ReceiveWorld) {
         self.nak_sent = false;
         if self.partial.is_none() {
             self.msn = self.msn.wrapping_add(1);
@@ -234,8 +250,8 @@ impl<S: Storage> Responder<S> {
     }
 
     /// Answers a request that was executed before, because the requester missed the answer.
-    fn repeat(&mut self, packet: &Packet<'_>, world: &mut impl ReceiveWorld) {
-        world.count(Counter::DuplicateRequests);
+    fn repeat(&mut self, packet: &Inbound<'_>, world: &mut impl ReceiveWorld) {
+        count_each(packet.packets, Counter::DuplicateRequests, world);
         let psn = packet.header.psn;
         match packet.header.body {
             Body::Read(range) => {
@@ -302,4 +318,8 @@ impl<S: Storage> Responder<S> {
         self.nak_sent = true;
         self.ack_due = false;
     }
+}
+
+fn count_each(packets: u32, counter: Counter, world: &mut impl ReceiveWorld) {
+    (0..packets).for_each(|_| world.count(counter));
 }

@@ -3,47 +3,15 @@
 //! The sending half of a queue pair: the state that its requester and completer share.
 
 use super::{
-    outbound::Payload, sge::SgeList, time::ack_timeout, window::Window, world::SendWorld, Access,
-    Attributes, Completion, Data, Instant, Opcode, Operation, SendRequest, Service, Status, Step,
-    MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW, SGE_LEN,
+    messages::{Message, Messages},
+    sge::SgeList,
+    time::ack_timeout,
+    window::Window,
+    world::SendWorld,
+    Access, Attributes, Completion, Data, Instant, Opcode, Operation, SendLimits, SendRequest,
+    Service, Status, Step, MAX_MESSAGE_LEN, MAX_WINDOW,
 };
-use crate::proto::{
-    counter::Counter,
-    fifo::{Fifo, Storage},
-    wire::Psn,
-};
-
-/// The size of a send queue.
-#[derive(Clone, Copy, Debug)]
-pub struct SendLimits {
-    /// Entries in the queue.
-    pub depth: u32,
-    /// Scatter/gather entries in each.
-    pub sges: u32,
-    /// Bytes of inline data in each.
-    pub inline: u32,
-}
-
-/// A request that the requester has taken from the send queue.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Message {
-    pub(super) request: SendRequest,
-    pub(super) len: u32,
-    pub(super) first_psn: Psn,
-    /// The PSNs that it takes: its packets, or those of its response. A local operation takes none.
-    pub(super) packets: u32,
-    /// It is a local operation, and has been carried out.
-    pub(super) performed: bool,
-    /// It goes no further, and completes with this status once it is the oldest.
-    pub(super) failure: Option<Status>,
-}
-
-/// The messages in progress, each with a private copy of its data area.
-pub(super) struct Messages<S: Storage> {
-    pub(super) queue: Fifo<Message, S>,
-    areas: S::Array<u8>,
-    limits: SendLimits,
-}
+use crate::proto::{counter::Counter, fifo::Storage, wire::Psn};
 
 /// The attempts that the oldest packet has used up. Any progress renews them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,73 +46,6 @@ pub struct Sender<S: Storage> {
     pub(super) report_drained: bool,
 }
 
-impl SendLimits {
-    /// Bytes in the data area of an entry, which holds either SGEs or inline data.
-    pub fn area_len(&self) -> usize {
-        (self.sges as usize)
-            .saturating_mul(SGE_LEN)
-            .max(self.inline as usize)
-    }
-}
-
-impl Message {
-    /// How many PSNs the request packet at `index` takes.
-    ///
-    /// A READ is split at fixed places. So a request that resumes it never reaches past the one
-    /// that it repeats, into PSNs that the responder has not seen.
-    pub(super) fn psns_at(&self, index: u32) -> u32 {
-        match self.request.operation {
-            Operation::Read { .. } => {
-                let to_split = MAX_READ_PACKETS.saturating_sub(index % MAX_READ_PACKETS);
-                self.packets.saturating_sub(index).min(to_split)
-            }
-            _ => 1,
-        }
-    }
-
-    pub(super) fn end_psn(&self) -> Psn {
-        self.first_psn.plus(self.packets)
-    }
-}
-
-impl<S: Storage> Messages<S> {
-    fn area_span(&self, position: usize) -> core::ops::Range<usize> {
-        let start = self
-            .queue
-            .slot(position)
-            .saturating_mul(self.limits.area_len());
-        start..start.saturating_add(self.limits.area_len())
-    }
-
-    fn area(&self, position: usize) -> &[u8] {
-        self.areas.get(self.area_span(position)).unwrap_or_default()
-    }
-
-    /// The scatter/gather list of the message at `position`, unless its data is inline.
-    pub(super) fn sges(&self, position: usize) -> Option<SgeList<'_>> {
-        match self.queue.get(position)?.request.data {
-            Data::Sges(count) => SgeList::new(self.area(position), count),
-            Data::Inline(_) => None,
-        }
-    }
-
-    /// The first `N` bytes of the inline data of the message at `position`.
-    pub(super) fn inline<const N: usize>(&self, position: usize) -> Option<[u8; N]> {
-        self.area(position).first_chunk().copied()
-    }
-
-    /// `len` bytes from `offset` in the message at `position`.
-    pub(super) fn payload(&self, position: usize, offset: u32, len: u32) -> Payload<'_> {
-        match self.sges(position) {
-            Some(sges) => Payload::Posted { sges, offset, len },
-            None => {
-                let span = offset as usize..offset.saturating_add(len) as usize;
-                Payload::Bytes(self.area(position).get(span).unwrap_or_default())
-            }
-        }
-    }
-}
-
 impl<S: Storage> Sender<S> {
     /// Allocates the sending half of a queue pair in the reset state.
     pub fn new(attributes: Attributes, limits: SendLimits) -> Result<Self, S::Error> {
@@ -155,11 +56,7 @@ impl<S: Storage> Sender<S> {
         };
         Ok(Self {
             attributes,
-            messages: Messages {
-                queue: Fifo::new(capacity)?,
-                areas: S::array(0, capacity.saturating_mul(limits.area_len()))?,
-                limits,
-            },
+            messages: Messages::new(limits, capacity)?,
             cursor: 0,
             window: Window::new(Psn::default()),
             fetches: 0,
@@ -185,6 +82,11 @@ impl<S: Storage> Sender<S> {
     /// Asks for [`super::Event::Drained`] once the messages in progress have finished.
     pub fn report_when_drained(&mut self, report: bool) {
         self.report_drained = report;
+    }
+
+    /// Frees what only a busy queue pair needs, unless it is one.
+    pub fn rest(&mut self) {
+        self.messages.shrink();
     }
 
     /// Whether any message is in progress.
@@ -216,19 +118,10 @@ impl<S: Storage> Sender<S> {
 
     /// Takes the next request from the send queue, if there is one and it fits.
     pub(super) fn take_request(&mut self, world: &mut impl SendWorld) -> Option<()> {
-        if self.messages.queue.room() == 0 {
-            return None;
-        }
-        let span = self.messages.area_span(self.messages.queue.len());
-        let area = self.messages.areas.get_mut(span)?;
+        let limits = self.messages.limits;
+        let area = self.messages.next_area()?;
         let request = world.next_send(area)?;
-        let verdict = validate(
-            &request,
-            area,
-            &self.messages.limits,
-            &self.attributes,
-            world,
-        );
+        let verdict = validate(&request, area, &limits, &self.attributes, world);
         let len = verdict.unwrap_or(0);
         let message = Message {
             request,

@@ -2,7 +2,7 @@
 
 //! Scatter/gather lists, kept as the bytes that were copied from the work queue.
 
-use super::{world::Memory, Access, Fault};
+use super::{inbound::Carried, world::Memory, Access, Fault};
 use crate::proto::wire::Range;
 
 /// Bytes in an entry: address, length and key, in host order.
@@ -65,48 +65,44 @@ impl<'a> SgeList<'a> {
         into: &mut [u8],
         memory: &mut impl Memory,
     ) -> Result<(), Fault> {
-        self.walk(offset, into.len(), |range, span| {
-            memory.gather(
-                range,
-                Access::LOCAL_READ,
-                into.get_mut(span).ok_or(Fault::Denied)?,
-            )
+        self.walk(offset, into.len() as u32, |range, done| {
+            let part = into
+                .get_mut(done as usize..)
+                .and_then(|rest| rest.get_mut(..range.len as usize));
+            memory.gather(range, Access::LOCAL_READ, part.ok_or(Fault::Denied)?)
         })
     }
 
-    /// Places `from` at `offset` in the message.
+    /// Places the `len` bytes of `from` at `offset` in the message.
     pub(super) fn scatter(
         self,
         offset: u32,
-        from: &[u8],
+        from: Carried<'_>,
+        len: u32,
         memory: &mut impl Memory,
     ) -> Result<(), Fault> {
-        self.walk(offset, from.len(), |range, span| {
-            memory.scatter(
-                range,
-                Access::LOCAL_WRITE,
-                from.get(span).ok_or(Fault::Denied)?,
-            )
+        self.walk(offset, len, |range, done| {
+            from.place(done, range, Access::LOCAL_WRITE, memory)
         })
     }
 
-    /// Visits each piece of `len` bytes at `offset`, with its span among those bytes.
-    fn walk(
+    /// Visits each piece of `len` bytes at `offset`, with the number of those bytes before it.
+    #[inline]
+    pub(super) fn walk(
         self,
         mut offset: u32,
-        len: usize,
-        mut visit: impl FnMut(Range, core::ops::Range<usize>) -> Result<(), Fault>,
+        len: u32,
+        mut visit: impl FnMut(Range, u32) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let mut done = 0;
         let mut ranges = self.ranges();
         while done < len {
             let range = ranges.next().ok_or(Fault::Denied)?;
-            let piece = range.slice(offset, len.saturating_sub(done) as u32);
+            let piece = range.slice(offset, len.saturating_sub(done));
             offset = offset.saturating_sub(range.len);
             if piece.len != 0 {
-                let end = done.saturating_add(piece.len as usize);
-                visit(piece, done..end)?;
-                done = end;
+                visit(piece, done)?;
+                done = done.saturating_add(piece.len);
             }
         }
         Ok(())

@@ -5,18 +5,14 @@
 use super::{
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    QpState, Responder,
+    Inbound, QpState, Responder,
 };
-use crate::proto::{
-    counter::Counter,
-    fifo::Storage,
-    wire::{Body, Packet},
-};
+use crate::proto::{counter::Counter, fifo::Storage, wire::Body};
 
 impl<S: Storage> Responder<S> {
     pub(super) fn on_unreliable(
         &mut self,
-        packet: &Packet<'_>,
+        packet: &Inbound<'_>,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Later> {
         let first = match packet.header.body {
@@ -48,7 +44,7 @@ impl<S: Storage> Responder<S> {
         }
         if outcome.is_err() {
             self.partial = None;
-            self.expected = packet.header.psn.plus(1);
+            self.expected = packet.header.psn.plus(packet.packets);
         }
         if !in_sequence {
             world.count(Counter::EarlyRequests);

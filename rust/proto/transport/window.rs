@@ -64,9 +64,15 @@ impl Window {
         self.next == self.oldest || psn_compare(self.next.plus(packets), limit).is_le()
     }
 
-    /// Whether the next packet should ask for an ACK even in the middle of a message.
-    pub(super) fn wants_ack(&self) -> bool {
-        self.sent_since_ack_request.saturating_add(1) >= self.size() / ACKS_PER_WINDOW
+    /// How many more packets may be sent.
+    pub(super) fn room(&self) -> u32 {
+        self.size().saturating_sub(self.next.since(self.oldest))
+    }
+
+    /// How many packets may follow before one has to ask for an ACK, even in the middle of a message.
+    pub(super) fn until_ack_request(&self) -> u32 {
+        (self.size() / ACKS_PER_WINDOW)
+            .saturating_sub(self.sent_since_ack_request.saturating_add(1))
     }
 
     pub(super) fn sent(&mut self, packets: u32, ack_requested: bool) {
@@ -76,7 +82,7 @@ impl Window {
         }
         self.sent_since_ack_request = match ack_requested {
             true => 0,
-            false => self.sent_since_ack_request.saturating_add(1),
+            false => self.sent_since_ack_request.saturating_add(packets),
         };
     }
 

@@ -3,12 +3,12 @@
 //! Everything that the transport asks of its environment.
 
 use super::{
-    Access, Completion, Event, Fault, Instant, KeyChange, Mtu, Origin, Outbound, QpState,
+    Access, Completion, Event, Fault, Inbound, Instant, KeyChange, Mtu, Outbound, QpState,
     ReceiveRequest, SendRequest,
 };
 use crate::proto::{
     counter::Counter,
-    wire::{AtomicOp, Packet, Range},
+    wire::{AtomicOp, Range},
 };
 
 /// Why a packet was not sent. Nothing of it has left.
@@ -33,8 +33,16 @@ impl From<Fault> for SendError {
 
 /// The way out. The packets sent in one step form a burst, which leaves when the step ends.
 pub trait Link {
-    /// Adds a packet to the burst. The transport advances its state only if this succeeds.
-    fn send(&mut self, packet: &Outbound<'_>) -> Result<(), SendError>;
+    /// Adds at least the first packet of `run` to the burst, and returns how many. The transport
+    /// advances its state only by those.
+    fn send(&mut self, run: &Outbound<'_>) -> Result<u32, SendError>;
+
+    /// Whether the peer is on this host, so that [`Self::lend`] is worth trying.
+    fn can_lend(&self) -> bool;
+
+    /// Has the peer take all of `run` now, after what was sent before, straight from our memory.
+    /// Returns false if it cannot, and the packets then have to be sent.
+    fn lend(&mut self, run: &Outbound<'_>) -> bool;
 
     /// Whether packets, or the answers to them, are held up on our own side.
     fn is_congested(&self) -> bool;
@@ -53,6 +61,18 @@ pub trait Memory {
 
     /// Copies `from` to `range`, which has the same length.
     fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault>;
+
+    /// Copies `from`, in the memory of the sender that is lending, to `to`, which has the same length.
+    /// Any fault at the sender's end counts as [`Fault::Absent`], and so does having no lender.
+    fn transfer(
+        &mut self,
+        _to: Range,
+        _access: Access,
+        _from: Range,
+        _lent: Access,
+    ) -> Result<(), Fault> {
+        Err(Fault::Absent)
+    }
 
     /// Applies a peer's `op` to the eight aligned bytes of `range`, and returns what they held.
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault>;
@@ -112,43 +132,47 @@ pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     fn complete_receive(&mut self, completion: Completion);
 }
 
-/// A packet whose ICRC, and on a connection whose sender, the link has checked.
-#[derive(Clone, Copy, Debug)]
-pub struct Inbound<'a> {
-    /// The packet.
-    pub packet: Packet<'a>,
-    /// How it came, if it is a datagram.
-    pub origin: Option<Origin>,
-}
-
 /// The packets that wait for the responder, or those that wait for the completer.
 pub trait Inbox {
-    /// Takes the next packet. One that the link drops gives the counter that says why.
+    /// Takes the next packet or run. A packet that the link drops gives the counter that says why.
     fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>>;
 
-    /// Has the packet that was taken last come again, once its memory is there.
+    /// Has what was taken last come again, once its memory is there.
     fn put_back(&mut self);
 }
 
 /// The packet has to wait for its memory.
 pub(super) struct Later;
 
-/// Has `handle` deal with the next packet. Returns false if there was none, or it has to wait.
+/// Has `handle` deal with the next arrival. Returns its packets, unless there was none or it has to wait.
+#[inline]
 pub(super) fn take_one<W: QueuePair>(
     inbox: &mut impl Inbox,
     world: &mut W,
     handle: impl FnOnce(&Inbound<'_>, &mut W) -> Result<(), Later>,
-) -> bool {
-    let handled = match &inbox.take() {
-        Some(Ok(inbound)) => handle(inbound, world).is_ok(),
-        Some(Err(reason)) => {
+) -> Option<u32> {
+    let handled = match &inbox.take()? {
+        Ok(inbound) => handle(inbound, world).ok().map(|()| inbound.packets),
+        Err(reason) => {
             world.count(*reason);
-            true
+            Some(1)
         }
-        None => return false,
     };
-    if !handled {
+    if handled.is_none() {
         inbox.put_back();
     }
     handled
+}
+
+/// Repeats `action`, which says how many packets it has dealt with, until it gives `None` or the
+/// budget is spent. Returns whether the budget is spent.
+#[inline]
+pub(super) fn spend(mut budget: usize, mut action: impl FnMut(u32) -> Option<u32>) -> bool {
+    while budget != 0 {
+        let Some(packets) = action(budget.try_into().unwrap_or(u32::MAX)) else {
+            return false;
+        };
+        budget = budget.saturating_sub(packets.max(1) as usize);
+    }
+    true
 }

@@ -142,7 +142,7 @@ pub enum Body {
 
 impl Part {
     const FIRST: Self = Self::new(true, false);
-    const MIDDLE: Self = Self::new(false, false);
+    pub(super) const MIDDLE: Self = Self::new(false, false);
     const LAST: Self = Self::new(false, true);
     const ONLY: Self = Self::new(true, true);
 
@@ -218,6 +218,7 @@ impl Aeth {
 }
 
 impl Body {
+    #[inline]
     pub(super) fn read(opcode: u8, from: &mut Reader<'_>) -> Result<Self, Malformed> {
         let part = match opcode {
             SEND_FIRST | WRITE_FIRST | READ_RESPONSE_FIRST => Part::FIRST,
@@ -294,6 +295,7 @@ impl Body {
         })
     }
 
+    #[inline]
     pub(super) fn opcode(&self) -> u8 {
         match *self {
             Self::Send { part, immediate } => part.pick(match immediate {
@@ -339,6 +341,7 @@ impl Body {
         }
     }
 
+    #[inline]
     pub(super) fn write(&self, to: &mut Writer<'_>) {
         match *self {
             Self::Write {

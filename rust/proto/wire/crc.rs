@@ -1,15 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The CRC-32 of Ethernet.
+//! The invariant CRC: Ethernet's CRC-32 of a packet, with ones in every field that may change on the way.
+
+use super::{Envelope, Network, BTH_LEN, ICRC_LEN};
 
 const POLYNOMIAL: u32 = 0xedb8_8320;
 /// Below this, saving and restoring the vector registers costs more than using them gains.
 const SHORT: usize = 256;
+const BTH: usize = BLOCK_LEN - BTH_LEN;
+const IPV4: usize = BTH - Network::Ipv4.envelope_len();
+const IPV6: usize = BTH - Network::Ipv6.envelope_len();
+
+/// The unit of [`Crc32`].
+pub const BLOCK_LEN: usize = 64;
 
 /// The environment's CRC, which is the faster one on long input.
 pub trait Crc32 {
-    /// Feeds `bytes` to the bare shift register: neither `crc` nor the result is inverted.
-    fn update(crc: u32, bytes: &[u8]) -> u32;
+    /// The bare shift register, from zero, after `first` and then `rest`, which is whole blocks.
+    fn blocks(&mut self, first: &[u8; BLOCK_LEN], rest: &[u8]) -> u32;
+}
+
+/// Computes the ICRC of packets that have one length and one envelope.
+///
+/// The register starts as all ones, and eight bytes of ones stand for the route header that RoCE
+/// lacks. That equals a register of zero and four such bytes, and leading zeros change nothing. So all
+/// that precedes a packet's payload fits one block.
+pub struct Icrc {
+    network: Network,
+    len: usize,
+    first_id: u16,
+    block: [u8; BLOCK_LEN],
 }
 
 /// Row `n` holds the CRC of each byte when `n` zeros follow it.
@@ -29,19 +49,107 @@ static TABLES: [[u32; 256]; 4] = {
     tables
 };
 
-/// As [`Crc32::update`], but headers and small packets are done here.
-pub(super) fn update<C: Crc32>(mut crc: u32, mut bytes: &[u8]) -> u32 {
-    if bytes.len() >= SHORT || bytes.len() % 4 != 0 {
-        return C::update(crc, bytes);
+impl Icrc {
+    /// For the segments of `envelope` that have `len` bytes from BTH to ICRC.
+    #[inline]
+    pub fn new(envelope: &Envelope, len: usize) -> Self {
+        let segment = envelope.segment(0, len);
+        let mut block = [0; BLOCK_LEN];
+        match envelope.network() {
+            Network::Ipv4 => {
+                block[IPV4 - 4..IPV4].fill(0xff);
+                block[IPV4..BTH].copy_from_slice(&segment.field::<{ BTH - IPV4 }>(0));
+                // The type of service, the time to live and the checksum.
+                (block[IPV4 + 1], block[IPV4 + 8]) = (0xff, 0xff);
+                block[IPV4 + 10..IPV4 + 12].fill(0xff);
+            }
+            Network::Ipv6 => {
+                block[IPV6..BTH].copy_from_slice(&segment.field::<{ BTH - IPV6 }>(0));
+                // The traffic class, the flow label and the hop limit.
+                block[..IPV6].fill(0xff);
+                block[IPV6] |= 0x0f;
+                block[IPV6 + 1..IPV6 + 4].fill(0xff);
+                block[IPV6 + 7] = 0xff;
+            }
+        }
+        // The UDP checksum.
+        block[BTH - 2..BTH].fill(0xff);
+        Self {
+            network: envelope.network(),
+            len,
+            first_id: u16::from_be_bytes(segment.field(4)),
+            block,
+        }
     }
-    let look_up = |table: &[u32; 256], byte: u8| table.get(usize::from(byte)).copied().unwrap_or(0);
+
+    /// Writes the ICRC of each packet in `frames`, the segments from `index` on.
+    #[inline]
+    pub fn seal(
+        &mut self,
+        mut index: u16,
+        mut frames: &mut [u8],
+        crc: &mut impl Crc32,
+    ) -> Option<()> {
+        while !frames.is_empty() {
+            let packet;
+            (packet, frames) = frames.split_at_mut_checked(self.len)?;
+            let (covered, icrc) = packet.split_last_chunk_mut()?;
+            *icrc = self.compute(index, covered, crc)?;
+            index = index.wrapping_add(1);
+        }
+        Some(())
+    }
+
+    /// Whether `packet`, from BTH to ICRC, is right for the segment at `index`.
+    #[inline]
+    pub fn verifies(&mut self, index: u16, packet: &[u8], crc: &mut impl Crc32) -> bool {
+        packet
+            .split_last_chunk()
+            .is_some_and(|(covered, icrc)| self.compute(index, covered, crc) == Some(*icrc))
+    }
+
+    #[inline]
+    fn compute(
+        &mut self,
+        index: u16,
+        covered: &[u8],
+        crc: &mut impl Crc32,
+    ) -> Option<[u8; ICRC_LEN]> {
+        let (bth, rest) = covered.split_first_chunk::<BTH_LEN>()?;
+        if self.network == Network::Ipv4 {
+            let id = self.first_id.wrapping_add(index);
+            self.block[IPV4 + 4..IPV4 + 6].copy_from_slice(&id.to_be_bytes());
+        }
+        self.block[BTH..].copy_from_slice(bth);
+        // The congestion marks.
+        self.block[BTH + 4] = 0xff;
+
+        let (register, tail) = match self.network {
+            _ if rest.len() >= SHORT => {
+                let (blocks, tail) = rest.split_at_checked(rest.len() & !(BLOCK_LEN - 1))?;
+                (crc.blocks(&self.block, blocks), tail)
+            }
+            Network::Ipv4 => (by_table(0, &self.block[IPV4 - 4..]), rest),
+            Network::Ipv6 => (by_table(0, &self.block), rest),
+        };
+        Some((!by_table(register, tail)).to_le_bytes())
+    }
+}
+
+#[inline]
+fn by_table(mut crc: u32, mut bytes: &[u8]) -> u32 {
+    let look_up =
+        |table: &[u32; 256], byte: u32| table.get(byte as usize & 0xff).copied().unwrap_or(0);
     while let Some((word, rest)) = bytes.split_first_chunk() {
-        let [a, b, c, d] = (crc ^ u32::from_le_bytes(*word)).to_le_bytes();
-        crc = look_up(&TABLES[3], a)
-            ^ look_up(&TABLES[2], b)
-            ^ look_up(&TABLES[1], c)
-            ^ look_up(&TABLES[0], d);
+        let word = crc ^ u32::from_le_bytes(*word);
+        crc = look_up(&TABLES[3], word)
+            ^ look_up(&TABLES[2], word >> 8)
+            ^ look_up(&TABLES[1], word >> 16)
+            ^ look_up(&TABLES[0], word >> 24);
         bytes = rest;
     }
-    crc
+    // Only a malformed packet has any left.
+    bytes.iter().fold(crc, |crc, &byte| {
+        (crc >> 8) ^ look_up(&TABLES[0], crc ^ u32::from(byte))
+    })
 }

@@ -5,7 +5,7 @@
 use super::{
     bytes::{Reader, Writer},
     opcode::{self, UNRELIABLE},
-    Body, Psn, BTH_LEN,
+    Body, Part, Psn, BTH_LEN,
 };
 
 const SOLICITED: u8 = 0x80;
@@ -47,6 +47,7 @@ pub struct Packet<'a> {
 
 /// Reads no more of a BTH than it takes to queue the packet: its queue pair, and whether it is a
 /// response.
+#[inline]
 pub fn peek(bth: &[u8; BTH_LEN]) -> (u32, bool) {
     let [opcode, _, _, _, _, a, b, c, ..] = *bth;
     (
@@ -55,14 +56,49 @@ pub fn peek(bth: &[u8; BTH_LEN]) -> (u32, bool) {
     )
 }
 
+/// Whether more of its message follows the packet with this BTH.
+#[inline]
+pub fn has_sequel(bth: &[u8; BTH_LEN]) -> bool {
+    opcode::has_sequel(bth[0])
+}
+
+/// `bth` with another PSN.
+#[inline]
+pub fn with_psn(mut bth: [u8; BTH_LEN], psn: Psn) -> [u8; BTH_LEN] {
+    let [_, a, b, c] = psn.value().to_be_bytes();
+    [bth[9], bth[10], bth[11]] = [a, b, c];
+    bth
+}
+
 impl Header {
+    /// Whether it is that of a packet which is neither the first nor the last of its message, and
+    /// asks for no ACK. It is then only a BTH, and consecutive ones differ only in their PSN.
+    pub fn is_middle(&self) -> bool {
+        !self.ack_request
+            && matches!(
+                self.body,
+                Body::Send {
+                    part: Part::MIDDLE,
+                    ..
+                } | Body::ReadResponse {
+                    part: Part::MIDDLE,
+                    ..
+                } | Body::Write {
+                    target: None,
+                    last: false,
+                    ..
+                }
+            )
+    }
+
     /// The number of bytes that [`Self::encode`] writes.
+    #[inline(always)]
     pub fn encoded_len(&self) -> usize {
         self.encode(0, &mut [])
     }
 
     /// Writes the headers for a payload of `payload_len` bytes, and returns their length.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, payload_len: u32, into: &mut [u8]) -> usize {
         let pad = (payload_len.wrapping_neg() & 3) as u8;
         let solicited = if self.solicited { SOLICITED } else { 0 };
@@ -85,6 +121,7 @@ impl Header {
 
 impl<'a> Packet<'a> {
     /// Parses the bytes from the BTH up to, but not including, the ICRC.
+    #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut from = Reader(bytes);
         let [opcode, flags] = from.bytes()?;

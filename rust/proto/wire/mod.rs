@@ -12,9 +12,9 @@ pub mod performance;
 mod psn;
 
 pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
-pub use crc::Crc32;
+pub use crc::{Crc32, Icrc, BLOCK_LEN};
 pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_PORT};
-pub use header::{peek, Header, Malformed, Packet};
+pub use header::{has_sequel, peek, with_psn, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
 
 /// Bytes in the base transport header.

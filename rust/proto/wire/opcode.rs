@@ -38,6 +38,19 @@ pub(super) fn is_unreliable(opcode: u8) -> bool {
     (UNRELIABLE | SEND_FIRST..=UNRELIABLE | WRITE_ONLY_IMMEDIATE).contains(&opcode)
 }
 
+/// Whether another packet of the same message follows one with this opcode.
+pub(super) fn has_sequel(opcode: u8) -> bool {
+    matches!(
+        opcode & !UNRELIABLE,
+        SEND_FIRST
+            | SEND_MIDDLE
+            | WRITE_FIRST
+            | WRITE_MIDDLE
+            | READ_RESPONSE_FIRST
+            | READ_RESPONSE_MIDDLE
+    )
+}
+
 /// Whether a responder sends this opcode, so that the completer takes it.
 pub(super) fn is_response(opcode: u8) -> bool {
     matches!(opcode, READ_RESPONSE_FIRST..=ATOMIC_ACK)

@@ -2,7 +2,7 @@
 
 //! The IP and UDP headers and the ICRC, against packets that `scapy.contrib.roce` built.
 
-use softib::proto::wire::{Addressing, Envelope, Malformed};
+use softib::proto::wire::{Addressing, Envelope, Icrc, Malformed};
 use softib_sim::Crc;
 
 use crate::headers::hex;
@@ -58,11 +58,17 @@ impl Sample {
     }
 }
 
+/// As on a link, the lengths that the headers state are checked first.
+fn verifies(envelope: &Envelope, packet: &[u8]) -> bool {
+    *envelope == envelope.segment(0, packet.len())
+        && Icrc::new(envelope, packet.len()).verifies(0, packet, &mut Crc)
+}
+
 #[test]
 fn the_icrc_agrees_with_scapy() {
     for sample in SAMPLES {
         let mut packet = hex(&format!("{SEND} 00000000"));
-        sample.envelope().seal::<Crc>(&mut packet);
+        Icrc::new(&sample.envelope(), packet.len()).seal(0, &mut packet, &mut Crc);
         assert_eq!(packet, sample.packet());
     }
 }
@@ -75,7 +81,7 @@ fn the_icrc_covers_every_bit_but_those_that_a_router_may_change() {
             let mut changed = whole.clone();
             changed[offset] ^= bit;
             let (outer, packet) = changed.split_at(sample.outer().len());
-            let accepted = Envelope::parse(outer).is_ok_and(|it| it.verifies::<Crc>(packet));
+            let accepted = Envelope::parse(outer).is_ok_and(|it| verifies(&it, packet));
             let mut variant = sample.variant.iter();
             let may_change = variant.any(|&(at, bits)| at == offset && bits & bit != 0);
             assert_eq!(accepted, may_change, "bit {bit:#x} of byte {offset}");
@@ -110,7 +116,7 @@ fn truncated_bytes_are_refused() {
             assert_eq!(Envelope::parse(&outer[..len]).err(), Some(Malformed));
         }
         for len in 0..packet.len() {
-            assert!(!sample.envelope().verifies::<Crc>(&packet[..len]));
+            assert!(!verifies(&sample.envelope(), &packet[..len]));
         }
     }
 }

@@ -9,6 +9,7 @@ mod errors;
 mod fifo;
 mod headers;
 mod keys;
+mod pace;
 mod paging;
 mod pair;
 mod performance;

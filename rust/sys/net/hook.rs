@@ -95,10 +95,9 @@ unsafe extern "C" fn intercept(
     // SAFETY: The buffer is never null, starts with its IP header here, and is ours until we give
     // a verdict. It is dropped as an `Skb` only if that verdict is "stolen".
     let skb = core::mem::ManuallyDrop::new(unsafe { Skb::from_raw(NonNull::new_unchecked(raw)) });
-    let mut headers = [0; Envelope::MAX_HEADERS_LEN];
-    let len = skb.len().min(headers.len());
-    let headers = headers.get_mut(..len).unwrap_or_default();
-    if skb.copy(0, headers).is_none() || !Envelope::is_for_roce(headers) {
+    let udp = Envelope::udp_offset(skb.head());
+    let ports = udp.and_then(|udp| skb.bytes(udp));
+    if ports.is_none_or(|[_, _, high, low]| u16::from_be_bytes([high, low]) != ROCE_PORT) {
         return bindings::SOFTIB_NF_ACCEPT;
     }
 
@@ -109,9 +108,7 @@ unsafe extern "C" fn intercept(
             return bindings::SOFTIB_NF_DROP;
         }
         // The buffer may be queued for long, and must not keep anything else alive.
-        bindings::softib_skb_dst_drop(raw);
-        bindings::softib_skb_orphan(raw);
-        bindings::softib_nf_reset_ct(raw);
+        bindings::softib_skb_detach(raw);
         let receiver = &*receiver.cast::<Arc<dyn Receiver>>();
         receiver.receive(
             NetDevice::from_raw((*state).in_),

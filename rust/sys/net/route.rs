@@ -103,25 +103,25 @@ impl Route {
     }
 
     /// Whether a new lookup would give the same route.
-    pub(crate) fn is_current(&self) -> bool {
-        let _rcu = rcu::read_lock();
+    pub(crate) fn is_current(&self, _: &rcu::Guard) -> bool {
         // SAFETY: We hold a reference, and are an RCU reader.
         unsafe { bindings::softib_dst_is_current(self.dst.as_ptr(), self.cookie) }
     }
 
     /// Sends `skb`.
-    pub(crate) fn send(&self, netdev: &HeldNetDevice, skb: Skb) -> Result<(), Unsent> {
-        let rcu = rcu::read_lock();
-        let mut first = [0];
-        let version = skb
-            .copy(0, &mut first)
-            .map(|()| u8::from_ne_bytes(first) >> 4);
+    pub(crate) fn send(
+        &self,
+        netdev: &HeldNetDevice,
+        skb: Skb,
+        rcu: &rcu::Guard,
+    ) -> Result<(), Unsent> {
+        let version = skb.head().first().map(|first| first >> 4);
         let output = match (self.network, version) {
             (Network::Ipv4, Some(4)) => bindings::ip_local_out,
             (Network::Ipv6, Some(6)) => bindings::ip6_local_out,
             _ => return Err(Unsent::NoWay),
         };
-        let net = netdev.home(&rcu).ok_or(Unsent::NoWay)?;
+        let net = netdev.home(rcu).ok_or(Unsent::NoWay)?;
         let raw = skb.into_raw();
         // SAFETY: We own the buffer, which starts with an IP header of the route's version, and the
         // stack takes it over. The namespace is usable under `rcu`, and the socket is optional.

@@ -85,8 +85,38 @@ impl Skb {
         (result == 0).then_some(())
     }
 
-    /// The `len` bytes at `offset`, if they lie in one piece of memory that nobody can change.
-    pub(crate) fn contiguous(&self, offset: usize, len: usize) -> Option<&[u8]> {
+    /// As many of the `len` bytes at `offset` as lie in one piece of memory that nobody can change.
+    #[inline]
+    pub(crate) fn piece(&self, offset: usize, len: usize) -> &[u8] {
+        match self.head().get(offset..) {
+            Some(rest @ [_, ..]) => rest.get(..len).unwrap_or(rest),
+            _ => self.paged_piece(offset, len).unwrap_or_default(),
+        }
+    }
+
+    /// The first `N` bytes at `offset`, if it has that many.
+    #[inline]
+    pub(crate) fn bytes<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        self.piece(offset, N).first_chunk().copied().or_else(|| {
+            let mut bytes = [0; N];
+            self.copy(offset, &mut bytes).map(|()| bytes)
+        })
+    }
+
+    /// The linear data, which includes the IP header.
+    #[inline]
+    pub(crate) fn head(&self) -> &[u8] {
+        let raw = self.as_raw();
+        // SAFETY: We own the buffer, whose linear data has this length and does not change.
+        unsafe {
+            core::slice::from_raw_parts(
+                (*raw).data,
+                (*raw).len.wrapping_sub((*raw).data_len) as usize,
+            )
+        }
+    }
+
+    fn paged_piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
         let span = self.span(offset, len)?;
         // SAFETY: We own the buffer.
         if unsafe { bindings::softib_skb_has_shared_frag(self.as_raw()) } {
@@ -99,11 +129,11 @@ impl Skb {
             bindings::skb_prepare_seq_read(self.as_raw(), span.start, span.end, &mut state);
             let available = bindings::skb_seq_read(0, &mut start, &mut state);
             bindings::skb_abort_seq_read(&mut state);
-            available as usize
+            len.min(available as usize)
         };
         // SAFETY: That many bytes are at `start`. Without high memory they stay mapped after the
         // read has ended, and they do not change, since no fragment belongs to user space.
-        (len != 0 && available >= len).then(|| unsafe { core::slice::from_raw_parts(start, len) })
+        (available != 0).then(|| unsafe { core::slice::from_raw_parts(start, available) })
     }
 
     fn span(&self, offset: usize, len: usize) -> Option<Range<u32>> {
@@ -123,7 +153,7 @@ impl Drop for Skb {
 ///
 /// # Invariants
 ///
-/// Nobody else has seen the buffer. Its linear data is exactly `envelope`, and it has `fragments`.
+/// Nobody else has seen the buffer. Its linear data starts with `envelope`, and it has `fragments`.
 pub(crate) struct SkbBuilder {
     skb: Skb,
     envelope: Envelope,
@@ -131,20 +161,26 @@ pub(crate) struct SkbBuilder {
 }
 
 impl SkbBuilder {
-    /// Starts with the IP and UDP headers, whose lengths must cover all that will follow.
-    pub(crate) fn new(envelope: Envelope) -> Option<Self> {
+    /// Starts with the IP and UDP headers, whose lengths must cover all that will follow, and a copy
+    /// of `payload`.
+    #[inline]
+    pub(crate) fn new(envelope: Envelope, payload: &[u8]) -> Option<Self> {
         let headers = envelope.as_bytes();
-        let len = headers.len() as u32;
+        let len = u16::try_from(headers.len().saturating_add(payload.len())).ok()?;
         // SAFETY: There is no precondition.
         let raw = NonNull::new(unsafe {
-            bindings::softib_alloc_skb(bindings::SOFTIB_HEADROOM.saturating_add(len))
+            bindings::softib_alloc_skb(bindings::SOFTIB_HEADROOM.saturating_add(len.into()))
         })?;
-        // SAFETY: The buffer is new, and has room for the headroom and the headers.
+        // SAFETY: The buffer is new, and has room for the headroom and both parts.
         unsafe {
-            bindings::softib_skb_reserve(raw.as_ptr(), bindings::SOFTIB_HEADROOM as c_int);
-            bindings::softib_skb_put_data(raw.as_ptr(), headers.as_ptr().cast(), len);
-            bindings::softib_skb_reset_network_header(raw.as_ptr());
-            bindings::softib_skb_set_transport_header(raw.as_ptr(), udp_offset(&envelope).into());
+            bindings::softib_skb_start(raw.as_ptr(), udp_offset(&envelope).into());
+            for part in [headers, payload] {
+                bindings::softib_skb_put_data(
+                    raw.as_ptr(),
+                    part.as_ptr().cast(),
+                    part.len() as u32,
+                );
+            }
         }
         Some(Self {
             skb: Skb(raw),

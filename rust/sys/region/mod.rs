@@ -145,6 +145,36 @@ impl Region {
         })
     }
 
+    /// Copies `len` bytes from `from` in `source` to `offset`. The outer fault is the source's.
+    ///
+    /// At most one of the two may be [on demand](Self::is_on_demand), or their locks would nest.
+    pub(crate) fn copy_from(
+        &self,
+        offset: u64,
+        source: &Self,
+        from: u64,
+        len: usize,
+    ) -> Result<Result<(), Fault>, Fault> {
+        let mut placed = Ok(());
+        let read = source.each_page(from, len, false, |from, done, len| {
+            placed = self.each_page(
+                offset.saturating_add(done as u64),
+                len,
+                true,
+                |to, done, len| {
+                    // SAFETY: Both are valid for `len` bytes, which lie within the source's piece.
+                    unsafe { bindings::softib_move(to.cast(), from.add(done).cast(), len) };
+                    Ok(())
+                },
+            );
+            placed
+        });
+        match placed {
+            Ok(()) => read.map(Ok),
+            Err(_) => Ok(placed),
+        }
+    }
+
     /// Applies `op` to the aligned word at `offset`, and returns what it held.
     pub(crate) fn atomic(&self, offset: u64, op: AtomicOp) -> Result<u64, Fault> {
         self.with_word(offset, |word| match op {

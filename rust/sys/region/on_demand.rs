@@ -112,9 +112,9 @@ impl OnDemand {
         write: bool,
     ) -> Result<usize, Fault> {
         let address = self.address_of(offset).ok_or(Fault::Denied)?;
+        let index = address >> PAGE_SHIFT;
         // SAFETY: The array is initialised. It gives null for an empty or reserved index.
-        let entry =
-            unsafe { bindings::xa_load(self.pages.array.get(), address >> PAGE_SHIFT) } as usize;
+        let entry = unsafe { bindings::xa_load(self.pages.array.get(), index) } as usize;
         let needed = if write { WRITABLE } else { PRESENT };
         match entry & needed {
             0 => Err(Fault::Absent),
@@ -178,11 +178,11 @@ impl OnDemand {
             .get(..found as usize)
             .filter(|pages| !pages.is_empty())
             .ok_or(EFAULT)?;
-        // SAFETY: The lookup gave us a reference to each.
         let _references = ScopeGuard::new(|| {
-            pages
-                .iter()
-                .for_each(|&page| unsafe { bindings::softib_put_page(page) })
+            for &page in pages {
+                // SAFETY: The lookup gave us a reference to each.
+                unsafe { bindings::softib_put_page(page) };
+            }
         });
 
         let array = self.pages.array.get();

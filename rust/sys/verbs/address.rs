@@ -12,7 +12,7 @@ use kernel::{
 
 use super::{device, memory::PdObject, object::Object, Driver, Numbered, UserCall};
 use crate::{
-    proto::wire::{Addressing, Envelope, Gid, Network},
+    proto::wire::{Addressing, Gid, Network},
     sys::{
         bindings,
         net::{HeldNetDevice, NetDevice},
@@ -52,11 +52,6 @@ impl Address {
 
     pub(crate) fn destination(&self) -> &Gid {
         &self.destination
-    }
-
-    /// Whether a packet in `envelope` comes from the destination, and is for the source.
-    pub(crate) fn is_reverse_of(&self, envelope: &Envelope) -> bool {
-        envelope.source() == self.destination && envelope.destination() == self.source
     }
 
     /// Reads an address vector, and finds the network device of its source address.

@@ -372,7 +372,8 @@ impl<D: Driver> Operations<D> {
         describe_paging(&mut to.odp_caps);
         to.atomic_cap = bindings::IB_ATOMIC_HCA;
         to.local_ca_ack_delay = ACK_DELAY;
-        to.max_pkeys = 1;
+        // As `rdma_rxe` says. On RoCE, the table of a port has only the default key.
+        to.max_pkeys = 64;
         to.max_mr_size = u64::MAX;
         to.page_size_cap = kernel::page::PAGE_MASK as u64;
         (to.max_pd, to.max_ah, to.max_mr, to.max_cq, to.max_qp) =

@@ -125,7 +125,7 @@ ISOLATED_CASE(queue_pair_attributes)
 	CHECK_EQ(device.max_qp_init_rd_atom, MAX_RD_ATOMIC);
 
 	EXPECT_REFUSED(endpoint, IBV_QPS_INIT, port_num, PORT + 1);
-	EXPECT_REFUSED(endpoint, IBV_QPS_INIT, pkey_index, device.max_pkeys);
+	EXPECT_REFUSED(endpoint, IBV_QPS_INIT, pkey_index, host_port_attr(host_a()).pkey_tbl_len);
 	endpoint_move(endpoint, IBV_QPS_INIT);
 
 	EXPECT_REFUSED(endpoint, IBV_QPS_RTR, max_dest_rd_atomic, MAX_RD_ATOMIC + 1);

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets that have arrived, one or a run at a time.
+
+use super::{outbound::Payload, world::Memory, Access, Fault, Origin, Outbound};
+use crate::proto::{
+    counter::Counter,
+    wire::{with_psn, Header, Packet, Psn, Range, BTH_LEN, ICRC_LEN},
+};
+
+const FRAMING: usize = BTH_LEN + ICRC_LEN;
+
+/// A packet or a run, as in [`Outbound`]. The link has checked its ICRCs and, on a connection, its
+/// sender.
+#[derive(Clone, Copy, Debug)]
+pub struct Inbound<'a> {
+    /// Its headers.
+    pub header: Header,
+    /// The number of packets, which is not zero.
+    pub packets: u32,
+    /// How it came, if it is a datagram.
+    pub origin: Option<&'a Origin>,
+    pub(super) payload: Carried<'a>,
+}
+
+/// Where the payload is.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Carried<'a> {
+    Bytes(&'a [u8]),
+    /// In middle packets, each with this many bytes between its BTH and its ICRC.
+    Frames(&'a [u8], usize),
+    /// Still with a sender on this host.
+    Lent(Payload<'a>),
+}
+
+impl<'a> Inbound<'a> {
+    /// Takes the first of the packets that lie in `frames`, `len` bytes each, and as many after it as
+    /// make a run. `verifies` is asked about the ICRC of each, in order.
+    #[inline]
+    pub fn parse(
+        frames: &'a [u8],
+        len: usize,
+        mut verifies: impl FnMut(&[u8]) -> bool,
+    ) -> Result<Self, Counter> {
+        let (first, mut rest) = frames.split_at_checked(len).ok_or(Counter::Malformed)?;
+        if !verifies(first) {
+            return Err(Counter::IcrcErrors);
+        }
+        let (covered, _) = first
+            .split_last_chunk::<ICRC_LEN>()
+            .ok_or(Counter::Malformed)?;
+        let Packet { header, payload } = Packet::parse(covered).map_err(|_| Counter::Malformed)?;
+        let mut inbound = Self {
+            header,
+            packets: 1,
+            origin: None,
+            payload: Carried::Bytes(payload),
+        };
+
+        let is_full = !payload.is_empty() && payload.len().saturating_add(FRAMING) == len;
+        let Some(&bth) = first
+            .first_chunk()
+            .filter(|_| is_full && header.is_middle())
+        else {
+            return Ok(inbound);
+        };
+        while let Some((next, after)) = rest.split_at_checked(len) {
+            let continues =
+                next.first_chunk() == Some(&with_psn(bth, header.psn.plus(inbound.packets)));
+            if !continues || !verifies(next) {
+                break;
+            }
+            inbound.packets = inbound.packets.saturating_add(1);
+            rest = after;
+        }
+        let run = frames.get(..frames.len().saturating_sub(rest.len()));
+        inbound.payload = Carried::Frames(run.unwrap_or_default(), payload.len());
+        Ok(inbound)
+    }
+
+    /// What a sender on this host lends. Its memory is reached by [`Memory::transfer`].
+    pub fn lent(outbound: &Outbound<'a>) -> Self {
+        Self {
+            header: outbound.header,
+            packets: outbound.packets,
+            origin: None,
+            payload: match outbound.payload {
+                Payload::Bytes(bytes) => Carried::Bytes(bytes),
+                payload => Carried::Lent(payload),
+            },
+        }
+    }
+
+    /// The rest of a run from a wire that starts before `psn` and includes it.
+    pub(super) fn resumed_at(&self, psn: Psn) -> Option<Self> {
+        let skipped = psn.since(self.header.psn);
+        match self.payload {
+            Carried::Frames(frames, piece) if (1..self.packets).contains(&skipped) => {
+                let start = piece
+                    .saturating_add(FRAMING)
+                    .saturating_mul(skipped as usize);
+                Some(Self {
+                    header: Header { psn, ..self.header },
+                    packets: self.packets.saturating_sub(skipped),
+                    origin: None,
+                    payload: Carried::Frames(frames.get(start..)?, piece),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The bytes of payload.
+    pub(super) fn len(&self) -> u32 {
+        match self.payload {
+            Carried::Bytes(bytes) => bytes.len() as u32,
+            Carried::Frames(_, piece) => self.packets.saturating_mul(piece as u32),
+            Carried::Lent(payload) => payload.len(),
+        }
+    }
+}
+
+impl Carried<'_> {
+    /// Fills `to` with the bytes from `start` on.
+    #[inline]
+    pub(super) fn place(
+        &self,
+        start: u32,
+        to: Range,
+        access: Access,
+        memory: &mut impl Memory,
+    ) -> Result<(), Fault> {
+        let mut copy = |to: Range, bytes: &[u8], start: usize| {
+            let from = bytes.get(start..start.saturating_add(to.len as usize));
+            memory.scatter(to, access, from.ok_or(Fault::Denied)?)
+        };
+        match *self {
+            Self::Bytes(bytes) | Self::Lent(Payload::Bytes(bytes)) => {
+                copy(to, bytes, start as usize)
+            }
+            Self::Frames(frames, piece) => {
+                let frame = (start as usize).checked_div(piece).ok_or(Fault::Denied)?;
+                let mut within = (start as usize).wrapping_sub(frame.wrapping_mul(piece));
+                let mut position = frame
+                    .wrapping_mul(piece.wrapping_add(FRAMING))
+                    .wrapping_add(BTH_LEN);
+                let mut done = 0;
+                while done < to.len {
+                    let part = to.slice(done, piece.wrapping_sub(within) as u32);
+                    copy(part, frames, position.wrapping_add(within))?;
+                    done = done.wrapping_add(part.len);
+                    (position, within) = (position.wrapping_add(piece).wrapping_add(FRAMING), 0);
+                }
+                Ok(())
+            }
+            Self::Lent(Payload::Requested(from)) => {
+                memory.transfer(to, access, from.slice(start, to.len), Access::REMOTE_READ)
+            }
+            Self::Lent(Payload::Posted { sges, offset, .. }) => {
+                sges.walk(offset.saturating_add(start), to.len, |from, done| {
+                    memory.transfer(to.slice(done, from.len), access, from, Access::LOCAL_READ)
+                })
+            }
+        }
+    }
+}

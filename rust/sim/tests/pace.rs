@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which doorbells wait for company.
+
+use softib::proto::transport::{Instant, Pace, Verdict};
+
+const SENDING_NS: u64 = 10_000;
+
+/// Rings `count` doorbells, `gap` apart, and returns the size of each batch and the last verdict.
+fn post(
+    count: u32,
+    gap: u64,
+    can_wait: impl Fn(u32) -> bool,
+) -> (Vec<u32>, Instant, Option<Instant>) {
+    let (mut pace, mut now) = (Pace::default(), Instant(1));
+    let (mut batches, mut waiting, mut timer) = (Vec::new(), 0, None);
+    for number in 1..=count {
+        now = now.after(gap);
+        waiting += 1;
+        match pace.ring(now, waiting, || can_wait(number)) {
+            Verdict::Send => {
+                now = now.after(SENDING_NS);
+                pace.sent(now);
+                batches.push(std::mem::take(&mut waiting));
+                timer = None;
+            }
+            Verdict::HoldUntil(due) => timer = Some(due),
+            Verdict::Held => assert!(timer.is_some_and(|due| due > now), "nothing would send it"),
+        }
+    }
+    (batches, now, timer)
+}
+
+#[test]
+fn a_poster_that_pauses_never_waits() {
+    assert_eq!(post(1000, SENDING_NS / 2, |_| true).0, [1; 1000]);
+}
+
+#[test]
+fn a_short_streak_never_waits() {
+    assert_eq!(post(16, 10, |_| true).0, [1; 16]);
+}
+
+#[test]
+fn a_request_that_is_waited_for_goes_at_once() {
+    assert_eq!(post(1000, 10, |_| false).0, [1; 1000]);
+    let (batches, _, timer) = post(1000, 10, |number| number % 100 != 0);
+    assert_eq!((batches.iter().sum::<u32>(), timer), (1000, None));
+}
+
+#[test]
+fn a_long_streak_fills_bursts_and_its_tail_has_a_deadline() {
+    let (batches, now, timer) = post(1000, 10, |_| true);
+    assert_eq!(batches.iter().max(), Some(&64));
+    assert!(batches.iter().sum::<u32>() < 1000);
+    assert!(timer.is_some_and(|due| due <= now.after(2 * SENDING_NS)));
+}
