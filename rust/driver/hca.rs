@@ -226,9 +226,9 @@ impl Driver for Hca {
     ) -> Result<Ah> {
         let path = Path::new(self, address, netdev)?;
         // Zero would make the provider put its own address vector in each request.
-        let mut entry = self.ahs.reserve(1..=MAX_OBJECTS, context)?;
-        entry.publish(AhEntry { domain: pd.0, path }, context)?;
-        Ok(Ah(entry))
+        self.ahs
+            .insert(1..=MAX_OBJECTS, AhEntry { domain: pd.0, path }, context)
+            .map(Ah)
     }
 
     fn create_mr(

@@ -20,6 +20,7 @@ use crate::sys::{
     notifier::NetDeviceWatcher,
     rcu_list::{new_rcu_list, RcuList},
     uapi,
+    work::Workqueue,
 };
 
 /// `/dev/softib`.
@@ -34,6 +35,7 @@ pub(crate) struct Registry {
     pub(super) providers: RcuList<Arc<Provider>>,
     next_id: Atomic<u32>,
     pub(super) buffers: Buffers,
+    pub(super) workers: Workqueue,
     pub(super) force_tasklets: bool,
 }
 
@@ -43,7 +45,7 @@ impl Registry {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
-            buffers: Buffers::new()?,
+            buffers: Buffers::new()?, workers: Workqueue::new()?,
             force_tasklets,
         });
         Arc::pin_init(registry, GFP_KERNEL)

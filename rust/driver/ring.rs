@@ -125,6 +125,11 @@ impl Producer {
         ring.take_over(&self.ring, self.consumer(), self.next, most)
     }
 
+    /// The entries that have not been freed.
+    pub(super) fn len(&self) -> u32 {
+        self.next.wrapping_sub(self.consumer()) & self.ring.mask
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.consumer() == self.next
     }

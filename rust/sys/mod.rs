@@ -7,6 +7,7 @@
 //! says so.
 
 mod bindings;
+pub(crate) mod cpus;
 pub(crate) mod crc;
 pub(crate) mod lock;
 pub(crate) mod misc;

@@ -38,6 +38,9 @@ unsafe impl<T: Send + Sync> Send for Shared<T> {}
 // SAFETY: As above.
 unsafe impl<T: Send + Sync> Sync for Shared<T> {}
 
+/// Room for a `T`. Its handles start to work once it has been filled.
+pub(crate) struct Vacancy<T>(Arc<Shared<T>>);
+
 /// Owns a pinned `T`. Dropping it sleeps.
 pub(crate) struct Owner<T>(Arc<Shared<T>>);
 
@@ -51,27 +54,36 @@ pub(crate) struct Handle<T>(Arc<Shared<T>>);
 /// It is counted in the `state` of the pointee, which the owner therefore keeps allocated.
 pub(crate) struct Use<T>(NonNull<Shared<T>>);
 
-impl<T> Owner<T> {
-    /// Creates the value, which may keep handles to itself. They work once it is complete.
-    pub(crate) fn new<I, E>(init: impl FnOnce(Handle<T>) -> I) -> Result<Self>
-    where
-        I: PinInit<T, E>,
-        Error: From<E>,
-    {
+impl<T> Vacancy<T> {
+    pub(crate) fn new() -> Result<Self> {
         let shared = pin_init!(Shared {
             state: Atomic::new(0),
             drained <- Completion::new(),
             value <- Opaque::ffi_init(|_| {}),
         });
-        let shared: Arc<Shared<T>> =
-            Arc::pin_init::<core::convert::Infallible>(shared, GFP_KERNEL_ACCOUNT)?;
-        let init = init(Handle(shared.clone()));
+        Arc::pin_init::<core::convert::Infallible>(shared, GFP_KERNEL_ACCOUNT).map(Self)
+    }
+
+    pub(crate) fn handle(&self) -> Handle<T> {
+        Handle(self.0.clone())
+    }
+
+    pub(crate) fn fill<E>(self, init: impl PinInit<T, E>) -> Result<Owner<T>, E> {
         // SAFETY: Nobody reads the slot while `state` is zero. It never moves, and it is dropped in
         // place by the owner that we return only on success.
-        unsafe { pin_init::raw_try_init(shared.value.get(), init) }?;
+        unsafe { pin_init::raw_try_init(self.0.value.get(), init) }?;
         // INVARIANT: The value is initialised now.
-        shared.state.store(OPEN, Release);
-        Ok(Self(shared))
+        self.0.state.store(OPEN, Release);
+        Ok(Owner(self.0))
+    }
+}
+
+impl<T> Owner<T> {
+    /// Creates a value that may keep handles to itself.
+    pub(crate) fn new<I: PinInit<T>>(init: impl FnOnce(Handle<T>) -> I) -> Result<Self> {
+        let vacancy = Vacancy::new()?;
+        let init = init(vacancy.handle());
+        Ok(vacancy.fill(init)?)
     }
 
     /// Shuts out new users, and sleeps until those inside have left.

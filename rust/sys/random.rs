@@ -4,10 +4,8 @@
 
 use super::bindings;
 
-/// Unpredictable bytes.
-pub(crate) fn bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    // SAFETY: The pointer and the length are those of an array that we may write.
-    unsafe { bindings::get_random_bytes(bytes.as_mut_ptr().cast(), N) };
-    bytes
+/// An unpredictable byte.
+pub(crate) fn byte() -> u8 {
+    // SAFETY: There is no precondition.
+    unsafe { bindings::get_random_u8() }
 }

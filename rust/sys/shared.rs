@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use kernel::{
     alloc::allocator::Vmalloc,
+    error::to_result,
     mm::virt::VmaNew,
     page::{page_align, PAGE_SIZE},
     prelude::*,
@@ -13,6 +14,9 @@ use kernel::{
 };
 
 use super::bindings;
+
+/// The pages that are mapped under one page-table lock.
+const MAP_BATCH: usize = 32;
 
 /// Zeroed pages, charged to the cgroup of their creator. A mapping keeps the pages alive by itself.
 ///
@@ -96,11 +100,20 @@ impl SharedMemory {
     pub(super) fn map(&self, vma: &VmaNew) -> Result {
         vma.set_dontexpand();
         let vma = vma.set_mixedmap();
-        let offsets = (0..self.len).step_by(PAGE_SIZE);
-        for (offset, address) in offsets.zip((vma.start()..vma.end()).step_by(PAGE_SIZE)) {
-            // SAFETY: The offset is within our `vmalloc` area, which outlives the borrowed page.
-            let page = unsafe { Vmalloc::to_page(self.start.add(offset)) };
-            vma.vm_insert_page(address, &page)?;
+        let len = self.len.min(vma.end().wrapping_sub(vma.start()));
+        let mut pages = [core::ptr::null_mut(); MAP_BATCH];
+        for first in (0..len).step_by(MAP_BATCH * PAGE_SIZE) {
+            let mut count = 0usize;
+            for (page, offset) in pages.iter_mut().zip((first..len).step_by(PAGE_SIZE)) {
+                // SAFETY: The offset is within our `vmalloc` area, which outlives the borrowed page.
+                *page = unsafe { Vmalloc::to_page(self.start.add(offset)) }.as_ptr();
+                count = count.wrapping_add(1);
+            }
+            let address = vma.start().wrapping_add(first);
+            // SAFETY: The area is locked and takes single pages, and the array has `count` of them.
+            to_result(unsafe {
+                bindings::vm_insert_pages(vma.as_ptr(), address, pages.as_mut_ptr(), &mut count)
+            })?;
         }
         Ok(())
     }

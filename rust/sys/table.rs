@@ -2,7 +2,7 @@
 
 //! Objects by number: an XArray that is read under RCU and hands out its own indices.
 
-use core::{cell::UnsafeCell, marker::PhantomData, ops::RangeInclusive, ptr};
+use core::{cell::UnsafeCell, marker::PhantomData, ops::RangeInclusive};
 
 use kernel::{
     alloc::Flags,
@@ -19,7 +19,7 @@ use super::bindings;
 ///
 /// # Invariants
 ///
-/// Each index of `array` is empty, reserved, or holds a `KBox<Node<T>>` that an [`Entry`] owns.
+/// Each index of `array` is empty, or holds a `KBox<Node<T>>` that an [`Entry`] owns.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Table<T: Send + Sync + 'static> {
     #[pin]
@@ -80,28 +80,33 @@ impl<T: Send + Sync> Table<T> {
         Arc::pin_init(table, GFP_KERNEL)
     }
 
-    /// Takes a free index in `range`, with no value yet. Fails with `EBUSY` if there is none.
-    pub(crate) fn reserve(
+    /// Puts `value` at a free index in `range`. Fails with `EBUSY` if there is none.
+    pub(crate) fn insert(
         self: &Arc<Self>,
         range: RangeInclusive<u32>,
+        value: T,
         context: Context,
     ) -> Result<Entry<T>> {
         let limit = bindings::xa_limit {
             min: *range.start(),
             max: *range.end(),
         };
+        let rcu = Opaque::uninit();
+        let node = KBox::into_raw(KBox::new(Node { rcu, value }, context.flags())?);
         let mut index = 0;
-        // SAFETY: We hold the lock, as the call and `next` require. A null entry only reserves.
-        to_result(self.locked(|array| unsafe {
+        // SAFETY: We hold the lock, as the call and `next` require. INVARIANT: The entry owns the node.
+        let stored = to_result(self.locked(|array| unsafe {
             bindings::__xa_alloc_cyclic(
                 array,
                 &mut index,
-                ptr::null_mut(),
+                node.cast(),
                 limit,
                 self.next.get(),
                 context.gfp(),
             )
-        }))?;
+        }));
+        // SAFETY: On failure the node never entered the array, and is still ours.
+        stored.inspect_err(|_| drop(unsafe { KBox::from_raw(node) }))?;
         Ok(Entry {
             table: self.clone(),
             index,
@@ -111,7 +116,7 @@ impl<T: Send + Sync> Table<T> {
     /// Shows `visit` the value at `index`, inside an RCU read-side section.
     pub(crate) fn find<R>(&self, index: u32, visit: impl FnOnce(&T) -> Option<R>) -> Option<R> {
         let _rcu = rcu::read_lock();
-        // SAFETY: The array is initialised. It gives null for an empty or reserved index.
+        // SAFETY: The array is initialised. It gives null for an empty index.
         let node = unsafe { bindings::xa_load(self.array.get(), index as usize) };
         // SAFETY: By the invariant it is a node, and that is freed only after a grace period.
         visit(&unsafe { node.cast::<Node<T>>().as_ref() }?.value)
@@ -131,7 +136,7 @@ impl<T: Send + Sync> Table<T> {
     ///
     /// # Safety
     ///
-    /// `node` is null, or was owned by the caller's [`Entry`] and has left the array.
+    /// `node` was owned by the caller's [`Entry`] and has left the array.
     unsafe fn retire(node: *mut c_void) {
         /// # Safety
         ///
@@ -141,11 +146,9 @@ impl<T: Send + Sync> Table<T> {
             drop(unsafe { KBox::from_raw(head.cast::<Node<T>>()) });
         }
 
-        if !node.is_null() {
-            // SAFETY: The head starts the node, and after the grace period no reader is left. The
-            // table's destructor waits for the callback, so the module's code is still there.
-            unsafe { bindings::call_rcu(node.cast(), Some(free::<T>)) };
-        }
+        // SAFETY: The head starts the node, and after the grace period no reader is left. The
+        // table's destructor waits for the callback, so the module's code is still there.
+        unsafe { bindings::call_rcu(node.cast(), Some(free::<T>)) };
     }
 }
 
@@ -161,25 +164,6 @@ impl<T: Send + Sync + 'static> PinnedDrop for Table<T> {
 impl<T: Send + Sync> Entry<T> {
     pub(crate) fn index(&self) -> u32 {
         self.index
-    }
-
-    /// Lets readers find `value`.
-    pub(crate) fn publish(&mut self, value: T, context: Context) -> Result {
-        let node = KBox::new(
-            Node {
-                rcu: Opaque::uninit(),
-                value,
-            },
-            context.flags(),
-        )?;
-        // SAFETY: We hold the lock. The index is occupied, so this allocates nothing and cannot
-        // fail. INVARIANT: This entry owns the node.
-        let old = self.table.locked(|array| unsafe {
-            bindings::__xa_store(array, self.index as usize, KBox::into_raw(node).cast(), 0)
-        });
-        // SAFETY: What was at our index was ours, and has been replaced.
-        unsafe { Table::<T>::retire(old) };
-        Ok(())
     }
 }
 

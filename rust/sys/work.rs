@@ -3,9 +3,13 @@
 //! A work item that its owner can wait for. The `kernel` crate's keeps its owner alive instead, and
 //! could outlast the module.
 
+use core::ptr::NonNull;
+
 use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
 
 use super::{bindings, tasklet::Callback};
+
+const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 
 /// Where a [`Work`] runs.
 #[derive(Clone, Copy)]
@@ -16,6 +20,35 @@ pub(crate) enum Place {
     Softirq,
     /// In a softirq of this CPU, while that is online.
     SoftirqOf(u32),
+}
+
+/// Threads on any CPU that go on while memory is being reclaimed, as a disk's transport must. Dropping it
+/// sleeps until it is empty.
+///
+/// # Invariants
+///
+/// We own the queue.
+pub(crate) struct Workqueue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: Any thread may use or destroy a queue.
+unsafe impl Send for Workqueue {}
+// SAFETY: As above.
+unsafe impl Sync for Workqueue {}
+
+impl Workqueue {
+    pub(crate) fn new() -> Result<Self> {
+        // SAFETY: There is no precondition. INVARIANT: The queue is new.
+        NonNull::new(unsafe { bindings::softib_alloc_workqueue() })
+            .map(Self)
+            .ok_or(ENOMEM)
+    }
+}
+
+impl Drop for Workqueue {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant it is ours, and nobody has a reference to add to it.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
+    }
 }
 
 /// It never runs twice at once. Dropping it sleeps until it is neither queued nor running.
@@ -67,13 +100,17 @@ impl<C: Callback> Work<C> {
 
     /// Has the callback run soon. Any context may call this.
     pub(crate) fn queue(&self) {
-        const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
+        self.queue_at(self.place);
+    }
+
+    /// Likewise, but in another place, unless it is waiting or running somewhere already.
+    pub(crate) fn queue_at(&self, place: Place) {
         // Taking a CPU offline stops the machine, which has to wait for us, and then drains its work.
         let _irqs_off = kernel::interrupt::local_interrupt_disable();
         // SAFETY: The system's queues exist before any module, and the CPU's number is in range. The
         // item is initialised and pinned, and `drop` waits for it.
         unsafe {
-            let (cpu, queue) = match self.place {
+            let (cpu, queue) = match place {
                 Place::Thread => (ANY, bindings::system_dfl_wq),
                 Place::SoftirqOf(cpu)
                     if cpu < kernel::cpu::nr_cpu_ids() && bindings::softib_cpu_online(cpu) =>
@@ -84,6 +121,13 @@ impl<C: Callback> Work<C> {
             };
             bindings::queue_work_on(cpu as c_int, queue, self.raw.get());
         }
+    }
+
+    /// Likewise, but in a thread of `queue`.
+    pub(crate) fn queue_in(&self, queue: &Workqueue) {
+        // SAFETY: The queue is valid, and runs its items before it goes. The item is initialised and
+        // pinned, and `drop` waits for it.
+        unsafe { bindings::queue_work_on(ANY as c_int, queue.0.as_ptr(), self.raw.get()) };
     }
 
     pub(crate) fn callback(&self) -> &C {

@@ -7,6 +7,8 @@ mod prefetch;
 mod view;
 mod window;
 
+use core::convert::Infallible;
+
 use kernel::{
     new_spinlock_irq,
     prelude::*,
@@ -23,7 +25,7 @@ use crate::{
     proto::transport::Grant,
     sys::{
         lock::{new_bh_lock, BhLock},
-        owner::{Handle, Owner},
+        owner::{Handle, Owner, Vacancy},
         random,
         region::Region,
         table::{Context, Entry, Table},
@@ -82,12 +84,11 @@ impl Key {
     }
 
     fn new(table: &Arc<KeyTable>, create: impl FnOnce(u32) -> Result<Keyed>) -> Result<Self> {
+        let vacancy = Vacancy::new()?;
         // Regions and windows each have the device's limit.
-        let mut entry = table.reserve(1..=2 * MAX_OBJECTS, Context::MaySleep)?;
-        let first_key = (entry.index() << TAG_BITS) | u32::from(u8::from_ne_bytes(random::bytes()));
-        let keyed = create(first_key)?;
-        let keyed = Owner::new::<_, core::convert::Infallible>(|_| keyed)?;
-        entry.publish(keyed.handle(), Context::MaySleep)?;
+        let entry = table.insert(1..=2 * MAX_OBJECTS, vacancy.handle(), Context::MaySleep)?;
+        let first_key = (entry.index() << TAG_BITS) | u32::from(random::byte());
+        let keyed = vacancy.fill::<Infallible>(create(first_key)?)?;
         Ok(Self {
             first_key,
             _entry: entry,

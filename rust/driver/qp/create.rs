@@ -8,7 +8,7 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{Half, Pager, Posting, Qp, QpOwner, Role, Task, Trigger, MAX_DEPTH, MAX_SGES};
+use super::{Half, Pager, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_DEPTH, MAX_SGES};
 use crate::{
     driver::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
@@ -17,11 +17,11 @@ use crate::{
         roce::Arrivals,
     },
     proto::transport::{
-        Attributes, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
+        Attributes, Load, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
     },
     sys::{
         lock::{new_bh_lock, BottomHalvesOff},
-        owner::{Handle, Owner},
+        owner::{Handle, Vacancy},
         table::Context,
         timer::Timer,
         verbs::{Capacity, QpKind, QpRequest, Upcalls, UserCall},
@@ -90,7 +90,10 @@ impl QpOwner {
             QpKind::Datagram => (Service::Datagram, ordinary),
             QpKind::GeneralServices => (Service::Datagram, GENERAL_SERVICES..=GENERAL_SERVICES),
         };
-        let mut entry = hca.qps.reserve(numbers, Context::MaySleep)?;
+        let vacancy = Vacancy::new()?;
+        let entry = hca
+            .qps
+            .insert(numbers, vacancy.handle(), Context::MaySleep)?;
         let initial = Attributes::new(service, entry.index());
         let limits = SendLimits {
             depth: capacity.sends,
@@ -99,6 +102,8 @@ impl QpOwner {
         };
         let sending = Half::new(Sender::new(initial, limits)?, sends.consumer());
         let receiving = Half::new(Responder::new(initial, receive_sges)?, receives.consumer());
+
+        let receiving = KBox::pin_init(new_bh_lock!(receiving), GFP_KERNEL_ACCOUNT)?;
 
         let from_user = user.is_some();
         let posting = match user {
@@ -110,25 +115,27 @@ impl QpOwner {
             None => Some(Posting {
                 sends: sends.producer(),
                 receives: receives.producer(),
+                chain: 0,
+                load: Load::default(),
             }),
         };
 
+        let qp = vacancy.handle();
         let trigger = |qp: &Handle<Qp>, role| Trigger {
             qp: qp.clone(),
             role,
         };
-        let qp = Owner::new(|qp| {
-            pin_init!(Qp {
+        let qp = vacancy.fill(pin_init!(Qp {
                 send_timer <- Timer::new(trigger(&qp, Role::Completer)),
                 receive_timer <- Timer::new(trigger(&qp, Role::Responder)),
                 batch_timer <- Timer::new(trigger(&qp, Role::Requester)),
                 requester <- Task::new(qp.clone(), Role::Requester),
                 completer <- Task::new(qp.clone(), Role::Completer),
                 responder <- Task::new(qp.clone(), Role::Responder),
-                pager <- new_work!(Place::Thread, Pager(qp)),
+                relay <- Relay::new(qp.clone()), pager <- new_work!(Place::Thread, Pager(qp)),
                 state: Atomic::new(QpState::Reset as u32),
                 sending <- new_bh_lock!(sending),
-                receiving <- new_bh_lock!(receiving),
+                receiving,
                 requests <- Arrivals::new(),
                 responses <- Arrivals::new(),
                 posting <- new_spinlock_irq!(posting),
@@ -141,10 +148,7 @@ impl QpOwner {
                 receive_cq: request.receive_cq.clone(),
                 srq: request.srq.cloned(),
                 upcalls,
-                hca: hca.clone(),
-            })
-        })?;
-        entry.publish(qp.handle(), Context::MaySleep)?;
+                hca: hca.clone()}))?;
         Ok(Self { entry, qp })
     }
 }

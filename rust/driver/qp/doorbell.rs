@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! User space's doorbell, which runs the requester, or lets a small message wait for company.
+//! What follows a post: an idle queue pair sends at once, and a busy one gathers a batch.
 
 use kernel::prelude::*;
 
@@ -8,7 +8,7 @@ use super::{Qp, Role};
 use crate::{
     driver::abi::SendEntry,
     proto::transport::{Service, Verdict},
-    sys::timer,
+    sys::{cpus, lock::interrupts_are_on, timer},
 };
 
 impl Qp {
@@ -33,6 +33,30 @@ impl Qp {
         Ok(())
     }
 
+    /// Ends a kernel client's chain of requests.
+    pub(super) fn sends_posted(&self) {
+        let busy = (*self.posting.lock()).as_mut().is_some_and(|posting| {
+            let in_use = posting.sends.len() > core::mem::take(&mut posting.chain);
+            posting.load.post(in_use)
+        });
+        if busy && cpus::in_program() {
+            // The tasklet would take this CPU before the program can post again.
+            self.relay_requests();
+        } else if busy || !interrupts_are_on() {
+            self.schedule(Role::Requester);
+        } else {
+            self.run(Role::Requester);
+        }
+    }
+
+    /// Sends what waits for a batch, so that a change of state does not overtake it.
+    pub(super) fn stop_batching(&self) {
+        let waiting = self.state().takes_sends() && self.sending.lock().has_requests();
+        if waiting {
+            self.run(Role::Requester);
+        }
+    }
+
     fn holds_back(&self) -> bool {
         let half = &mut *self.sending.lock();
         let (queue, sender) = (&half.around.queue, &half.transport);
@@ -42,7 +66,7 @@ impl Qp {
                 .newest()
                 .is_some_and(|entry: SendEntry| entry.can_wait(mtu))
         };
-        let verdict = half.pace.ring(timer::now(), queue.unread(), can_wait);
+        let verdict = half.pace.ring(timer::now(), can_wait);
         if let Verdict::HoldUntil(due) = verdict {
             self.batch_timer.set(due);
         }

@@ -10,6 +10,7 @@ mod create;
 mod doorbell;
 mod loan;
 mod paging;
+mod relay;
 mod step;
 mod task;
 mod verbs;
@@ -28,6 +29,7 @@ pub(super) use task::Role;
 
 use self::{
     paging::{Pager, Paging},
+    relay::Relay,
     task::{Alarm, Task, Trigger},
 };
 use super::{
@@ -40,7 +42,7 @@ use super::{
     Accounted,
 };
 use crate::{
-    proto::transport::{Attributes, Instant, Pace, QpState, Responder, Sender},
+    proto::transport::{Attributes, Instant, Load, Pace, QpState, Responder, Sender},
     sys::{
         lock::BhLock,
         owner::{Handle, Owner},
@@ -78,13 +80,15 @@ pub(super) struct Qp {
     responder: Task,
     #[pin]
     pager: Work<Pager>,
+    #[pin]
+    relay: Relay,
 
     /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
     state: Atomic<u32>,
     #[pin]
     sending: BhLock<Sending>,
-    #[pin]
-    receiving: BhLock<Receiving>,
+    /// Apart, since the whole would just miss a size of the slab allocator.
+    receiving: Pin<KBox<BhLock<Receiving>>>,
     #[pin]
     requests: Arrivals,
     #[pin]
@@ -135,6 +139,9 @@ struct Surroundings {
 struct Posting {
     sends: Producer,
     receives: Producer,
+    /// The sends that the running verb has added.
+    chain: u32,
+    load: Load,
 }
 
 impl<T> Half<T> {

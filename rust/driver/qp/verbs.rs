@@ -18,10 +18,7 @@ use crate::{
         transport::{QpState, ReceiveRequest, SendRequest},
         wire::{Gid, Psn},
     },
-    sys::{
-        lock::interrupts_are_on,
-        verbs::{Numbered, QpChange, QpDescription, QueuePair},
-    },
+    sys::verbs::{Numbered, QpChange, QpDescription, QueuePair},
 };
 
 impl Numbered for QpOwner {
@@ -58,6 +55,7 @@ impl QueuePair for QpOwner {
             .map(|depth| Fifo::new(depth.into()))
             .transpose()?;
 
+        qp.stop_batching();
         let (mut sending, mut receiving) = (qp.sending.lock(), qp.receiving.lock());
         let current = qp.state();
         let next = change.transition(current)?;
@@ -92,11 +90,12 @@ impl QueuePair for QpOwner {
                 .report_when_drained(change.report_when_drained());
         }
         qp.state.xchg(next as u32, Full);
+        let has_work = sending.transport.is_busy() || sending.has_requests();
         drop((receiving, sending));
         drop(history);
 
         // The new state may have work to resume, to flush, or to report as drained.
-        if next.takes_sends() {
+        if next.takes_sends() && (has_work || next != QpState::ReadyToSend) {
             qp.run(Role::Completer);
         }
         if next == QpState::Error {
@@ -127,16 +126,14 @@ impl QueuePair for QpOwner {
         }
         let entry = SendEntry::new(request)?;
         let mut posting = qp.posting.lock();
-        let sends = &mut (*posting).as_mut().ok_or(EINVAL)?.sends;
-        sends.push(entry.as_bytes(), data).ok_or(ENOMEM)
+        let posting = (*posting).as_mut().ok_or(EINVAL)?;
+        posting.sends.push(entry.as_bytes(), data).ok_or(ENOMEM)?;
+        posting.chain = posting.chain.saturating_add(1);
+        Ok(())
     }
 
     fn sends_posted(&self) {
-        // Sending needs interrupts on.
-        match interrupts_are_on() {
-            true => self.qp.run(Role::Requester),
-            false => self.qp.schedule(Role::Requester),
-        }
+        self.qp.sends_posted();
     }
 
     fn post_receive(&self, request: &ReceiveRequest, sges: &[u8]) -> Result {

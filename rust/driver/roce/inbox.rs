@@ -8,7 +8,7 @@ use super::{receive::envelope, Buffers, Path};
 use crate::{
     proto::{
         counter::Counter,
-        transport::{world::Inbox, Inbound, Origin},
+        transport::{world::Inbox, Inbound, Origin, Stream},
         wire::{Body, Envelope, Icrc},
     },
     sys::{
@@ -33,15 +33,24 @@ pub(in crate::driver) struct Run {
     pub(super) vlan: Option<u16>,
     /// They never left the host, and have no ICRC.
     pub(super) local: bool,
-    /// They are left to the task's tasklet.
-    pub(super) can_wait: bool,
+    /// The last of them leaves its message unfinished.
+    pub(super) unfinished: bool,
 }
 
 /// The queue between the receive softirq and a task.
 #[pin_data]
 pub(in crate::driver) struct Arrivals {
     #[pin]
-    queue: BhLock<SkbQueue<Run>>,
+    queue: BhLock<(SkbQueue<Run>, Stream)>,
+}
+
+/// What has become of a run that arrived.
+#[derive(PartialEq, Eq)]
+pub(super) enum Admission {
+    Queued,
+    /// It is queued, and part of a stream.
+    Streaming,
+    NoRoom,
 }
 
 /// The run that a task has begun. It stays with the task between steps.
@@ -89,21 +98,27 @@ impl Run {
 
 impl Arrivals {
     pub(in crate::driver) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { queue <- new_bh_lock!(SkbQueue::new()) })
+        pin_init!(Self { queue <- new_bh_lock!((SkbQueue::new(), Stream::default())) })
     }
 
-    /// Queues a run, and returns whether there was room.
-    pub(super) fn push(&self, skb: Skb, run: Run) -> bool {
-        let mut queue = self.queue.lock();
-        let has_room = queue.footprint() < MAX_FOOTPRINT;
-        if has_room {
-            queue.push(skb, run);
+    pub(super) fn push(&self, skb: Skb, run: Run) -> Admission {
+        let (queue, stream) = &mut *self.queue.lock();
+        if queue.footprint() >= MAX_FOOTPRINT {
+            return Admission::NoRoom;
         }
-        has_room
+        queue.push(skb, run);
+        match !run.local && stream.arrive(run.len(), !run.unfinished) {
+            true => Admission::Streaming,
+            false => Admission::Queued,
+        }
+    }
+
+    pub(in crate::driver) fn is_empty(&self) -> bool {
+        self.queue.lock().0.footprint() == 0
     }
 
     pub(in crate::driver) fn clear(&self) {
-        self.queue.lock().clear();
+        self.queue.lock().0.clear();
     }
 }
 
@@ -198,7 +213,7 @@ impl Inbox for Reader<'_> {
             .is_none_or(|(_, _, run)| run.len() == 0)
         {
             self.begun.0 = None;
-            let Some((skb, run)) = self.arrivals.queue.lock().pop() else {
+            let Some((skb, run)) = self.arrivals.queue.lock().0.pop() else {
                 let loan = self.loan?;
                 self.taken = Taken::Loan;
                 return Some(Ok(loan));

@@ -105,6 +105,8 @@ pub(super) fn port_mtu(netdev: &NetDevice) -> Mtu {
 
 /// The modified EUI-64 of the MAC address. Connection management needs one even without a MAC.
 fn guid(netdev: &NetDevice) -> [u8; 8] {
-    let [a, b, c, d, e, f] = netdev.mac().unwrap_or_else(random::bytes);
+    let [a, b, c, d, e, f] = netdev
+        .mac()
+        .unwrap_or_else(|| core::array::from_fn(|_| random::byte()));
     [a ^ 2, b, c, 0xff, 0xfe, d, e, f]
 }

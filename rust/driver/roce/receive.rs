@@ -4,7 +4,7 @@
 
 use kernel::sync::rcu;
 
-use super::Run;
+use super::{inbox::Admission, Run};
 use crate::{
     driver::{
         hca::Hca,
@@ -65,7 +65,7 @@ fn whole(skb: &Skb, vlan: Option<u16>, local: bool) -> Option<Run> {
         index: 0,
         vlan,
         local,
-        can_wait: false,
+        unfinished: false,
     })
 }
 
@@ -80,8 +80,7 @@ fn distribute(hca: &Hca, vlan: Option<u16>, local: bool, skb: Skb) {
     loop {
         let mut run = rest;
         let (target, unfinished) = skip_same_target(&skb, &mut rest);
-        // The task can take what is about to follow in the same step.
-        run.can_wait = local || unfinished;
+        run.unfinished = unfinished;
         run.bytes.1 = rest.bytes.0;
         if rest.len() == 0 {
             return deliver(hca, target, skb, run);
@@ -151,10 +150,13 @@ fn deliver_to_group(hca: &Hca, skb: &Skb, run: Run) {
 }
 
 fn enqueue(hca: &Hca, qp: &Qp, role: Role, skb: Skb, run: Run) {
-    if !qp.arrivals(role).push(skb, run) {
-        hca.counters.add(Counter::ReceiveOverflow, run.packets());
+    match qp.arrivals(role).push(skb, run) {
+        Admission::NoRoom => hca.counters.add(Counter::ReceiveOverflow, run.packets()),
+        Admission::Streaming if qp.relay_arrivals() => return,
+        Admission::Streaming | Admission::Queued => {}
     }
-    match run.can_wait {
+    // The tasklet can take the rest of an unfinished message in the same step.
+    match run.local || run.unfinished {
         true => qp.schedule(role),
         false => qp.run(role),
     }

@@ -11,8 +11,9 @@ use crate::proto::{
     wire::Psn,
 };
 
-/// The room that a queue pair at rest keeps. It grows by this factor too.
-const AT_REST: usize = 4;
+/// The room that a queue pair at rest keeps.
+const AT_REST: usize = 1;
+const GROWTH: usize = 4;
 
 /// The size of a send queue.
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +95,7 @@ impl<S: Storage> Messages<S> {
         let len = self.queue.len();
         if self.queue.room() == 0 {
             (len < self.most).then_some(())?;
-            self.resize(len.saturating_mul(AT_REST).min(self.most))?;
+            self.resize(len.saturating_mul(GROWTH).min(self.most))?;
         }
         let span = self.area_span(len);
         self.areas.get_mut(span)

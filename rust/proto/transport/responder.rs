@@ -18,8 +18,8 @@ use crate::proto::{
     wire::{psn_compare, Body, Header, Nak, Psn, Syndrome},
 };
 
-/// The results of the latest atomic requests, to answer their duplicates.
-pub type AtomicHistory<S> = Fifo<(Psn, u64), S>;
+/// The results of the latest atomic requests, to answer their duplicates. As bytes, they need no padding.
+pub type AtomicHistory<S> = Fifo<(Psn, [u8; 8]), S>;
 
 /// Why a request was not executed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +92,7 @@ impl<S: Storage> Responder<S> {
     pub fn replace_history(&mut self, history: AtomicHistory<S>) -> AtomicHistory<S> {
         let old = core::mem::replace(&mut self.atomics, history);
         old.iter()
-            .for_each(|&(psn, original)| self.remember(psn, original));
+            .for_each(|&(psn, original)| self.remember(psn, u64::from_ne_bytes(original)));
         old
     }
 
@@ -266,7 +266,7 @@ impl<S: Storage> Responder<S> {
                 let saved = self.atomics.iter().rfind(|saved| saved.0 == psn);
                 self.reply = saved.map(|&(psn, original)| Reply {
                     psn,
-                    content: Content::Original(original),
+                    content: Content::Original(u64::from_ne_bytes(original)),
                 });
             }
             Body::Flush(_) | Body::AtomicWrite { .. } => self.reply = Some(Reply::done(psn)),
@@ -279,7 +279,7 @@ impl<S: Storage> Responder<S> {
             self.atomics.pop();
         }
         // This fails only if the peer may send no atomics, and then there is nothing to keep.
-        let _ = self.atomics.push((psn, original));
+        let _ = self.atomics.push((psn, original.to_ne_bytes()));
     }
 
     /// Answers with a NAK. Any refusal but for a missing receive also fails the queue pair, which

@@ -16,5 +16,6 @@ mod performance;
 mod properties;
 mod psn_window;
 mod recovery;
+mod relay;
 mod responder;
 mod states;

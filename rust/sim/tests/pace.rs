@@ -17,7 +17,7 @@ fn post(
     for number in 1..=count {
         now = now.after(gap);
         waiting += 1;
-        match pace.ring(now, waiting, || can_wait(number)) {
+        match pace.ring(now, || can_wait(number)) {
             Verdict::Send => {
                 now = now.after(SENDING_NS);
                 pace.sent(now);
@@ -54,4 +54,46 @@ fn a_long_streak_fills_bursts_and_its_tail_has_a_deadline() {
     assert_eq!(batches.iter().max(), Some(&64));
     assert!(batches.iter().sum::<u32>() < 1000);
     assert!(timer.is_some_and(|due| due <= now.after(2 * SENDING_NS)));
+}
+
+/// Posts `requests` in a hurry and then waits for an answer, `rounds` times. Returns how often the last
+/// request was left to the timer.
+fn rounds_that_waited(requests: u32, rounds: u32) -> usize {
+    let (mut pace, mut now) = (Pace::default(), Instant(1));
+    let round = |_| {
+        now = now.after(100 * SENDING_NS);
+        let ring = |_| {
+            let verdict = pace.ring(now, || true);
+            if verdict == Verdict::Send {
+                now = now.after(SENDING_NS);
+                pace.sent(now);
+            }
+            verdict
+        };
+        (0..requests).map(ring).fold(Verdict::Send, |_, last| last)
+    };
+    (0..rounds)
+        .map(round)
+        .filter(|last| *last != Verdict::Send)
+        .count()
+}
+
+#[test]
+fn a_poster_that_waits_after_short_streaks_is_seldom_delayed() {
+    assert_eq!(rounds_that_waited(8, 1000), 0);
+    assert!((1..50).contains(&rounds_that_waited(10, 1000)));
+}
+
+#[test]
+fn a_preempted_doorbell_does_not_lengthen_the_wait() {
+    let (mut pace, mut now) = (Pace::default(), Instant(1));
+    for number in 1..=100 {
+        assert_eq!(pace.ring(now, || false), Verdict::Send);
+        now = now.after(SENDING_NS * if number == 100 { 1000 } else { 1 });
+        pace.sent(now);
+    }
+    assert_eq!(
+        pace.ring(now, || true),
+        Verdict::HoldUntil(now.after(4 * SENDING_NS))
+    );
 }

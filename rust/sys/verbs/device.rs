@@ -108,7 +108,7 @@ impl Device {
         let device = NonNull::new(raw).ok_or(ENOMEM)?;
         let register = || {
             // INVARIANT: `dealloc_driver` drops the owner, or else it is dropped here before that.
-            let owner = Owner::new::<_, core::convert::Infallible>(|_| RawDevice(device))?;
+            let owner = Owner::new(|_| RawDevice(device))?;
             let driver = create(Self(owner.handle()))?;
             let state = State {
                 driver: driver.clone(),

@@ -37,15 +37,21 @@ static void post_writes(struct pair pair)
 	}
 }
 
-static void expect_arrival_with_no_further_verb(enum ibv_qp_type type)
+static void expect_arrival(struct pair pair)
 {
-	struct pair pair = open_deep_pair(type);
 	struct buffer *to = pair.responder->buffer;
 
-	post_writes(pair);
 	for (int tries = 0; tries < 6000 && memcmp(to->data, to->model, to->size); tries++)
 		sleep_ms(10);
 	pair_verify(pair);
+}
+
+static void expect_arrival_with_no_further_verb(enum ibv_qp_type type)
+{
+	struct pair pair = open_deep_pair(type);
+
+	post_writes(pair);
+	expect_arrival(pair);
 }
 
 TEST_CASE(the_tail_of_a_reliable_stream_arrives)
@@ -66,6 +72,16 @@ TEST_CASE(a_completion_vouches_for_the_stream_before_it)
 	POST(pair.requester, IBV_WR_RDMA_WRITE, .id = 1);
 	expect_send_completion(pair.requester, 1, IBV_WC_SUCCESS);
 	pair_verify(pair);
+}
+
+TEST_CASE(a_change_of_state_does_not_overtake_the_stream)
+{
+	struct pair pair = open_deep_pair(IBV_QPT_UC);
+	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
+
+	post_writes(pair);
+	CHECK_EQ(ibv_modify_qp(pair.requester->qp, &error, IBV_QP_STATE), 0);
+	expect_arrival(pair);
 }
 
 TEST_CASE(destruction_in_mid_stream)

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Running a busy queue pair's tasks on a second CPU, while the first goes on posting or receiving.
+//!
+//! For a program, only CPUs that it may use are taken, so one that is pinned stays so.
+
+use kernel::{cpu::CpuId, prelude::*};
+
+use super::{Qp, Role};
+use crate::sys::{
+    cpus,
+    owner::Handle,
+    tasklet::Callback,
+    work::{new_work, Place, Work},
+};
+
+#[pin_data]
+pub(super) struct Relay {
+    /// Two, since packets may arrive on one of them.
+    cpus: [u32; 2],
+    #[pin]
+    work: Work<Helper>,
+}
+
+struct Helper(Handle<Qp>);
+
+impl Relay {
+    pub(super) fn new(qp: Handle<Qp>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            cpus: [cpus::next_allowed(), cpus::next_allowed()],
+            work <- new_work!(Place::Softirq, Helper(qp)),
+        })
+    }
+}
+
+impl Callback for Helper {
+    fn call(&self) {
+        let Some(qp) = self.0.get() else {
+            return;
+        };
+        if !qp.from_user {
+            return qp.run(Role::Requester);
+        }
+        for role in [Role::Responder, Role::Completer] {
+            if !qp.arrivals(role).is_empty() {
+                qp.run(role);
+            }
+        }
+    }
+}
+
+impl Qp {
+    /// Has a worker send a kernel client's requests.
+    pub(super) fn relay_requests(&self) {
+        self.relay.work.queue_in(&self.hca.registry.workers);
+    }
+
+    /// Has another CPU deal with the packets that have arrived, and returns whether there is one.
+    pub(in crate::driver) fn relay_arrivals(&self) -> bool {
+        // A kernel client spreads its queues over the CPUs itself.
+        if !self.from_user {
+            return false;
+        }
+        let here = CpuId::current().as_u32();
+        let other = self.relay.cpus.into_iter().find(|&cpu| cpu != here);
+        other
+            .map(|cpu| self.relay.work.queue_at(Place::SoftirqOf(cpu)))
+            .is_some()
+    }
+}
