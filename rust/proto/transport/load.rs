@@ -6,9 +6,9 @@
 //! then one is deferred on trial, to see whether the next finds it still there.
 
 /// The posts that are deferred after one has found the queue in use.
-const TRUST: u8 = 16;
+const TRUST: u8 = 128;
 /// One post in this many is a trial.
-const TRIAL_INTERVAL: u8 = 128;
+const TRIAL_INTERVAL: u8 = 64;
 
 /// How a kernel client has been posting.
 #[derive(Debug)]

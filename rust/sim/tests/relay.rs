@@ -51,10 +51,10 @@ fn deferred(overlaps: bool) -> usize {
 
 #[test]
 fn a_client_that_waits_for_each_request_is_seldom_deferred() {
-    assert_eq!(deferred(false), 8);
+    assert_eq!(deferred(false), 16);
 }
 
 #[test]
 fn a_client_with_several_requests_in_flight_is_deferred_from_the_first_trial_on() {
-    assert_eq!(deferred(true), 1024 - 126);
+    assert_eq!(deferred(true), 1024 - 62);
 }
