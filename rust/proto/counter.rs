@@ -76,4 +76,6 @@ counters! {
     InlineRuns = c"inline_runs",
     /// Task runs in a tasklet.
     TaskletRuns = c"tasklet_runs",
+    /// Times that a busy queue pair's work was passed to a second CPU.
+    Relays = c"relays",
 }

@@ -2,12 +2,13 @@
 
 //! Where the caller runs, and may run.
 
-use super::bindings;
+use super::{bindings, lock::BottomHalvesOff};
 
-/// A CPU that the current task may run on. Successive calls go round all of them.
-pub(crate) fn next_allowed() -> u32 {
-    // SAFETY: There is no precondition.
-    unsafe { bindings::softib_next_allowed_cpu() }
+/// Two CPUs that the current task may run on, or its only one twice. Successive calls go round all of them.
+pub(crate) fn two_allowed() -> [u32; 2] {
+    let _off = BottomHalvesOff::new();
+    // SAFETY: The call keeps its place in a per-CPU variable, and we cannot leave this CPU.
+    core::array::from_fn(|_| unsafe { bindings::softib_next_allowed_cpu() })
 }
 
 /// Whether the caller runs on behalf of a program, and not in an interrupt or a kernel thread.

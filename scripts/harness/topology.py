@@ -122,6 +122,8 @@ def cabled_pair(left: Driver, right: Driver) -> Pair:
     )
     for end in pair.ends:
         end.run("modprobe virtio_net")
+        # The card's filter follows a join only after a while, and would drop the first datagram.
+        end.run("ip link set eth0 allmulticast on")
     pair.configure_netdevs()
     pair.add_links()
     # The cards take a while to come up, and to let in the multicasts that find a neighbour.

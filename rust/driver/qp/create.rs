@@ -132,7 +132,7 @@ impl QpOwner {
                 requester <- Task::new(qp.clone(), Role::Requester),
                 completer <- Task::new(qp.clone(), Role::Completer),
                 responder <- Task::new(qp.clone(), Role::Responder),
-                relay <- Relay::new(qp.clone()), pager <- new_work!(Place::Thread, Pager(qp)),
+                relay <- Relay::new(qp.clone(), from_user), pager <- new_work!(Place::Thread, Pager(qp)),
                 state: Atomic::new(QpState::Reset as u32),
                 sending <- new_bh_lock!(sending),
                 receiving,

@@ -7,11 +7,14 @@
 use kernel::{cpu::CpuId, prelude::*};
 
 use super::{Qp, Role};
-use crate::sys::{
-    cpus,
-    owner::Handle,
-    tasklet::Callback,
-    work::{new_work, Place, Work},
+use crate::{
+    proto::counter::Counter,
+    sys::{
+        cpus,
+        owner::Handle,
+        tasklet::Callback,
+        work::{new_work, Place, Work},
+    },
 };
 
 #[pin_data]
@@ -25,11 +28,13 @@ pub(super) struct Relay {
 struct Helper(Handle<Qp>);
 
 impl Relay {
-    pub(super) fn new(qp: Handle<Qp>) -> impl PinInit<Self> {
-        pin_init!(Self {
-            cpus: [cpus::next_allowed(), cpus::next_allowed()],
-            work <- new_work!(Place::Softirq, Helper(qp)),
-        })
+    pub(super) fn new(qp: Handle<Qp>, from_user: bool) -> impl PinInit<Self> {
+        // Lockdep needs a class for each kind of place.
+        let work = match from_user {
+            true => new_work!(Place::Softirq, Helper(qp)),
+            false => new_work!(Place::Thread, Helper(qp)),
+        };
+        pin_init!(Self { cpus: cpus::two_allowed(), work <- work })
     }
 }
 
@@ -38,6 +43,7 @@ impl Callback for Helper {
         let Some(qp) = self.0.get() else {
             return;
         };
+        qp.hca.counters.add(Counter::Relays, 1);
         if !qp.from_user {
             return qp.run(Role::Requester);
         }

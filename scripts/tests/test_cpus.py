@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which work is passed to a second CPU."""
+
+import pytest
+
+from harness import tools
+
+
+def relays(pair, command):
+    tools.perftest(*pair.ends, f"{command} -n 50").wait()
+    return sum(end.counters()["relays"] for end in pair.ends)
+
+
+@pytest.mark.parametrize("verb", ["write", "send", "read"])
+def test_large_messages_use_a_second_cpu(pair, verb):
+    assert relays(pair, f"ib_{verb}_bw -s 65536") > 0
+
+
+def test_small_messages_stay_on_their_cpu(pair):
+    assert relays(pair, "ib_write_bw -s 8192") == 0
+
+
+def test_pinned_programs_stay_on_their_cpu(pair):
+    assert relays(pair, "taskset -c 1 ib_write_bw -s 65536") == 0
