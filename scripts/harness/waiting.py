@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 # Tells a hang from a slow run, even on the debug kernel of a busy host. It measures nothing.
-HANG_SECONDS = 120.0
+HANG_SECONDS = 300.0
 
 
 def wait_until[T](probe: Callable[[], T | None], what: str, timeout: float = HANG_SECONDS) -> T:
