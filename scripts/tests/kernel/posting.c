@@ -77,9 +77,10 @@ static void post_from_a_timer(enum hrtimer_mode mode)
 	hrtimer_cancel(&timer);
 }
 
+/* Not HRTIMER_MODE_REL_HARD, whose handlers may take only raw spinlocks, unlike a device's. */
 static void post_from_a_hard_timer(void)
 {
-	post_from_a_timer(HRTIMER_MODE_REL_HARD);
+	post_from_a_timer(HRTIMER_MODE_REL);
 }
 
 TEST_CASE(from_an_interrupt)
