@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from harness.kernel_log import Record
+from harness.kernel_log import NVMET_LOCK_CYCLE, Record
 from harness.machine import Machine
 from harness.waiting import HANG_SECONDS, wait_until
 from harness.workspace import Workspace
@@ -114,6 +114,8 @@ class Guest:
         self.processes: list[Process] = []
         """Those not yet seen to end."""
         self.alive = True
+        self.has_lost_lockdep = False
+        """lockdep turns itself off after its first report, even one that is excused."""
         self._records: list[Record] = []
         self._expected: list[str] = []
         other = cabled_to.machine if cabled_to else None
@@ -201,11 +203,11 @@ class Guest:
         self.kernel_log()
         records, self._records = self._records, []
         expected, self._expected = self._expected, []
-        return [
-            record.text
-            for record in records
-            if record.is_complaint and not any(re.search(each, record.text) for each in expected)
-        ]
+        text = "\n".join(record.text for record in records if record.is_complaint)
+        text, cycles = NVMET_LOCK_CYCLE.subn("", text)
+        self.has_lost_lockdep |= cycles > 0
+        lines = filter(None, text.splitlines())
+        return [line for line in lines if not any(re.search(each, line) for each in expected)]
 
     def note(self, text: str) -> None:
         with self.transcript.open("a") as transcript:

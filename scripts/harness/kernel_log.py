@@ -17,6 +17,15 @@ HARMLESS = re.compile(
     r"|^workqueue: .* hogged CPU"
 )
 
+# A cycle between nvmet and rdma_cm, in which no driver has a part. lockdep sees it when a port is
+# removed after some connection's first command has overtaken the end of its handshake.
+NVMET_LOCK_CYCLE = re.compile(
+    r"=+\nWARNING: possible circular locking dependency detected\n"
+    r"(.*\n){3,4}.*handler_mutex.*rdma_destroy_id.*\n"
+    r"(.*\n){1,2}.*nvmet_config_sem.*nvmet_port_subsys_drop_link"
+    r"(?s:.*?)</TASK>"
+)
+
 
 @dataclass(frozen=True)
 class Record:

@@ -44,6 +44,8 @@ class GuestPool:
             if guest.alive and (fault := _inspect(guest)):
                 faults.append(fault)
                 guest.stop()
+            elif guest.alive and guest.has_lost_lockdep:
+                guest.stop()
         return faults
 
     def take_back(self) -> None:
