@@ -56,7 +56,7 @@ def run_guest_tests(kernel: str, name: str, long: bool) -> Count:
     outcomes = Outcomes()
     arguments = [str(CHECKOUT / "scripts/tests"), "-v", f"--kernel={kernel}", "-k", name]
     arguments += ["-m", "long" if long else "not long"]
-    # A guest spends half its time waiting, so each core gets one. A file's tests share their network.
+    # A guest waits half the time, so each core gets one. A file's tests share their network.
     arguments += ["-n", "auto", f"--maxprocesses={MAX_WORKERS}", "--dist=loadfile"]
     status = pytest.main(arguments, plugins=[outcomes])
     return count(len(outcomes.passed - outcomes.failed), len(outcomes.failed), status)
