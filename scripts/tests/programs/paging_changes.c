@@ -135,10 +135,13 @@ static void *keep_disturbing(void *argument)
 	struct disturber *disturber = argument;
 
 	while (!disturber->stop) {
+		uint64_t began = now_ms();
+
 		disturber->disturb(disturber->pair.requester->buffer, disturber->fds[0]);
 		disturber->disturb(disturber->pair.responder->buffer, disturber->fds[1]);
 		disturber->rounds++;
-		sleep_ms(1);
+		/* However slow the machine, a fault must have a chance to beat the next change. */
+		sleep_ms(1 + 4 * (now_ms() - began));
 	}
 	return NULL;
 }
