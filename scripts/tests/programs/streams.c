@@ -9,6 +9,7 @@
 
 static struct pair open_deep_pair(enum ibv_qp_type type)
 {
+	stay_on_this_cpu();
 	return pair_open(OPTIONS(.type = type, .cap.max_send_wr = MESSAGES + 1,
 				 .buffer_size = MESSAGES * LONGEST));
 }

@@ -3,6 +3,7 @@
 
 #include <execinfo.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,6 +95,16 @@ void keep_waiting(struct patience *patience, const char *awaited)
 	if (now_ms() > patience->deadline_ms)
 		fail("timed out waiting for: %s", awaited);
 	usleep(200);
+}
+
+void stay_on_this_cpu(void)
+{
+	int cpu = CHECK_SYS(sched_getcpu());
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	CHECK_SYS(sched_setaffinity(0, sizeof(set), &set));
 }
 
 void sleep_ms(unsigned int milliseconds)

@@ -15,6 +15,7 @@ struct peer *peer_open(const struct endpoint_options *options)
 	static uint32_t next_qpn = FIRST_PEER_QPN;
 	struct peer *peer = CHECK_PTR(malloc(sizeof(*peer)));
 
+	stay_on_this_cpu();
 	peer->qpn = next_qpn++;
 	peer->endpoint = endpoint_create(host_a(), options);
 	endpoint_aim(peer->endpoint, host_b(), peer->qpn);
