@@ -45,7 +45,8 @@ impl Registry {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
-            buffers: Buffers::new()?, workers: Workqueue::new()?,
+            buffers: Buffers::new()?,
+            workers: Workqueue::new()?,
             force_tasklets,
         });
         Arc::pin_init(registry, GFP_KERNEL)

@@ -102,7 +102,6 @@ impl QpOwner {
         };
         let sending = Half::new(Sender::new(initial, limits)?, sends.consumer());
         let receiving = Half::new(Responder::new(initial, receive_sges)?, receives.consumer());
-
         let receiving = KBox::pin_init(new_bh_lock!(receiving), GFP_KERNEL_ACCOUNT)?;
 
         let from_user = user.is_some();
@@ -126,29 +125,31 @@ impl QpOwner {
             role,
         };
         let qp = vacancy.fill(pin_init!(Qp {
-                send_timer <- Timer::new(trigger(&qp, Role::Completer)),
-                receive_timer <- Timer::new(trigger(&qp, Role::Responder)),
-                batch_timer <- Timer::new(trigger(&qp, Role::Requester)),
-                requester <- Task::new(qp.clone(), Role::Requester),
-                completer <- Task::new(qp.clone(), Role::Completer),
-                responder <- Task::new(qp.clone(), Role::Responder),
-                relay <- Relay::new(qp.clone(), from_user), pager <- new_work!(Place::Thread, Pager(qp)),
-                state: Atomic::new(QpState::Reset as u32),
-                sending <- new_bh_lock!(sending),
-                receiving,
-                requests <- Arrivals::new(),
-                responses <- Arrivals::new(),
-                posting <- new_spinlock_irq!(posting),
-                initial,
-                domain: request.pd.0,
-                capacity,
-                signal_all: request.signal_all,
-                from_user,
-                send_cq: request.send_cq.clone(),
-                receive_cq: request.receive_cq.clone(),
-                srq: request.srq.cloned(),
-                upcalls,
-                hca: hca.clone()}))?;
+            send_timer <- Timer::new(trigger(&qp, Role::Completer)),
+            receive_timer <- Timer::new(trigger(&qp, Role::Responder)),
+            batch_timer <- Timer::new(trigger(&qp, Role::Requester)),
+            requester <- Task::new(qp.clone(), Role::Requester),
+            completer <- Task::new(qp.clone(), Role::Completer),
+            responder <- Task::new(qp.clone(), Role::Responder),
+            relay <- Relay::new(qp.clone(), from_user),
+            pager <- new_work!(Place::Thread, Pager(qp)),
+            state: Atomic::new(QpState::Reset as u32),
+            sending <- new_bh_lock!(sending),
+            receiving,
+            requests <- Arrivals::new(),
+            responses <- Arrivals::new(),
+            posting <- new_spinlock_irq!(posting),
+            initial,
+            domain: request.pd.0,
+            capacity,
+            signal_all: request.signal_all,
+            from_user,
+            send_cq: request.send_cq.clone(),
+            receive_cq: request.receive_cq.clone(),
+            srq: request.srq.cloned(),
+            upcalls,
+            hca: hca.clone(),
+        }))?;
         Ok(Self { entry, qp })
     }
 }

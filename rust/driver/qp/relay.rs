@@ -69,8 +69,9 @@ impl Qp {
         }
         let here = CpuId::current().as_u32();
         let other = self.relay.cpus.into_iter().find(|&cpu| cpu != here);
-        other
-            .map(|cpu| self.relay.work.queue_at(Place::SoftirqOf(cpu)))
-            .is_some()
+        if let Some(cpu) = other {
+            self.relay.work.queue_at(Place::SoftirqOf(cpu));
+        }
+        other.is_some()
     }
 }
