@@ -23,7 +23,7 @@ use kernel::prelude::*;
 use crate::{
     driver::{
         exclusion::{self, Exclusion},
-        registry::Registry,
+        registry::{Registry, Settings},
         roce::Roce,
     },
     sys::{
@@ -43,6 +43,10 @@ module! {
             default: false,
             description: "Run every task in its tasklet, never in the caller's context",
         },
+        max_gids: u16 {
+            default: 1024,
+            description: "Entries in the GID table of each port, from 1 to 1024",
+        },
     },
 }
 
@@ -57,11 +61,23 @@ struct Softib {
     _exclusion: Exclusion,
 }
 
+fn settings() -> Result<Settings> {
+    let max_gids = module_parameters::max_gids.value();
+    if !(1..=1024).contains(&max_gids) {
+        pr_err!("max_gids must be from 1 to 1024\n");
+        return Err(EINVAL);
+    }
+    Ok(Settings {
+        force_tasklets: module_parameters::force_tasklets.value(),
+        max_gids,
+    })
+}
+
 impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
             KernelCrc::self_test()?;
-            let registry = Registry::new(module_parameters::force_tasklets.value())?;
+            let registry = Registry::new(settings()?)?;
             Ok(try_pin_init!(Self {
                 _exclusion <- exclusion::claim(module),
                 _netdevs <- Notifier::register(NetDevices(registry.clone())),

@@ -67,6 +67,8 @@ pub(crate) struct Hca {
     pub(super) announced: Atomic<bool>,
     leaving: Atomic<bool>,
     was_active: Atomic<bool>,
+    #[pin]
+    capabilities: Mutex<u32>,
     /// Asking for the rate may log a warning, so users' queries do not: only a change of link does.
     #[pin]
     rate: Mutex<(u16, u8)>,
@@ -111,6 +113,7 @@ impl Hca {
             announced: Atomic::new(false),
             leaving: Atomic::new(false),
             was_active: Atomic::new(active),
+            capabilities <- new_mutex!(0),
             rate <- new_mutex!(UNKNOWN_RATE),
             rate_is_stale: Atomic::new(true),
         });
@@ -198,15 +201,25 @@ impl Driver for Hca {
         self.registry.unlist(self);
     }
 
+    fn gid_table_len(&self) -> u16 {
+        self.registry.settings.max_gids
+    }
+
     fn port_status(&self) -> PortStatus {
         PortStatus {
             enabled: self.netdev.is_running(),
             active: is_active(&self.netdev),
             mtu: self.mtu(),
             rate: self.rate(),
+            capabilities: *self.capabilities.lock(),
             pkey_violations: self.counter(Counter::PkeyViolations as usize),
             qkey_violations: self.counter(Counter::QkeyViolations as usize),
         }
+    }
+
+    fn change_capabilities(&self, set: u32, clear: u32) {
+        let mut capabilities = self.capabilities.lock();
+        *capabilities = (*capabilities | set) & !clear;
     }
 
     fn counter(&self, index: usize) -> u64 {

@@ -26,6 +26,12 @@ use crate::sys::{
 /// `/dev/softib`.
 type ControlDevice = Pin<KBox<MiscDevice<Provider>>>;
 
+/// The module's parameters.
+pub(crate) struct Settings {
+    pub(crate) force_tasklets: bool,
+    pub(crate) max_gids: u16,
+}
+
 #[pin_data]
 pub(crate) struct Registry {
     /// The mutex guards the control device too, which exists exactly while the list is not empty.
@@ -36,18 +42,18 @@ pub(crate) struct Registry {
     next_id: Atomic<u32>,
     pub(super) buffers: Buffers,
     pub(super) workers: Workqueue,
-    pub(super) force_tasklets: bool,
+    pub(super) settings: Settings,
 }
 
 impl Registry {
-    pub(crate) fn new(force_tasklets: bool) -> Result<Arc<Self>> {
+    pub(crate) fn new(settings: Settings) -> Result<Arc<Self>> {
         let registry = try_pin_init!(Self {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
             buffers: Buffers::new()?,
             workers: Workqueue::new()?,
-            force_tasklets,
+            settings,
         });
         Arc::pin_init(registry, GFP_KERNEL)
     }

@@ -2,6 +2,8 @@
 
 //! Where the caller runs, and may run.
 
+use kernel::cpu::CpuId;
+
 use super::{bindings, lock::BottomHalvesOff};
 
 /// Two CPUs that the current task may run on, or its only one twice. Successive calls go round all of them.
@@ -15,4 +17,10 @@ pub(crate) fn two_allowed() -> [u32; 2] {
 pub(crate) fn in_program() -> bool {
     // SAFETY: There is no precondition.
     unsafe { bindings::softib_in_program() }
+}
+
+/// Whether `cpu` has yet to deliver packets that a virtual network device has queued there.
+pub(crate) fn has_backlog(cpu: u32) -> bool {
+    // SAFETY: The number is below `nr_cpu_ids`, so the CPU has its per-CPU variables.
+    CpuId::from_u32(cpu).is_some() && unsafe { bindings::softib_backlog_is_scheduled(cpu) }
 }

@@ -5,6 +5,9 @@ from harness.guest import Guest
 
 MODULES = {"softib": "softib", "rxe": "rdma_rxe"}
 
+# The checkers take most of a minute over the sysfs files of two full tables.
+SHORT_GID_TABLE = "max_gids=16"
+
 
 def loaded_modules(guest: Guest) -> dict[str, int]:
     """Each loaded module's reference count."""
@@ -31,8 +34,10 @@ class Driver:
             return f"insmod {self.guest.workspace.module}"
         return f"modprobe {self.module}"
 
-    def load(self, parameters: str = "") -> None:
+    def load(self, parameters: str = "", exactly: bool = False) -> None:
         """Leaves this driver loaded with these parameters, unloading whatever is in the way."""
+        if self.name == "softib" and self.guest.workspace.kernel == "debug" and not exactly:
+            parameters = f"{SHORT_GID_TABLE} {parameters}"
         loaded = loaded_modules(self.guest)
         if self.module in loaded and parameters == self._parameters:
             return

@@ -9,7 +9,7 @@ from harness.driver import Driver
 from harness.guest import Command, Guest, Process, Result
 from harness.waiting import HANG_SECONDS, wait_until
 
-# The table has 1,024 entries, filled from the start; no test makes more than a few.
+# The table is filled from the start, and no test makes more than a few.
 GIDS_IN_USE = 16
 
 

@@ -30,7 +30,11 @@ KERNEL_ARGUMENTS = (
 
 # Any slab debugging turns the allocator's per-CPU sheaves off. Their stale pointers would hide the
 # last few objects of each size from kmemleak.
-EXTRA_KERNEL_ARGUMENTS = {"stock": "", "debug": " slab_debug=Z"}
+# A link holds its netdev while the RDMA core removes its sysfs files, which the checkers slow down.
+EXTRA_KERNEL_ARGUMENTS = {
+    "stock": "",
+    "debug": " slab_debug=Z sysctl.net.core.netdev_unregister_timeout_secs=120",
+}
 
 # Each instruction takes a nanosecond, and so a cycle of the TSC. An idle guest's clock jumps ahead.
 COUNTING_OPTIONS = "-icount shift=0,sleep=off -smp 1"

@@ -46,6 +46,31 @@ def test_links_on_many_netdevs(guest, driver):
     assert guest.list_folder("/sys/class/infiniband") == [end.link for end in ends[1::2]]
 
 
+@pytest.mark.parametrize("module_parameters", ["max_gids=3"])
+def test_a_short_gid_table(guest, lone):
+    assert guest.list_folder(f"{lone.sysfs}/ports/1/gids") == ["0", "1", "2"]
+    assert re.search(r"gid_tbl_len:\s+3\n", lone.run("ibv_devinfo -v").output)
+    assert_reaches(lone, lone)
+
+
+@pytest.mark.parametrize("entries", [0, 1025])
+def test_an_impossible_gid_table_is_refused(guest, driver, entries):
+    driver.unload()
+    guest.allow_complaint("max_gids must be")
+
+    result = guest.run(f"{driver.load_command} max_gids={entries}", check=False)
+
+    assert "Invalid parameters" in result.output
+    assert "softib: max_gids must be from 1 to 1024" in guest.kernel_log()
+
+
+def test_the_node_description_can_be_changed(guest, lone):
+    for description in "the first host's adapter", "shorter", "x" * 64:
+        guest.write(f"{lone.sysfs}/node_desc", description)
+
+        assert guest.read(f"{lone.sysfs}/node_desc") == description
+
+
 def test_link_in_the_initial_namespace_reaches_one_in_another(guest, driver):
     pair = topology.Pair(
         Endpoint(driver, None, "veth0", "rxe0", "10.0.0.1", "fd00::1"),

@@ -14,6 +14,7 @@ ODP_SECTION = re.compile(r"^\t(\w+_caps):\n((?:\t\t\t\t\t.*\n)+)", re.MULTILINE)
 
 # rdma_rxe advertises these, and has no code for them.
 AUTO_PATH_MIG, CHANGE_PHY_PORT, UD_AV_PORT_ENFORCE = 1 << 4, 1 << 5, 1 << 6
+DEVICE_MANAGEMENT = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Description:
 
 
 def describe(driver):
-    driver.load()
+    driver.load(exactly=True)
     end = topology.lone_endpoint(driver)
     text = end.run("ibv_devinfo -v").output
     description = Description(
@@ -52,6 +53,9 @@ def describe(driver):
 @pytest.fixture
 def both(pool, guest, driver):
     """Ours, then rdma_rxe's."""
+    # It adds a capability to each port, and an earlier test may have loaded it anyway.
+    guest.allow_complaint(r"^db_root: cannot open")
+    guest.run("modprobe ib_srpt")
     return describe(driver), describe(pool.driver(guest, "rxe"))
 
 
@@ -62,6 +66,7 @@ def test_nothing_of_rxes_is_lost(both):
     # Or the patterns have stopped matching.
     assert len(theirs.limits) >= 25
     assert (len(theirs.masks), len(theirs.counters)) == (3, 17)
+    assert theirs.masks["port_cap_flags"] & DEVICE_MANAGEMENT
     assert ("rc_odp_caps", "SUPPORT_SEND") in theirs.paging
 
     lost = {

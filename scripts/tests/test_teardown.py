@@ -111,7 +111,8 @@ def test_killing_the_application_under_page_faults(guest, pair, region):
     application.kill()
 
     assert application.wait(check=False).status == -signal.SIGKILL
-    assert resources(guest) == before
+    # A fault in progress holds the address space, whose mappings hold the device's file.
+    wait_until(lambda: resources(guest) == before, "the application's objects to go")
     assert_works(pair)
 
 

@@ -27,7 +27,7 @@ impl Qp {
         } else if !self.holds_back() {
             self.run(Role::Requester);
             if let Some(mut half) = self.sending.try_lock() {
-                half.pace.sent(timer::now());
+                half.timing.pace.sent(timer::now());
             }
         }
         Ok(())
@@ -66,7 +66,7 @@ impl Qp {
                 .newest()
                 .is_some_and(|entry: SendEntry| entry.can_wait(mtu))
         };
-        let verdict = half.pace.ring(timer::now(), can_wait);
+        let verdict = half.timing.pace.ring(timer::now(), can_wait);
         if let Verdict::HoldUntil(due) = verdict {
             self.batch_timer.set(due);
         }

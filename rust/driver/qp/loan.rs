@@ -65,7 +65,7 @@ impl Loan<'_> {
     }
 }
 
-impl<T> Half<T> {
+impl<T, Timing> Half<T, Timing> {
     /// Whether it is connected to the address that `path` starts from.
     fn faces(&self, path: &Path) -> bool {
         self.path

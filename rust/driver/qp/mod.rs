@@ -42,7 +42,7 @@ use super::{
     Accounted,
 };
 use crate::{
-    proto::transport::{Attributes, Instant, Load, Pace, QpState, Responder, Sender},
+    proto::transport::{Attributes, Instant, Load, Pace, QpState, Responder, Sender, Trail},
     sys::{
         lock::BhLock,
         owner::{Handle, Owner},
@@ -112,17 +112,27 @@ pub(super) struct Qp {
 }
 
 /// Its queue of messages is resized under the lock.
-type Sending = Half<Sender<Accounted<Kmalloc>>>;
-type Receiving = Half<Responder<Accounted>>;
+type Sending = Half<Sender<Accounted<Kmalloc>>, SendTiming>;
+type Receiving = Half<Responder<Accounted>, ReceiveTiming>;
 
 /// One half of the transport, with what surrounds it.
-struct Half<T> {
+struct Half<T, Timing> {
     transport: T,
     around: Surroundings,
     path: Option<Path>,
     begun: Begun,
     alarm: Alarm,
+    timing: Timing,
+}
+
+#[derive(Default)]
+struct SendTiming {
     pace: Pace,
+    trail: Trail,
+}
+
+#[derive(Default)]
+struct ReceiveTiming {
     /// Since when the receive queue has been empty in the error state.
     quiet_since: Option<Instant>,
 }
@@ -144,7 +154,7 @@ struct Posting {
     load: Load,
 }
 
-impl<T> Half<T> {
+impl<T, Timing: Default> Half<T, Timing> {
     fn new(transport: T, queue: Consumer) -> Self {
         Self {
             transport,
@@ -156,8 +166,7 @@ impl<T> Half<T> {
             path: None,
             begun: Begun::default(),
             alarm: Alarm::default(),
-            pace: Pace::default(),
-            quiet_since: None,
+            timing: Timing::default(),
         }
     }
 
@@ -173,7 +182,7 @@ impl<T> Half<T> {
         self.follow(None);
         self.around.paging = Default::default();
         self.begun = Begun::default();
-        self.quiet_since = None;
+        self.timing = Timing::default();
     }
 }
 

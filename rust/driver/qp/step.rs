@@ -2,11 +2,13 @@
 
 //! One step of each task: the transport, under its lock, with its world around it.
 
+use kernel::cpu::CpuId;
+
 use super::{loan::Loan, world::World, Half, Qp, Receiving, Role, Sending};
 use crate::{
     driver::roce::Reader,
-    proto::transport::{Event, Instant, QpState, Step},
-    sys::timer,
+    proto::transport::{Event, Instant, QpState, Service, Step},
+    sys::{cpus, timer},
 };
 
 /// The packets that a step handles: two full bursts.
@@ -35,6 +37,14 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut half = self.sending.lock();
+        // A reliable connection mends its order, and moves too often to wait each time.
+        if self.initial.service != Service::Reliable {
+            let (cpu, now) = (CpuId::current().as_u32(), timer::now());
+            if let Err(retry) = half.timing.trail.advance(cpu, now, cpus::has_backlog) {
+                half.alarm.set(&self.send_timer, Some(retry), now);
+                return false;
+            }
+        }
         let (step, now) = self.with_world(
             &mut half,
             Role::Requester,
@@ -76,12 +86,13 @@ impl Qp {
                 responder.respond(inbox, world, BUDGET)
             });
 
-        if failed && self.srq.is_some() && half.quiet_since.is_none() {
+        if failed && self.srq.is_some() && half.timing.quiet_since.is_none() {
             self.upcalls.event(Event::LastReceive);
         }
-        half.quiet_since = failed.then(|| half.quiet_since.filter(|_| !found).unwrap_or(now));
+        half.timing.quiet_since =
+            failed.then(|| half.timing.quiet_since.filter(|_| !found).unwrap_or(now));
         let polls = self.from_user && self.srq.is_none();
-        let poll = half.quiet_since.filter(|_| polls).map(|since| {
+        let poll = half.timing.quiet_since.filter(|_| polls).map(|since| {
             let (shortest, longest) = FLUSH_POLL_NS;
             now.after((now.0.saturating_sub(since.0) / 4).clamp(shortest, longest))
         });
@@ -95,9 +106,9 @@ impl Qp {
 
     /// Lets the transport take a step, and sends the burst that results. Returns the step, with the
     /// link's own deadline included, and the time at which it began.
-    fn with_world<T>(
+    fn with_world<T, Timing>(
         &self,
-        half: &mut Half<T>,
+        half: &mut Half<T, Timing>,
         role: Role,
         loan: &mut Loan<'_>,
         step: impl FnOnce(&mut T, &mut Reader<'_>, &mut World<'_>) -> Step,

@@ -137,7 +137,7 @@ impl Qp {
     /// Runs a task here and now. Interrupts must be on, and no lock of a queue pair held.
     pub(in crate::driver) fn run(&self, role: Role) {
         let _off = BottomHalvesOff::new();
-        match self.hca.registry.force_tasklets {
+        match self.hca.registry.settings.force_tasklets {
             true => self.schedule(role),
             false => self.work(role, Counter::InlineRuns),
         }

@@ -58,7 +58,7 @@ impl<'a> World<'a> {
             memory,
             may_lend: path.is_some_and(Path::is_local)
                 && lender.is_none()
-                && !qp.hca.registry.force_tasklets,
+                && !qp.hca.registry.settings.force_tasklets,
             lender,
             now,
         }

@@ -23,6 +23,7 @@ mod sender;
 mod sge;
 mod stream;
 mod time;
+mod trail;
 mod unreliable;
 mod window;
 mod work;
@@ -40,6 +41,7 @@ pub use sender::Sender;
 pub use sge::{encode_sge, SgeList, SGE_LEN};
 pub use stream::Stream;
 pub use time::Instant;
+pub use trail::Trail;
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,

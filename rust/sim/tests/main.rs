@@ -19,3 +19,4 @@ mod recovery;
 mod relay;
 mod responder;
 mod states;
+mod trail;

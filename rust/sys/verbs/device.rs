@@ -33,7 +33,7 @@ pub(super) const PORT: u32 = 1;
 
 /// The ABI of rdma-core's `rxe` provider, which we speak.
 const ABI_VERSION: u32 = 2;
-/// In `node_desc` and `fw_ver`, which are all that tells us from `rdma_rxe`.
+/// In `fw_ver`, and at first in `node_desc`. Nothing else tells us from `rdma_rxe`.
 const NAME: &CStr = c"softib";
 /// The IEEE's value for no organisation. Programs take zero for a device that is not set up.
 const NO_VENDOR: u32 = 0xff_ffff;
@@ -254,9 +254,11 @@ impl<D: Driver> Operations<D> {
 
         dealloc_driver: Some(Self::deallocate),
         query_device: Some(Self::query),
+        modify_device: Some(modify),
         get_dev_fw_str: Some(firmware_version),
         query_port: Some(port::query::<D>),
-        get_port_immutable: Some(port::query_immutable),
+        modify_port: Some(port::modify::<D>),
+        get_port_immutable: Some(port::query_immutable::<D>),
         get_link_layer: Some(port::link_layer),
         query_pkey: Some(port::query_pkey),
         alloc_hw_port_stats: Some(port::allocate_counters),
@@ -389,6 +391,29 @@ impl<D: Driver> Operations<D> {
         to.max_res_rd_atom = rd_atomic.saturating_mul(objects);
         0
     }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `modify_device`.
+unsafe extern "C" fn modify(
+    raw: *mut bindings::ib_device,
+    mask: c_int,
+    change: *mut bindings::ib_device_modify,
+) -> c_int {
+    if mask != bindings::IB_DEVICE_MODIFY_NODE_DESC as c_int {
+        return EOPNOTSUPP.to_errno();
+    }
+    // SAFETY: Both are alive, and their descriptions have this length. Readers take no lock, which
+    // a copy in C tolerates.
+    unsafe {
+        bindings::softib_copy(
+            (&raw mut (*raw).node_desc).cast(),
+            (&raw const (*change).node_desc).cast(),
+            bindings::IB_DEVICE_NODE_DESC_MAX as usize,
+        )
+    };
+    0
 }
 
 /// # Safety

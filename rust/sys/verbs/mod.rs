@@ -60,7 +60,11 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// The device has been unregistered, or has failed to register. Its objects are gone.
     fn removed(&self);
 
+    /// This never changes.
+    fn gid_table_len(&self) -> u16;
     fn port_status(&self) -> PortStatus;
+    /// A client has begun or ended a service on the port.
+    fn change_capabilities(&self, set: u32, clear: u32);
     /// The counter at `index` of [`Counter::NAMES`](crate::proto::counter::Counter::NAMES).
     fn counter(&self, index: usize) -> u64;
 

@@ -19,7 +19,6 @@ use crate::{
     sys::bindings,
 };
 
-const GID_TABLE_LEN: c_int = 1024;
 const COUNTERS: usize = Counter::NAMES.len();
 
 /// The part of the port's attributes that changes.
@@ -29,6 +28,8 @@ pub(crate) struct PortStatus {
     pub(crate) mtu: Mtu,
     /// As [`Device::ethernet_rate`](super::Device::ethernet_rate) gives it.
     pub(crate) rate: (u16, u8),
+    /// The bits of `CapabilityMask` that clients have set.
+    pub(crate) capabilities: u32,
     pub(crate) pkey_violations: u64,
     pub(crate) qkey_violations: u64,
 }
@@ -119,7 +120,8 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     attributes: *mut bindings::ib_port_attr,
 ) -> c_int {
     // SAFETY: The device is alive, and the core has zeroed the attributes for us to fill in.
-    let (status, to) = unsafe { (device::driver::<D>(raw).port_status(), &mut *attributes) };
+    let (driver, to) = unsafe { (device::driver::<D>(raw), &mut *attributes) };
+    let status = driver.port_status();
     let (state, physical) = match status {
         PortStatus { active: true, .. } => (
             bindings::IB_PORT_ACTIVE,
@@ -140,10 +142,10 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     to.max_mtu = Mtu::MAX.code();
     to.active_mtu = status.mtu.code();
     (to.active_speed, to.active_width) = status.rate;
-    to.gid_tbl_len = GID_TABLE_LEN;
+    to.gid_tbl_len = driver.gid_table_len().into();
     to.set_ip_gids(1);
     to.pkey_tbl_len = 1;
-    to.port_cap_flags = bindings::IB_PORT_CM_SUP;
+    to.port_cap_flags = bindings::IB_PORT_CM_SUP | status.capabilities;
     to.max_msg_sz = MAX_MESSAGE_LEN;
     to.max_vl_num = 1;
     to.bad_pkey_cntr = clamp(status.pkey_violations);
@@ -153,15 +155,36 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
 
 /// # Safety
 ///
-/// Only the RDMA core may call this, as `get_port_immutable`.
-pub(super) unsafe extern "C" fn query_immutable(
-    _raw: *mut bindings::ib_device,
+/// Only the RDMA core may call this, as `modify_port` of a device of `D`.
+pub(super) unsafe extern "C" fn modify<D: Driver>(
+    raw: *mut bindings::ib_device,
+    _port: u32,
+    mask: c_int,
+    change: *mut bindings::ib_port_modify,
+) -> c_int {
+    // The mask selects everything but the capabilities.
+    if mask != 0 {
+        return EOPNOTSUPP.to_errno();
+    }
+    // SAFETY: Both are alive during the call.
+    let (driver, change) = unsafe { (device::driver::<D>(raw), &*change) };
+    driver.change_capabilities(change.set_port_cap_mask, change.clr_port_cap_mask);
+    0
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `get_port_immutable` of a device of `D`.
+pub(super) unsafe extern "C" fn query_immutable<D: Driver>(
+    raw: *mut bindings::ib_device,
     _port: u32,
     immutable: *mut bindings::ib_port_immutable,
 ) -> c_int {
+    // SAFETY: The device is alive.
+    let driver = unsafe { device::driver::<D>(raw) };
     let value = bindings::ib_port_immutable {
         pkey_tbl_len: 1,
-        gid_tbl_len: GID_TABLE_LEN,
+        gid_tbl_len: driver.gid_table_len().into(),
         core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
         max_mad_size: bindings::IB_MGMT_MAD_SIZE,
     };

@@ -9,7 +9,6 @@
 
 static struct pair open_deep_pair(enum ibv_qp_type type)
 {
-	stay_on_this_cpu();
 	return pair_open(OPTIONS(.type = type, .cap.max_send_wr = MESSAGES + 1,
 				 .buffer_size = MESSAGES * LONGEST));
 }
@@ -80,9 +79,32 @@ TEST_CASE(a_change_of_state_does_not_overtake_the_stream)
 	struct pair pair = open_deep_pair(IBV_QPT_UC);
 	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 
+	/* After a move the tail may have to wait, and is then rightly flushed. */
+	stay_on_this_cpu();
 	post_writes(pair);
 	CHECK_EQ(ibv_modify_qp(pair.requester->qp, &error, IBV_QP_STATE), 0);
 	expect_arrival(pair);
+}
+
+/* Each message takes more than a step, so the CPU that is left behind still has packets to deliver. */
+TEST_CASE(an_unreliable_sender_that_moves_loses_nothing)
+{
+	const uint32_t messages = 8, length = 200 * KIB;
+	struct pair pair = pair_open(OPTIONS(.type = IBV_QPT_UC, .buffer_size = length));
+
+	for (int round = 0; round < 25; round++) {
+		for (uint32_t i = 0; i < messages; i++)
+			post_receive(pair.responder, i, SPAN(pair.responder->buffer, 0, length));
+		for (uint32_t i = 0; i < messages; i++) {
+			move_to_cpu(i % 2);
+			POST(pair.requester, IBV_WR_SEND, i,
+			     .local = SPAN(pair.requester->buffer, 0, length));
+		}
+		for (uint32_t i = 0; i < messages; i++) {
+			expect_send_completion(pair.requester, i, IBV_WC_SUCCESS);
+			expect_receive_completion(pair.responder, i, IBV_WC_SUCCESS);
+		}
+	}
 }
 
 TEST_CASE(destruction_in_mid_stream)

@@ -97,14 +97,18 @@ void keep_waiting(struct patience *patience, const char *awaited)
 	usleep(200);
 }
 
-void stay_on_this_cpu(void)
+void move_to_cpu(int cpu)
 {
-	int cpu = CHECK_SYS(sched_getcpu());
 	cpu_set_t set;
 
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
 	CHECK_SYS(sched_setaffinity(0, sizeof(set), &set));
+}
+
+void stay_on_this_cpu(void)
+{
+	move_to_cpu(CHECK_SYS(sched_getcpu()));
 }
 
 void sleep_ms(unsigned int milliseconds)

@@ -98,9 +98,10 @@ struct patience {
 void keep_waiting(struct patience *patience, const char *awaited);
 uint64_t now_ms(void);
 void sleep_ms(unsigned int milliseconds);
-
-/* A veth has a queue for each CPU, so a sender that moves can overtake its own packets. */
-void stay_on_this_cpu(void);
 bool readable_within(int fd, int milliseconds);
+
+void move_to_cpu(int cpu);
+/* A veth has a queue for each CPU, so an RC sender that moves can overtake its own packets. */
+void stay_on_this_cpu(void);
 
 #endif /* CHECK_H */
