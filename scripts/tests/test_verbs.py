@@ -99,6 +99,12 @@ def test_scripted_peer(network, case):
         case.run_between(pair)
 
 
+@each_case("migration")
+def test_order_across_cpus(network, case):
+    with network.use(BRIDGED) as pair:
+        case.run_between(pair)
+
+
 @each_case("packets")
 @each_ip_version
 def test_bad_packets(network, case, ip_version):

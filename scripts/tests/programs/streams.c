@@ -86,27 +86,6 @@ TEST_CASE(a_change_of_state_does_not_overtake_the_stream)
 	expect_arrival(pair);
 }
 
-/* Each message takes more than a step, so the CPU that is left behind still has packets to deliver. */
-TEST_CASE(an_unreliable_sender_that_moves_loses_nothing)
-{
-	const uint32_t messages = 8, length = 200 * KIB;
-	struct pair pair = pair_open(OPTIONS(.type = IBV_QPT_UC, .buffer_size = length));
-
-	for (int round = 0; round < 25; round++) {
-		for (uint32_t i = 0; i < messages; i++)
-			post_receive(pair.responder, i, SPAN(pair.responder->buffer, 0, length));
-		for (uint32_t i = 0; i < messages; i++) {
-			move_to_cpu(i % 2);
-			POST(pair.requester, IBV_WR_SEND, i,
-			     .local = SPAN(pair.requester->buffer, 0, length));
-		}
-		for (uint32_t i = 0; i < messages; i++) {
-			expect_send_completion(pair.requester, i, IBV_WC_SUCCESS);
-			expect_receive_completion(pair.responder, i, IBV_WC_SUCCESS);
-		}
-	}
-}
-
 TEST_CASE(destruction_in_mid_stream)
 {
 	for (int round = 0; round < 5; round++) {
