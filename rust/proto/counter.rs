@@ -78,4 +78,6 @@ counters! {
     TaskletRuns = c"tasklet_runs",
     /// Times that a busy queue pair's work was passed to a second CPU.
     Relays = c"relays",
+    /// Times that a requester on a lossy network resent without waiting for its ACK timer.
+    EarlyResends = c"early_resends",
 }

@@ -115,6 +115,7 @@ impl<S: Storage> Sender<S> {
     pub(super) fn advance(&mut self, packets: u32, world: &mut impl SendWorld) {
         self.window.acknowledged(packets);
         self.retries = Retries::default();
+        self.probe.answered(world.now());
         self.restart_ack_timer(world.now());
         let oldest = self.messages.queue.get(0);
         if oldest.is_some_and(|message| message.end_psn() == self.window.oldest()) {
@@ -213,11 +214,13 @@ impl<S: Storage> Sender<S> {
             not_ready: self.retries.not_ready.saturating_add(1),
             resending: true,
         };
+        self.window.halve();
         self.rewind();
         self.timer = Timer::NotReady(world.now().after(rnr_delay(code)));
     }
 
     fn on_loss(&mut self, world: &mut impl SendWorld) {
+        self.probe.enabled = true;
         if !self.retries.resending {
             self.retry(world);
         }
@@ -228,9 +231,25 @@ impl<S: Storage> Sender<S> {
             Timer::NotReady(end) if end <= world.now() => self.timer = Timer::Off,
             Timer::Ack(end) if end <= world.now() => match world.is_congested() {
                 true => self.restart_ack_timer(world.now()),
-                false => self.retry(world),
+                false => {
+                    self.probe.enabled = false;
+                    self.retry(world)
+                }
             },
+            Timer::Ack(_) if self.probe.due().is_some_and(|due| due <= world.now()) => {
+                self.resend_early(world)
+            }
             _ => {}
+        }
+    }
+
+    /// It may be in vain, so it uses up no retry, and leaves the window and the ACK timer as they are.
+    fn resend_early(&mut self, world: &mut impl SendWorld) {
+        self.probe.expired();
+        if self.retries.lost < self.attributes.retry_count && !world.is_congested() {
+            world.count(Counter::EarlyResends);
+            self.retries.resending = true;
+            self.rewind();
         }
     }
 
@@ -242,6 +261,7 @@ impl<S: Storage> Sender<S> {
         world.count(Counter::Retries);
         self.retries.lost = self.retries.lost.saturating_add(1);
         self.retries.resending = true;
+        self.window.halve();
         self.rewind();
         // The first resent packet starts the timer again.
         self.timer = Timer::Off;

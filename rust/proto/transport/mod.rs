@@ -15,6 +15,7 @@ mod load;
 mod messages;
 mod outbound;
 mod pace;
+mod probe;
 mod receive;
 mod reply;
 mod requester;

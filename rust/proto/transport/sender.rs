@@ -4,6 +4,7 @@
 
 use super::{
     messages::{Message, Messages},
+    probe::Probe,
     sge::SgeList,
     time::ack_timeout,
     window::Window,
@@ -43,6 +44,8 @@ pub struct Sender<S: Storage> {
     pub(super) fetches: u8,
     pub(super) retries: Retries,
     pub(super) timer: Timer,
+    /// It counts only while the ACK timer runs.
+    pub(super) probe: Probe,
     pub(super) report_drained: bool,
 }
 
@@ -62,6 +65,7 @@ impl<S: Storage> Sender<S> {
             fetches: 0,
             retries: Retries::default(),
             timer: Timer::Off,
+            probe: Probe::default(),
             report_drained: false,
         })
     }
@@ -75,6 +79,7 @@ impl<S: Storage> Sender<S> {
     pub fn restart(&mut self, psn: Psn) {
         self.messages.queue.clear();
         self.window = Window::new(psn);
+        self.probe = Probe::default();
         self.report_drained = false;
         self.forget_progress();
     }
@@ -166,12 +171,15 @@ impl<S: Storage> Sender<S> {
             Some(wait) if !self.window.is_empty() => Timer::Ack(now.after(wait)),
             _ => Timer::Off,
         };
+        self.probe.enabled &= self.window.is_shrunken();
+        self.probe.arm(now);
     }
 
     pub(super) fn step(&self, more: bool) -> Step {
         let deadline = match self.timer {
             Timer::Off => None,
-            Timer::Ack(at) | Timer::NotReady(at) => Some(at),
+            Timer::Ack(at) => Instant::earliest(Some(at), self.probe.due()),
+            Timer::NotReady(at) => Some(at),
         };
         Step { more, deadline }
     }

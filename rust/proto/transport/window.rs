@@ -11,7 +11,7 @@ pub const MAX_READ_PACKETS: u32 = MAX_WINDOW / 2;
 
 const MIN_WINDOW: u32 = 8;
 /// The window regrows by one packet for this many that are acknowledged.
-const ACKS_PER_GROWTH: u32 = 4;
+const ACKS_PER_GROWTH: u32 = 8;
 /// ACKs are requested this often in a window, so that it reopens before it is used up.
 const ACKS_PER_WINDOW: u32 = 4;
 
@@ -99,8 +99,16 @@ impl Window {
     /// Goes back to resend everything that is not acknowledged.
     pub(super) fn rewind(&mut self) {
         self.next = self.oldest;
-        self.scaled_size = (self.scaled_size / 2).max(MIN_WINDOW * ACKS_PER_GROWTH);
         self.sent_since_ack_request = 0;
+    }
+
+    pub(super) fn halve(&mut self) {
+        self.scaled_size = (self.scaled_size / 2).max(MIN_WINDOW * ACKS_PER_GROWTH);
+    }
+
+    /// Whether it has yet to regrow from a loss.
+    pub(super) fn is_shrunken(&self) -> bool {
+        self.size() < MAX_WINDOW
     }
 
     /// Forgets the packets in flight, whose requests have been flushed.

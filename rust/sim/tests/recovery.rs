@@ -6,7 +6,7 @@ use softib::proto::{
     transport::{QpState, Status},
     wire::{Body, Nak, Syndrome},
 };
-use softib_sim::{PostedSend, ALL_ACCESS, MICROSECOND};
+use softib_sim::{Endpoint, PostedSend, ALL_ACCESS, MICROSECOND};
 
 use crate::pair::*;
 
@@ -81,6 +81,50 @@ fn a_sequence_nak_resends_at_once_and_its_echo_does_not() {
     let nak = header(2, verdict(Syndrome::Nak(Nak::Sequence)));
     assert_eq!(offsets(&inject(&mut a, nak, 0)), [2, 3]);
     assert!(inject(&mut a, nak, 0).is_empty());
+}
+
+/// A sender of 12 packets, which has been told that the third is lost and has resent the rest.
+fn after_a_nak() -> Endpoint {
+    let [mut a, _] = connect(|it| {
+        it.attributes.timeout = 14;
+        it.attributes.retry_count = 2;
+    });
+    post(&mut a, 1, SEND, 12 * 256);
+    a.run();
+    inject(&mut a, header(2, verdict(Syndrome::Nak(Nak::Sequence))), 0);
+    a
+}
+
+#[test]
+fn a_lost_resend_is_repeated_early_once_and_uses_no_retry() {
+    let (mut a, nominal) = (after_a_nak(), 4096 << 14);
+    let (early, resent) = expire(&mut a);
+    assert_eq!((early, offsets(&resent)), (1_000_000, Vec::from_iter(2..12)));
+    let (waited, resent) = expire(&mut a);
+    assert_eq!((early + waited, resent.len()), (2 * nominal, 10));
+    let (waited, resent) = expire(&mut a);
+    assert_eq!((waited, resent.len()), (4 * nominal, 0));
+    assert_eq!(statuses(&a.host.sent), [(1, Status::RetryExceeded)]);
+}
+
+#[test]
+fn an_early_resend_waits_twice_as_long_as_answers_have_taken() {
+    let mut a = after_a_nak();
+    a.host.now = a.host.now.after(900_000);
+    inject(&mut a, header(4, verdict(Syndrome::Ack)), 0);
+    let (waited, resent) = expire(&mut a);
+    assert_eq!((waited, offsets(&resent)), (1_800_000, Vec::from_iter(5..12)));
+}
+
+#[test]
+fn early_resends_end_once_the_window_has_regrown() {
+    let mut a = after_a_nak();
+    post(&mut a, 2, SEND, 1500 * 256);
+    a.run();
+    for offset in (11..1400).step_by(50) {
+        inject(&mut a, header(offset, verdict(Syndrome::Ack)), 0);
+    }
+    assert_eq!(expire(&mut a).0, 4096 << 14);
 }
 
 #[test]

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Resending early on a network that has been losing packets.
+//!
+//! No NAK reports the loss of the last packets, of a NAK, or of a packet that was resent. The ACK
+//! timer finds these, but only after thousands of round trips.
+
+use super::Instant;
+
+const MIN_WAIT_NS: u64 = 1_000_000;
+
+/// How long answers have been taking, and when the next is overdue.
+#[derive(Debug, Default)]
+pub(super) struct Probe {
+    /// The peer has reported a loss, and since then neither fallen silent nor let the window regrow.
+    pub(super) enabled: bool,
+    /// The longest of the recent waits for progress, in nanoseconds.
+    longest: u64,
+    /// When the present wait began, unless it is to end in no probe.
+    since: Option<Instant>,
+}
+
+impl Probe {
+    /// Begins a wait.
+    pub(super) fn arm(&mut self, now: Instant) {
+        self.since = self.enabled.then_some(now);
+    }
+
+    /// Ends the present wait, with progress.
+    pub(super) fn answered(&mut self, now: Instant) {
+        // One ACK may end several messages, and counts once.
+        if let Some(since) = self.since.take().filter(|&since| since < now) {
+            let faded = self.longest.saturating_sub(self.longest / 8);
+            self.longest = faded.max(now.0.saturating_sub(since.0));
+        }
+    }
+
+    /// Ends the present wait, with a probe. It may only have been too short.
+    pub(super) fn expired(&mut self) {
+        self.since = None;
+        self.longest = self.wait().saturating_sub(self.wait() / 4);
+    }
+
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.since.map(|since| since.after(self.wait()))
+    }
+
+    fn wait(&self) -> u64 {
+        self.longest.saturating_mul(2).max(MIN_WAIT_NS)
+    }
+}
