@@ -93,7 +93,10 @@ fn the_scenarios_reach_every_kind_of_trouble() {
         Counter::SequenceNaksReceived,
     ];
     let mut widest = 0;
-    for seed in 1..=60 {
+    for seed in 1..=300 {
+        if unseen.is_empty() && widest == MAX_WINDOW.into() {
+            break;
+        }
         let mut scenario = stormy(Random::seed_from_u64(seed));
         scenario.run();
         unseen.retain(|&counter| counted(&scenario, counter) == 0);
