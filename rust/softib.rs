@@ -18,11 +18,12 @@ mod driver;
 pub mod proto;
 mod sys;
 
-use kernel::prelude::*;
+use kernel::{configfs::Subsystem, prelude::*, sync::Arc};
 
 use crate::{
     driver::{
         exclusion::{self, Exclusion},
+        fabric::{Native, Root},
         registry::{Registry, Settings},
         roce::Roce,
     },
@@ -54,6 +55,8 @@ module! {
 #[pin_data]
 struct Softib {
     #[pin]
+    _fabric: Subsystem<Root>,
+    #[pin]
     _roce: LinkTypeRegistration<Roce>,
     #[pin]
     _netdevs: Notifier<NetDevices<Registry>>,
@@ -81,7 +84,11 @@ impl kernel::InPlaceModule for Softib {
             Ok(try_pin_init!(Self {
                 _exclusion <- exclusion::claim(module),
                 _netdevs <- Notifier::register(NetDevices(registry.clone())),
-                _roce <- LinkTypeRegistration::register(Roce::new(registry)?),
+                _roce <- LinkTypeRegistration::register(Roce::new(registry.clone())?),
+                _fabric <- Root::register(Arc::pin_init(
+                    LinkTypeRegistration::register(Native::new(registry)?),
+                    GFP_KERNEL,
+                )?),
             }))
         })
     }

@@ -13,7 +13,7 @@ use super::ring::Consumer;
 use crate::proto::{
     transport::{
         Access, Bind, Completion, Data, Destination, KeyChange, Operation, ReceiveRequest,
-        SendRequest, Service, SGE_LEN,
+        SendRequest, Service, Via, SGE_LEN,
     },
     wire::{AtomicOp, Flush, Network, Range},
 };
@@ -40,10 +40,12 @@ const FENCE: u32 = 1 << 0;
 const SIGNALLED: u32 = 1 << 1;
 const SOLICITED: u32 = 1 << 2;
 const INLINE: u32 = 1 << 3;
+const CHECKSUMS: u32 = 1 << 4;
 
 const WITH_GRH: u32 = 1 << 0;
 const WITH_IMMEDIATE: u32 = 1 << 1;
-/// The kernel's own flag for this is another bit.
+/// The kernel has these two the other way round.
+const CHECKSUMS_GOOD: u32 = 1 << 2;
 const WITH_INVALIDATE: u32 = 1 << 3;
 
 /// `rxe_dma_info`, which the data area follows.
@@ -96,7 +98,8 @@ struct AtomicOperands {
 struct DatagramOperands {
     qp: u32,
     qkey: u32,
-    _pkey_index: u32,
+    pkey_index: u16,
+    _reserved: u16,
     handle: u32,
     _unused: [u32; 4],
 }
@@ -221,13 +224,21 @@ impl SendEntry {
                 )
             }
             Operation::Datagram {
-                to: Destination { handle, qp, qkey },
+                to:
+                    Destination {
+                        handle,
+                        qp,
+                        qkey,
+                        pkey_index,
+                        ..
+                    },
                 immediate,
             } => {
                 let operands = DatagramOperands {
                     qp,
                     qkey,
-                    _pkey_index: 0,
+                    pkey_index,
+                    _reserved: 0,
                     handle,
                     _unused: [0; 4],
                 };
@@ -265,7 +276,11 @@ impl SendEntry {
             opcode,
             flags: flag(request.fence, FENCE)
                 | flag(request.signalled, SIGNALLED)
-                | flag(request.solicited, SOLICITED),
+                | flag(request.solicited, SOLICITED)
+                | flag(
+                    matches!(request.operation, Operation::Datagram { to, .. } if to.checksums),
+                    CHECKSUMS,
+                ),
             immediate: immediate.unwrap_or_default(),
             operands,
             data: DataHeader {
@@ -285,10 +300,16 @@ impl SendEntry {
         }
     }
 
-    pub(super) fn request(&self, service: Service, signal_all: bool) -> SendRequest {
+    /// Only a device that `offloads` checksums heeds the flag that asks for them.
+    pub(super) fn request(
+        &self,
+        service: Service,
+        signal_all: bool,
+        offloads: bool,
+    ) -> SendRequest {
         SendRequest {
             id: self.id,
-            operation: self.operation(service),
+            operation: self.operation(service, offloads),
             data: self.data(),
             signalled: signal_all || self.flags & SIGNALLED != 0,
             solicited: self.flags & SOLICITED != 0,
@@ -306,16 +327,27 @@ impl SendEntry {
         }
     }
 
-    fn operation(&self, service: Service) -> Operation {
+    fn operation(&self, service: Service, offloads: bool) -> Operation {
         let immediate = matches!(self.opcode, SEND_WITH_IMMEDIATE | WRITE_WITH_IMMEDIATE)
             .then_some(self.immediate);
         match self.opcode {
             SEND | SEND_WITH_IMMEDIATE if service == Service::Datagram => {
                 let DatagramOperands {
-                    qp, qkey, handle, ..
+                    qp,
+                    qkey,
+                    pkey_index,
+                    handle,
+                    ..
                 } = zerocopy::transmute!(self.operands);
+                let checksums = offloads && self.flags & CHECKSUMS != 0;
                 Operation::Datagram {
-                    to: Destination { handle, qp, qkey },
+                    to: Destination {
+                        handle,
+                        qp,
+                        qkey,
+                        pkey_index,
+                        checksums,
+                    },
                     immediate,
                 }
             }
@@ -438,6 +470,24 @@ impl ReceiveEntry {
 impl CompletionEntry {
     pub(super) fn new(completion: &Completion, qp: u32) -> Self {
         let source = completion.source;
+        let (port, source_lid, service_level, path_bits) = match source.map(|source| source.via) {
+            Some(Via::Fabric {
+                port,
+                source,
+                service_level,
+                path_bits,
+            }) => (port, source.0, service_level, path_bits),
+            // RoCE hardware reports the kind of packet as the service level, and UCX relies on that.
+            Some(Via::Ip {
+                network: Network::Ipv6,
+                ..
+            }) => (1, 0, 1, 0),
+            Some(Via::Ip {
+                network: Network::Ipv4,
+                ..
+            }) => (1, 0, 2, 0),
+            None => (1, 0, 0, 0),
+        };
         Self {
             id: completion.id,
             status: completion.status as u32,
@@ -450,18 +500,18 @@ impl CompletionEntry {
                 .unwrap_or_default(),
             qp,
             source_qp: source.map_or(0, |source| source.qp),
-            flags: flag(source.is_some(), WITH_GRH)
+            flags: flag(source.is_some_and(|source| source.has_grh), WITH_GRH)
+                | flag(
+                    source.is_some_and(|source| source.checksums_good),
+                    CHECKSUMS_GOOD,
+                )
                 | flag(completion.invalidated.is_some(), WITH_INVALIDATE)
                 | flag(completion.immediate.is_some(), WITH_IMMEDIATE),
-            pkey_index: 0,
-            source_lid: 0,
-            // RoCE hardware reports the kind of packet here, and UCX relies on that.
-            service_level: source.map_or(0, |source| match source.network {
-                Network::Ipv6 => 1,
-                Network::Ipv4 => 2,
-            }),
-            path_bits: 0,
-            port: 1,
+            pkey_index: source.map_or(0, |source| source.pkey_index),
+            source_lid,
+            service_level,
+            path_bits,
+            port,
             _reserved: 0,
         }
     }

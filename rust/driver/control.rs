@@ -4,12 +4,12 @@
 
 use kernel::{
     fs::{file::flags::O_NONBLOCK, File},
-    new_mutex, new_spinlock,
+    new_mutex,
     prelude::*,
     static_lock_class,
     sync::{
         poll::{PollCondVarBox, PollTable},
-        Arc, Mutex, SpinLock,
+        Arc, Mutex,
     },
     uaccess::{UserSlice, UserSliceWriter},
 };
@@ -18,6 +18,7 @@ use super::{registry::Registry, Accounted};
 use crate::{
     proto::fifo::Fifo,
     sys::{
+        lock::{new_bh_lock, BhLock},
         misc::{MiscFile, Readiness},
         uapi::{self, Event, HcaInfo, ListHcas},
     },
@@ -26,7 +27,7 @@ use crate::{
 const BACKLOG: usize = uapi::EVENT_BACKLOG as usize;
 const OVERFLOW: Event = Event {
     kind: uapi::EVENT_OVERFLOW,
-    reserved: 0,
+    port: 0,
     hca: HcaInfo {
         id: 0,
         link_type: 0,
@@ -39,7 +40,7 @@ const OVERFLOW: Event = Event {
 pub(super) struct Provider {
     registry: Arc<Registry>,
     #[pin]
-    state: SpinLock<State>,
+    state: BhLock<State>,
     changed: PollCondVarBox,
     /// Held while an event is copied out, so that it is neither read twice nor lost to a fault.
     #[pin]
@@ -50,6 +51,7 @@ struct State {
     /// With room for one overflow event beyond the backlog.
     events: Fifo<Event, Accounted>,
     ended: bool,
+    watches_ports: bool,
 }
 
 impl Provider {
@@ -61,7 +63,7 @@ impl Provider {
             .next_back()
             .is_some_and(|last| last.kind == OVERFLOW.kind);
         let event = match state.events.len() {
-            _ if state.ended => return,
+            _ if state.ended || (event.port != 0 && !state.watches_ports) => return,
             ..BACKLOG => event,
             _ if marked => return,
             _ => OVERFLOW,
@@ -137,10 +139,11 @@ impl MiscFile for Provider {
         let state = State {
             events: Fifo::new(BACKLOG + 1)?,
             ended: false,
+            watches_ports: false,
         };
         let provider = try_pin_init!(Self {
             registry: registry.clone(),
-            state <- new_spinlock!(state),
+            state <- new_bh_lock!(state),
             changed: PollCondVarBox::new(c"softib_provider", static_lock_class!())?,
             reader <- new_mutex!(()),
         });
@@ -185,6 +188,10 @@ impl MiscFile for Provider {
         }
         match command {
             uapi::IOCTL_LIST_HCAS => self.list_hcas(argument),
+            uapi::IOCTL_WATCH_PORTS => {
+                self.state.lock().watches_ports = true;
+                Ok(())
+            }
             _ => Err(ENOTTY),
         }
     }

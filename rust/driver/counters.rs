@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A port's counters.
+//! The counters of an HCA's ports.
 
 use kernel::{
     prelude::*,
@@ -10,41 +10,58 @@ use kernel::{
 use super::per_cpu::PerCpu;
 use crate::proto::counter::Counter;
 
-pub(super) struct Counters(PerCpu<[Atomic<u64>; Counter::NAMES.len()]>);
+type Values = [Atomic<u64>; Counter::NAMES.len()];
+
+pub(super) struct Counters(KVec<PerCpu<Values>>);
+
+/// One CPU's share of the counters of one port.
+#[derive(Clone, Copy)]
+pub(super) struct PortCounters<'a>(Option<&'a Values>);
 
 impl Counters {
-    pub(super) fn new() -> Result<Self> {
-        PerCpu::new(|| [const { Atomic::new(0) }; Counter::NAMES.len()]).map(Self)
-    }
-
-    pub(super) fn add(&self, counter: Counter, amount: usize) {
-        self.add_each([(counter, amount)]);
-    }
-
-    pub(super) fn add_sent(&self, packets: usize, bytes: usize) {
-        self.add_each([(Counter::SentPackets, packets), (Counter::SentBytes, bytes)]);
-    }
-
-    pub(super) fn add_received(&self, packets: usize, bytes: usize) {
-        self.add_each([
-            (Counter::ReceivedPackets, packets),
-            (Counter::ReceivedBytes, bytes),
-        ]);
+    pub(super) fn new(ports: u8) -> Result<Self> {
+        let mut all = KVec::new();
+        for _ in 0..ports {
+            all.push(
+                PerCpu::new(|| [const { Atomic::new(0) }; Counter::NAMES.len()])?,
+                GFP_KERNEL,
+            )?;
+        }
+        Ok(Self(all))
     }
 
     #[inline]
-    fn add_each<const N: usize>(&self, amounts: [(Counter, usize); N]) {
-        let values = self.0.local();
-        for (counter, amount) in amounts {
-            if let Some(value) = values.and_then(|values| values.get(counter as usize)) {
-                value.add(amount as u64, Relaxed);
-            }
-        }
+    pub(super) fn of(&self, port: u8) -> PortCounters<'_> {
+        PortCounters(self.shares(port).and_then(PerCpu::local))
     }
 
     /// The total of the counter at `index`.
-    pub(super) fn read(&self, index: usize) -> u64 {
-        let values = self.0.iter().filter_map(|values| values.get(index));
+    pub(super) fn read(&self, port: u8, index: usize) -> u64 {
+        let shares = self.shares(port).into_iter().flat_map(PerCpu::iter);
+        let values = shares.filter_map(|values| values.get(index));
         values.fold(0, |sum, value| sum.wrapping_add(value.load(Relaxed)))
+    }
+
+    fn shares(&self, port: u8) -> Option<&PerCpu<Values>> {
+        self.0.get(usize::from(port.wrapping_sub(1)))
+    }
+}
+
+impl PortCounters<'_> {
+    #[inline]
+    pub(super) fn add(self, counter: Counter, amount: usize) {
+        if let Some(value) = self.0.and_then(|values| values.get(counter as usize)) {
+            value.add(amount as u64, Relaxed);
+        }
+    }
+
+    pub(super) fn add_sent(self, packets: usize, bytes: usize) {
+        self.add(Counter::SentPackets, packets);
+        self.add(Counter::SentBytes, bytes);
+    }
+
+    pub(super) fn add_received(self, packets: usize, bytes: usize) {
+        self.add(Counter::ReceivedPackets, packets);
+        self.add(Counter::ReceivedBytes, bytes);
     }
 }

@@ -49,6 +49,15 @@ enum Entries {
 /// The queue had no room.
 pub(super) struct Overflow;
 
+impl Entries {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::User(ring) => ring.is_empty(),
+            Self::Kernel(queue) => queue.is_empty(),
+        }
+    }
+}
+
 fn check_size(entries: u32) -> Result {
     (1..=MAX_ENTRIES)
         .contains(&entries)
@@ -153,12 +162,13 @@ impl CompletionQueue for Arc<Cq> {
         }
     }
 
-    fn arm(&self, notify: Notify) -> bool {
+    fn arm(&self, notify: Notify, catch_up: bool) {
         let mut state = self.state.lock();
-        state.armed = state.armed.max(Some(notify));
-        match &state.entries {
-            Entries::User(ring) => !ring.is_empty(),
-            Entries::Kernel(queue) => !queue.is_empty(),
+        if catch_up && !state.entries.is_empty() {
+            state.armed = None;
+            self.upcalls.completion();
+        } else {
+            state.armed = state.armed.max(Some(notify));
         }
     }
 }

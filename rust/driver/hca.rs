@@ -1,50 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An adapter: its port, and the tables of its objects.
+//! An adapter: its link, and the tables of its objects.
+
+use core::ops::RangeInclusive;
 
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{
         atomic::{Atomic, Full, Relaxed},
-        Arc, Mutex,
+        Arc,
     },
 };
 
 use super::{
     counters::Counters,
     cq::{self, Cq},
+    fabric::Adapter,
     keys::{Key, KeyTable, Prefetcher},
+    link::Path,
     multicast::{self, Groups},
     qp::{self, Qp, QpOwner},
     registry::Registry,
-    roce::{self, Path},
+    roce::Ethernet,
     srq::Srq,
 };
 use crate::{
     proto::{
-        counter::Counter,
+        fabric::{Verdict, PKEYS},
         transport::{Access, Grant, Mtu},
-        wire::Range,
+        wire::{
+            mad::{Attribute, Mad, GENERAL_QP},
+            Range, DEFAULT_PKEY,
+        },
     },
     sys::{
-        net::{HeldNetDevice, Lease, NetDevice},
-        owner::Handle,
+        net::NetDevice,
+        owner::{Handle, Use},
         region::{PageIn, Region},
         table::{Context, Entry, Table},
         uapi,
         verbs::{
-            Address, CqRequest, Device, Driver, Limits, Numbered, PortStatus, QpRequest,
-            SrqAttributes, Upcalls, UserCall, WindowKind,
+            Address, CqRequest, Device, Driver, Limits, LinkLayer, Numbered, PortStatus, Ports,
+            QpRequest, SrqAttributes, Upcalls, UserCall, WindowKind,
         },
     },
 };
 
 /// The most queue pairs, regions and address handles, each, on one adapter.
 pub(super) const MAX_OBJECTS: u32 = 1 << 20;
-
-/// The slowest rate, as speed and width, for a network device that cannot be asked.
-const UNKNOWN_RATE: (u16, u8) = (1, 1);
+pub(super) const MAX_PORTS: u8 = 8;
+/// In the table, the two management queue pairs of each port come before these.
+pub(super) const ORDINARY_QPS: RangeInclusive<u32> =
+    2 * MAX_PORTS as u32..=2 * MAX_PORTS as u32 + MAX_OBJECTS - 1;
 
 #[pin_data]
 pub(crate) struct Hca {
@@ -52,8 +59,7 @@ pub(crate) struct Hca {
     guid: [u8; 8],
     pub(super) registry: Arc<Registry>,
     pub(super) device: Device,
-    _lease: Lease,
-    pub(super) netdev: HeldNetDevice,
+    link: Link,
     pub(super) counters: Counters,
     pub(super) qps: Arc<Table<Handle<Qp>>>,
     pub(super) keys: Arc<KeyTable>,
@@ -66,13 +72,11 @@ pub(crate) struct Hca {
     /// Providers have been told of it. Changed under the device mutex.
     pub(super) announced: Atomic<bool>,
     leaving: Atomic<bool>,
-    was_active: Atomic<bool>,
-    #[pin]
-    capabilities: Mutex<u32>,
-    /// Asking for the rate may log a warning, so users' queries do not: only a change of link does.
-    #[pin]
-    rate: Mutex<(u16, u8)>,
-    rate_is_stale: Atomic<bool>,
+}
+
+pub(super) enum Link {
+    Roce(Pin<KBox<Ethernet>>),
+    Native(Adapter),
 }
 
 /// A protection domain, by a number that is never reused.
@@ -86,24 +90,35 @@ pub(super) struct AhEntry {
 /// An address handle.
 pub(crate) struct Ah(Entry<AhEntry>);
 
+impl Link {
+    fn port_count(&self) -> u8 {
+        match self {
+            Self::Roce(_) => 1,
+            Self::Native(adapter) => adapter.port_count(),
+        }
+    }
+}
+
+/// The place in an HCA's table of queue pair 0 or 1 of a port.
+pub(super) fn management_index(port: u8, number: u32) -> u32 {
+    (u32::from(port.wrapping_sub(1)) << 1) | number
+}
+
 impl Hca {
     pub(super) fn new(
         registry: Arc<Registry>,
         device: Device,
         guid: [u8; 8],
-        netdev: HeldNetDevice,
-        lease: Lease,
+        link: Link,
     ) -> Result<Arc<Self>> {
-        let active = is_active(&netdev);
         let keys = Table::new()?;
         let hca = try_pin_init!(Self {
             id: registry.next_id(),
             guid,
             registry,
             device,
-            _lease: lease,
-            netdev,
-            counters: Counters::new()?,
+            counters: Counters::new(link.port_count())?,
+            link,
             qps: Table::new()?,
             prefetcher <- Prefetcher::new(keys.clone()),
             keys,
@@ -112,10 +127,6 @@ impl Hca {
             next_domain: Atomic::new(0),
             announced: Atomic::new(false),
             leaving: Atomic::new(false),
-            was_active: Atomic::new(active),
-            capabilities <- new_mutex!(0),
-            rate <- new_mutex!(UNKNOWN_RATE),
-            rate_is_stale: Atomic::new(true),
         });
         Arc::pin_init(hca, GFP_KERNEL)
     }
@@ -123,14 +134,47 @@ impl Hca {
     pub(super) fn info(&self) -> uapi::HcaInfo {
         uapi::HcaInfo {
             id: self.id,
-            link_type: uapi::LINK_ROCE,
+            link_type: self
+                .adapter()
+                .map_or(uapi::LINK_ROCE, |_| uapi::LINK_INFINIBAND),
             node_guid: u64::from_ne_bytes(self.guid),
             name: self.device.name(),
         }
     }
 
-    pub(super) fn mtu(&self) -> Mtu {
-        roce::port_mtu(&self.netdev)
+    #[inline]
+    pub(super) fn ethernet(&self) -> Option<&Ethernet> {
+        match &self.link {
+            Link::Roce(ethernet) => Some(ethernet),
+            Link::Native(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn adapter(&self) -> Option<&Adapter> {
+        match &self.link {
+            Link::Roce(_) => None,
+            Link::Native(adapter) => Some(adapter),
+        }
+    }
+
+    pub(super) fn mtu(&self, port: u8) -> Mtu {
+        match &self.link {
+            Link::Roce(ethernet) => ethernet.mtu(),
+            Link::Native(adapter) => adapter.mtu(port),
+        }
+    }
+
+    /// The queue pair with that number on that port.
+    #[inline]
+    pub(super) fn find_qp(&self, port: u8, number: u32) -> Option<Use<Qp>> {
+        let index = match number {
+            ..=GENERAL_QP => management_index(port, number),
+            _ => number,
+        };
+        self.qps
+            .find(index, Handle::get)
+            .filter(|qp| qp.number() == number && qp.port() == port)
     }
 
     /// Whether the device is being removed, perhaps from under its users.
@@ -143,28 +187,6 @@ impl Hca {
         self.leaving();
         self.device.unregister_later();
     }
-
-    /// Follows a change of the network device's link.
-    pub(super) fn link_changed(&self) {
-        let active = is_active(&self.netdev);
-        if self.was_active.xchg(active, Relaxed) && !active {
-            self.counters.add(Counter::LinkDowned, 1);
-        }
-        self.rate_is_stale.store(true, Relaxed);
-        self.device.report_port_state(&self.netdev);
-    }
-
-    fn rate(&self) -> (u16, u8) {
-        let mut rate = self.rate.lock();
-        if self.rate_is_stale.xchg(false, Full) {
-            *rate = self.device.ethernet_rate().unwrap_or(UNKNOWN_RATE);
-        }
-        *rate
-    }
-}
-
-fn is_active(netdev: &NetDevice) -> bool {
-    netdev.is_running() && netdev.has_carrier()
 }
 
 impl Numbered for Ah {
@@ -198,32 +220,69 @@ impl Driver for Hca {
     }
 
     fn removed(&self) {
+        if let Some(adapter) = self.adapter() {
+            self.registry.subnet.detach(adapter.node);
+        }
         self.registry.unlist(self);
     }
 
-    fn gid_table_len(&self) -> u16 {
-        self.registry.settings.max_gids
-    }
-
-    fn port_status(&self) -> PortStatus {
-        PortStatus {
-            enabled: self.netdev.is_running(),
-            active: is_active(&self.netdev),
-            mtu: self.mtu(),
-            rate: self.rate(),
-            capabilities: *self.capabilities.lock(),
-            pkey_violations: self.counter(Counter::PkeyViolations as usize),
-            qkey_violations: self.counter(Counter::QkeyViolations as usize),
+    fn ports(&self) -> Ports {
+        let (link_layer, gids, pkeys) = match self.link {
+            Link::Roce(_) => (LinkLayer::Ethernet, self.registry.settings.max_gids, 1),
+            Link::Native(_) => (LinkLayer::InfiniBand, 1, PKEYS as u16),
+        };
+        Ports {
+            count: self.link.port_count(),
+            link_layer,
+            gids,
+            pkeys,
         }
     }
 
-    fn change_capabilities(&self, set: u32, clear: u32) {
-        let mut capabilities = self.capabilities.lock();
-        *capabilities = (*capabilities | set) & !clear;
+    fn port_status(&self, port: u8) -> Result<PortStatus> {
+        match &self.link {
+            Link::Roce(ethernet) => Ok(ethernet.status(self)),
+            Link::Native(adapter) => adapter.status(&self.registry.subnet, port),
+        }
     }
 
-    fn counter(&self, index: usize) -> u64 {
-        self.counters.read(index)
+    #[inline]
+    fn pkey(&self, port: u8, index: u16) -> Option<u16> {
+        match &self.link {
+            Link::Roce(_) => (index == 0).then_some(DEFAULT_PKEY),
+            Link::Native(adapter) => adapter.pkey(port, index),
+        }
+    }
+
+    fn change_capabilities(&self, port: u8, set: u32, clear: u32) {
+        match &self.link {
+            Link::Roce(ethernet) => ethernet.change_capabilities(set, clear),
+            Link::Native(adapter) => self.registry.subnet.manage(|fabric, _| {
+                fabric.change_capabilities(adapter.node.port(port), set, clear)
+            }),
+        }
+    }
+
+    fn described(&self, description: &Attribute) {
+        if let Some(adapter) = self.adapter() {
+            self.registry
+                .subnet
+                .manage(|fabric, _| fabric.describe(adapter.node, description));
+        }
+    }
+
+    fn counter(&self, port: u8, index: usize) -> u64 {
+        self.counters.read(port, index)
+    }
+
+    fn answer(&self, port: u8, mad: &mut Mad) -> Verdict {
+        match &self.link {
+            Link::Roce(_) => Ethernet::answer(self, mad),
+            Link::Native(adapter) => self
+                .registry
+                .subnet
+                .manage(|fabric, hosts| fabric.answer(adapter.node.port(port), mad, hosts)),
+        }
     }
 
     fn create_pd(&self) -> Pd {
@@ -234,7 +293,7 @@ impl Driver for Hca {
         &self,
         pd: &Pd,
         address: &Address,
-        netdev: &NetDevice,
+        netdev: Option<&NetDevice>,
         context: Context,
     ) -> Result<Ah> {
         let path = Path::new(self, address, netdev)?;

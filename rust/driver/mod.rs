@@ -9,8 +9,10 @@ mod control;
 mod counters;
 mod cq;
 pub(crate) mod exclusion;
+pub(crate) mod fabric;
 mod hca;
 mod keys;
+mod link;
 mod multicast;
 mod per_cpu;
 mod qp;
@@ -28,9 +30,9 @@ use kernel::{
 
 use crate::proto::fifo::Storage;
 
-/// Memory for the protocol's queues, charged to the caller's cgroup. Freeing it may sleep, unless it
+/// Memory for the protocol's queues and tables, charged to the caller's cgroup. Freeing it may sleep, unless it
 /// is from `kmalloc`.
-struct Accounted<A = KVmalloc>(PhantomData<A>);
+pub(crate) struct Accounted<A = KVmalloc>(PhantomData<A>);
 
 impl<A: Allocator> Storage for Accounted<A> {
     type Array<T> = Vec<T, A>;
@@ -38,6 +40,12 @@ impl<A: Allocator> Storage for Accounted<A> {
 
     fn array<T: Clone>(value: T, len: usize) -> Result<Vec<T, A>, AllocError> {
         Vec::from_elem(value, len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
+    }
+
+    fn array_of_defaults<T: Default>(len: usize) -> Result<Vec<T, A>, AllocError> {
+        let mut array = Vec::with_capacity(len, GFP_KERNEL_ACCOUNT)?;
+        (0..len).try_for_each(|_| array.push(T::default(), GFP_KERNEL_ACCOUNT))?;
+        Ok(array)
     }
 
     fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Vec<T, A>> {

@@ -25,7 +25,9 @@ pub(super) struct Groups {
 }
 
 struct Group {
-    membership: Membership,
+    gid: Gid,
+    /// In a fabric, the client joins through the subnet manager.
+    _membership: Option<Membership>,
     members: Pin<KBox<RcuList<Member>>>,
 }
 
@@ -36,7 +38,7 @@ struct Member {
 
 impl Group {
     fn is(&self, gid: &Gid) -> bool {
-        self.membership.group() == gid
+        self.gid == *gid
     }
 
     fn add(&self, member: Member) -> Result {
@@ -59,7 +61,7 @@ impl Groups {
     /// Attaches the queue pair with that number, unless it is attached already.
     pub(super) fn attach(
         &self,
-        netdev: &NetDevice,
+        netdev: Option<&NetDevice>,
         gid: Gid,
         number: u32,
         qp: Handle<Qp>,
@@ -74,7 +76,10 @@ impl Groups {
         }
         let group = Group {
             members: KBox::pin_init(new_rcu_list!((), c"softib_members"), GFP_KERNEL_ACCOUNT)?,
-            membership: Membership::join(netdev, gid)?,
+            gid,
+            _membership: netdev
+                .map(|netdev| Membership::join(netdev, gid))
+                .transpose()?,
         };
         group.add(member)?;
         groups.push(group)

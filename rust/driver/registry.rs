@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the whole module shares: the lists of HCAs and of providers.
+//! What the whole module shares: the lists of HCAs and of providers, and the fabric.
 //!
 //! The order of locks is the device list's mutex, `misc_mtx`, the provider list's mutex. The first
 //! is never taken under the RTNL lock, nor held while a device is registered or unregistered.
@@ -13,13 +13,15 @@ use kernel::{
     },
 };
 
-use super::{control::Provider, hca::Hca, roce::Buffers};
+use super::{control::Provider, fabric::Subnet, hca::Hca, link::Buffers};
 use crate::sys::{
     misc::MiscDevice,
     net::NetDevice,
     notifier::NetDeviceWatcher,
+    owner::Owner,
     rcu_list::{new_rcu_list, RcuList},
     uapi,
+    verbs::Driver,
     work::Workqueue,
 };
 
@@ -41,6 +43,7 @@ pub(crate) struct Registry {
     pub(super) providers: RcuList<Arc<Provider>>,
     next_id: Atomic<u32>,
     pub(super) buffers: Buffers,
+    pub(super) subnet: Owner<Subnet>,
     pub(super) workers: Workqueue,
     pub(super) settings: Settings,
 }
@@ -52,6 +55,7 @@ impl Registry {
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
             buffers: Buffers::new()?,
+            subnet: Owner::new(Subnet::new)?,
             workers: Workqueue::new()?,
             settings,
         });
@@ -66,12 +70,33 @@ impl Registry {
         self.devices.iter(rcu)
     }
 
+    /// The RoCE device whose network device `matches`.
+    #[inline]
+    pub(super) fn hca_on<'a>(
+        &'a self,
+        rcu: &'a rcu::Guard,
+        matches: impl Fn(&NetDevice) -> bool,
+    ) -> Option<&'a Arc<Hca>> {
+        self.hcas(rcu)
+            .find(|hca| hca.ethernet().is_some_and(|port| matches(&port.netdev)))
+    }
+
+    /// All HCAs are about to be removed.
+    pub(super) fn closing(&self) {
+        self.hcas(&rcu::read_lock()).for_each(|hca| hca.leaving());
+    }
+
     /// Lists an HCA that is about to be registered. A network device can have only one.
     pub(super) fn list(self: &Arc<Self>, hca: Arc<Hca>) -> Result {
         let mut devices = self.devices.lock();
-        if devices.iter().any(|other| other.netdev.is(&hca.netdev)) {
+        let mut others = devices.iter().filter_map(|other| other.ethernet());
+        if hca
+            .ethernet()
+            .is_some_and(|own| others.any(|other| other.netdev.is(&own.netdev)))
+        {
             return Err(EEXIST);
         }
+        drop(others);
         let created = match *devices {
             Some(_) => None,
             None => Some(KBox::pin_init(
@@ -92,7 +117,22 @@ impl Registry {
         let devices = self.devices.lock();
         if devices.iter().any(|listed| listed.id == hca.id) {
             hca.announced.store(true, Relaxed);
-            self.broadcast(uapi::EVENT_HCA_ARRIVED, hca);
+            self.broadcast(uapi::EVENT_HCA_ARRIVED, 0, hca);
+        }
+    }
+
+    /// Tells providers that a port has begun or ceased to carry data. This does not sleep.
+    pub(super) fn announce_port(&self, hca: &Hca, port: u8, active: bool) {
+        if hca.announced.load(Relaxed) && !hca.is_leaving() {
+            self.broadcast(
+                if active {
+                    uapi::EVENT_PORT_ACTIVE
+                } else {
+                    uapi::EVENT_PORT_DOWN
+                },
+                port,
+                hca,
+            );
         }
     }
 
@@ -100,7 +140,7 @@ impl Registry {
         let mut devices = self.devices.lock();
         let unlinked = devices.remove(|listed| listed.id == hca.id);
         if hca.announced.load(Relaxed) {
-            self.broadcast(uapi::EVENT_HCA_REMOVED, hca);
+            self.broadcast(uapi::EVENT_HCA_REMOVED, 0, hca);
         }
         if devices.iter().next().is_none() {
             self.close(devices.take());
@@ -135,10 +175,10 @@ impl Registry {
         }
     }
 
-    fn broadcast(&self, kind: u32, hca: &Hca) {
+    fn broadcast(&self, kind: u32, port: u8, hca: &Hca) {
         let event = uapi::Event {
             kind,
-            reserved: 0,
+            port: port.into(),
             hca: hca.info(),
         };
         self.providers
@@ -147,10 +187,7 @@ impl Registry {
     }
 
     fn with_hca_of(&self, netdev: &NetDevice, action: fn(&Hca)) {
-        if let Some(hca) = self
-            .hcas(&rcu::read_lock())
-            .find(|hca| hca.netdev.is(netdev))
-        {
+        if let Some(hca) = self.hca_on(&rcu::read_lock(), |own| own.is(netdev)) {
             action(hca);
         }
     }
@@ -158,7 +195,11 @@ impl Registry {
 
 impl NetDeviceWatcher for Registry {
     fn link_changed(&self, netdev: &NetDevice) {
-        self.with_hca_of(netdev, Hca::link_changed);
+        self.with_hca_of(netdev, |hca| {
+            if let Some(port) = hca.ethernet() {
+                port.link_changed(hca);
+            }
+        });
     }
 
     fn leaving(&self, netdev: &NetDevice) {

@@ -14,7 +14,10 @@ pub trait Storage {
     /// Allocates `len` copies of `value`, while a queue pair is being set up.
     fn array<T: Clone>(value: T, len: usize) -> Result<Self::Array<T>, Self::Error>;
 
-    /// The same during a step, where nothing may wait. The protocol can do without.
+    /// The same, for values that cannot be copied.
+    fn array_of_defaults<T: Default>(len: usize) -> Result<Self::Array<T>, Self::Error>;
+
+    /// Like [`Self::array`], during a step, where nothing may wait. The protocol can do without.
     fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Self::Array<T>>;
 }
 

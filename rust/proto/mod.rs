@@ -14,6 +14,7 @@
 )]
 
 pub mod counter;
+pub mod fabric;
 pub mod fifo;
 pub mod transport;
 pub mod wire;

@@ -4,7 +4,7 @@
 
 use softib::proto::{
     counter::Counter,
-    transport::{Inbound, Origin},
+    transport::{Inbound, Origin, Via},
     wire::{peek, Body, Crc32, Envelope, Header, Icrc, Network, Packet, BLOCK_LEN, ICRC_LEN},
 };
 
@@ -102,9 +102,11 @@ impl Aggregate {
         })?;
         if matches!(inbound.header.body, Body::Datagram { .. }) {
             inbound.origin = Some(self.origin.insert(Origin {
-                grh: envelope.grh(),
-                network: first.network,
-                vlan: None,
+                grh: Some(envelope.grh()),
+                via: Via::Ip {
+                    network: first.network,
+                    vlan: None,
+                },
             }));
         }
         Ok(inbound)

@@ -13,7 +13,7 @@ use softib::proto::{
         Access, Completion, Data, Event, Fault, Instant, KeyChange, Mtu, Operation, Outbound,
         QpState, ReceiveRequest, SendRequest,
     },
-    wire::{AtomicOp, Envelope, Range},
+    wire::{AtomicOp, Envelope, Range, DEFAULT_PKEY},
 };
 
 use crate::{Frame, Regions};
@@ -27,6 +27,10 @@ impl Storage for Heap {
 
     fn array<T: Clone>(value: T, len: usize) -> Result<Vec<T>, Infallible> {
         Ok(vec![value; len])
+    }
+
+    fn array_of_defaults<T: Default>(len: usize) -> Result<Vec<T>, Infallible> {
+        Ok(std::iter::repeat_with(T::default).take(len).collect())
     }
 
     fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Vec<T>> {
@@ -86,6 +90,10 @@ pub struct Host {
     pub memory: Regions,
     /// The IP and UDP headers of what it sends.
     pub envelope: Envelope,
+    /// The port's P_Key table.
+    pub pkeys: Vec<u16>,
+    /// Whether a packet that finds no receive waits for one.
+    pub awaits_receives: bool,
     /// The packets that the link takes before it is busy.
     pub link_room: usize,
     /// Whether the link says that it is congested.
@@ -123,6 +131,8 @@ impl Host {
             state: QpState::ReadyToSend,
             memory: Regions::default(),
             envelope,
+            pkeys: vec![DEFAULT_PKEY],
+            awaits_receives: false,
             link_room: usize::MAX,
             congested: false,
             sent: Vec::new(),
@@ -242,6 +252,10 @@ impl QueuePair for Host {
         }
     }
 
+    fn pkey(&self, index: u16) -> Option<u16> {
+        self.pkeys.get(usize::from(index)).copied()
+    }
+
     fn raise(&mut self, event: Event) {
         self.events.push(event);
     }
@@ -274,6 +288,11 @@ impl ReceiveWorld for Host {
             id: receive.id,
             sges: receive.sges.len() as u32,
         })
+    }
+
+    fn awaits_receive(&mut self) -> bool {
+        self.was_busy |= self.awaits_receives;
+        self.awaits_receives
     }
 
     fn complete_receive(&mut self, completion: Completion) {

@@ -4,7 +4,7 @@
 //!
 //! An [`Endpoint`] is one queue pair, which a test can step by hand. A [`Simulation`] joins two by
 //! a [`Network`] and runs their tasks in random order. A [`Scenario`] adds applications that post a
-//! random workload and check what comes of it.
+//! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by hand.
 
 mod application;
 mod endpoint;
@@ -16,6 +16,7 @@ mod network;
 mod scenario;
 mod seeds;
 mod simulation;
+mod subnet;
 mod workload;
 
 pub use endpoint::{Endpoint, Settings, Task};
@@ -27,6 +28,7 @@ pub use network::{Network, Weather};
 pub use scenario::Scenario;
 pub use seeds::{for_each_seed, Random};
 pub use simulation::Simulation;
+pub use subnet::Subnet;
 
 /// In nanoseconds, the unit of the clock.
 pub const MICROSECOND: u64 = 1_000;

@@ -43,6 +43,9 @@
 #ifndef CONFIG_MMU_NOTIFIER
 #error "softib needs CONFIG_INFINIBAND_ON_DEMAND_PAGING"
 #endif
+#if !IS_ENABLED(CONFIG_CONFIGFS_FS)
+#error "softib needs CONFIG_CONFIGFS_FS"
+#endif
 #ifndef CONFIG_64BIT
 #error "softib needs a 64-bit kernel, where every page has an address"
 #endif
@@ -57,6 +60,7 @@ enum softib_constants {
 	SOFTIB_NF_STOLEN = NF_STOLEN,
 	SOFTIB_NET_XMIT_DROP = NET_XMIT_DROP,
 	SOFTIB_LIST_HCAS = SOFTIB_IOCTL_LIST_HCAS,
+	SOFTIB_WATCH_PORTS = SOFTIB_IOCTL_WATCH_PORTS,
 };
 
 /* Execution */

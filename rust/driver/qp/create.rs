@@ -12,9 +12,9 @@ use super::{Half, Pager, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_D
 use crate::{
     driver::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
-        hca::{Hca, MAX_OBJECTS},
+        hca::{management_index, Hca, ORDINARY_QPS},
+        link::Arrivals,
         ring::Ring,
-        roce::Arrivals,
     },
     proto::transport::{
         Attributes, Load, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
@@ -28,10 +28,6 @@ use crate::{
         work::{new_work, Place},
     },
 };
-
-const GENERAL_SERVICES: u32 = 1;
-/// Lower numbers are left to special queue pairs.
-const FIRST_ORDINARY: u32 = 16;
 
 /// The steps that flush the deepest queue. A poster that keeps adding is not waited for.
 const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::BUDGET as u32;
@@ -83,18 +79,19 @@ impl QpOwner {
         };
         let (sends, receives, capacity) = allocate_queues(least)?;
         let receive_sges = request.srq.map_or(capacity.receive_sges, |srq| srq.sges);
-        let ordinary = FIRST_ORDINARY..=FIRST_ORDINARY + MAX_OBJECTS - 1;
-        let (service, numbers) = match request.kind {
-            QpKind::Reliable => (Service::Reliable, ordinary),
-            QpKind::Unreliable => (Service::Unreliable, ordinary),
-            QpKind::Datagram => (Service::Datagram, ordinary),
-            QpKind::GeneralServices => (Service::Datagram, GENERAL_SERVICES..=GENERAL_SERVICES),
+        let (service, port, number) = match request.kind {
+            QpKind::Reliable => (Service::Reliable, 1, None),
+            QpKind::Unreliable => (Service::Unreliable, 1, None),
+            QpKind::Datagram => (Service::Datagram, 1, None),
+            QpKind::Management { number, port } => (Service::Datagram, port, Some(number)),
         };
+        let index = number.map(|number| management_index(port, number));
+        let indices = index.map_or(ORDINARY_QPS, |index| index..=index);
         let vacancy = Vacancy::new()?;
         let entry = hca
             .qps
-            .insert(numbers, vacancy.handle(), Context::MaySleep)?;
-        let initial = Attributes::new(service, entry.index());
+            .insert(indices, vacancy.handle(), Context::MaySleep)?;
+        let initial = Attributes::new(service, number.unwrap_or(entry.index()));
         let limits = SendLimits {
             depth: capacity.sends,
             sges: capacity.send_sges,
@@ -134,6 +131,7 @@ impl QpOwner {
             relay <- Relay::new(qp.clone(), from_user),
             pager <- new_work!(Place::Thread, Pager(qp)),
             state: Atomic::new(QpState::Reset as u32),
+            port: Atomic::new(port.into()),
             sending <- new_bh_lock!(sending),
             receiving,
             requests <- Arrivals::new(),
@@ -150,7 +148,7 @@ impl QpOwner {
             upcalls,
             hca: hca.clone(),
         }))?;
-        Ok(Self { entry, qp })
+        Ok(Self { _entry: entry, qp })
     }
 }
 

@@ -5,13 +5,16 @@
 //! The sender holds the lock of its own half, so it only tries the peer's. That step lends nothing in
 //! turn, and runs no other task.
 
-use kernel::sync::rcu;
-
 use super::{Half, Qp, Role};
 use crate::{
-    driver::{keys::View, roce::Path},
-    proto::transport::{Inbound, Outbound},
-    sys::owner::Handle,
+    driver::{
+        keys::View,
+        link::{Path, Wrapping},
+    },
+    proto::{
+        fabric::Load,
+        transport::{Inbound, Outbound},
+    },
 };
 
 pub(super) struct Loan<'a> {
@@ -31,9 +34,7 @@ impl Loan<'_> {
 
     /// Returns whether the peer has taken `run` from the task of `sender` in `role`.
     pub(super) fn offer(sender: &Qp, role: Role, path: &Path, run: &Outbound<'_>) -> bool {
-        let rcu = rcu::read_lock();
-        let hca = path.local_peer(&sender.hca, &rcu);
-        let Some(peer) = hca.and_then(|hca| hca.qps.find(run.header.dest_qp, Handle::get)) else {
+        let Some((peer, wrapping)) = path.local_peer(sender, run.header.dest_qp) else {
             return false;
         };
         let mut loan = Loan {
@@ -41,7 +42,11 @@ impl Loan<'_> {
             memory: Some(sender.view(role)),
         };
         if role == Role::Responder {
-            if let Some(mut half) = peer.sending.try_lock().filter(|half| half.faces(path)) {
+            if let Some(mut half) = peer
+                .sending
+                .try_lock()
+                .filter(|half| half.expects(&wrapping))
+            {
                 if peer.complete(&mut half, &mut loan) {
                     peer.schedule(Role::Completer);
                 }
@@ -49,7 +54,11 @@ impl Loan<'_> {
                     peer.schedule(Role::Requester);
                 }
             }
-        } else if let Some(mut half) = peer.receiving.try_lock().filter(|half| half.faces(path)) {
+        } else if let Some(mut half) = peer
+            .receiving
+            .try_lock()
+            .filter(|half| half.expects(&wrapping))
+        {
             if peer.respond(&mut half, &mut loan) {
                 peer.schedule(Role::Responder);
             }
@@ -57,19 +66,21 @@ impl Loan<'_> {
 
         let taken = loan.run.is_none();
         if taken {
-            let (packets, bytes) = (run.packets as usize, run.total_len());
-            sender.hca.counters.add_sent(packets, bytes);
-            peer.hca.counters.add_received(packets, bytes);
+            let load = Load {
+                packets: run.packets as usize,
+                bytes: run.total_len(),
+            };
+            wrapping.count_loan(sender, &peer, load);
         }
         taken
     }
 }
 
 impl<T, Timing> Half<T, Timing> {
-    /// Whether it is connected to the address that `path` starts from.
-    fn faces(&self, path: &Path) -> bool {
+    /// Whether it is connected to the sender of packets in these headers.
+    fn expects(&self, wrapping: &Wrapping) -> bool {
         self.path
             .as_ref()
-            .is_some_and(|own| own.is_reverse_of(path))
+            .is_some_and(|own| own.is_source_of(wrapping))
     }
 }

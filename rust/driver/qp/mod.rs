@@ -20,7 +20,7 @@ use kernel::{
     alloc::allocator::Kmalloc,
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full},
+        atomic::{Acquire, Atomic, Full, Relaxed},
         Arc, SpinLockIrq,
     },
 };
@@ -33,11 +33,12 @@ use self::{
     task::{Alarm, Task, Trigger},
 };
 use super::{
+    counters::PortCounters,
     cq::Cq,
     hca::Hca,
     keys::View,
+    link::{Arrivals, Begun, Outbox, Path},
     ring::{Consumer, Producer},
-    roce::{Arrivals, Begun, Outbox, Path},
     srq::Srq,
     Accounted,
 };
@@ -60,7 +61,7 @@ pub(super) const MAX_RD_ATOMIC: u32 = 128;
 /// A queue pair, as the RDMA core holds it. Dropping it unpublishes the number, waits for running
 /// tasks, and then stops the timers and tasklets and frees the queues.
 pub(crate) struct QpOwner {
-    entry: Entry<Handle<Qp>>,
+    _entry: Entry<Handle<Qp>>,
     qp: Owner<Qp>,
 }
 
@@ -85,6 +86,8 @@ pub(super) struct Qp {
 
     /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
     state: Atomic<u32>,
+    /// A verb changes it under both locks.
+    port: Atomic<u32>,
     #[pin]
     sending: BhLock<Sending>,
     /// Apart, since the whole would just miss a size of the slab allocator.
@@ -144,6 +147,8 @@ struct Surroundings {
     outbox: Outbox,
     /// For the completer, and for the half's other task.
     paging: [Paging; 2],
+    /// Since when the responder has found no receive.
+    starved_since: Option<Instant>,
 }
 
 struct Posting {
@@ -162,6 +167,7 @@ impl<T, Timing: Default> Half<T, Timing> {
                 queue,
                 outbox: Outbox::new(),
                 paging: Default::default(),
+                starved_since: None,
             },
             path: None,
             begun: Begun::default(),
@@ -181,12 +187,30 @@ impl<T, Timing: Default> Half<T, Timing> {
         self.around.queue.discard();
         self.follow(None);
         self.around.paging = Default::default();
+        self.around.starved_since = None;
         self.begun = Begun::default();
         self.timing = Timing::default();
     }
 }
 
 impl Qp {
+    pub(super) fn hca(&self) -> &Hca {
+        &self.hca
+    }
+
+    pub(super) fn number(&self) -> u32 {
+        self.initial.number
+    }
+
+    pub(super) fn port(&self) -> u8 {
+        self.port.load(Relaxed) as u8
+    }
+
+    #[inline]
+    pub(super) fn counters(&self) -> PortCounters<'_> {
+        self.hca.counters.of(self.port())
+    }
+
     /// The packets that wait for the completer or, for any other role, the responder.
     pub(super) fn arrivals(&self, role: Role) -> &Arrivals {
         match role {

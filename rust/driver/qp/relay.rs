@@ -43,7 +43,7 @@ impl Callback for Helper {
         let Some(qp) = self.0.get() else {
             return;
         };
-        qp.hca.counters.add(Counter::Relays, 1);
+        qp.counters().add(Counter::Relays, 1);
         if !qp.from_user {
             return qp.run(Role::Requester);
         }

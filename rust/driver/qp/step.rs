@@ -6,7 +6,7 @@ use kernel::cpu::CpuId;
 
 use super::{loan::Loan, world::World, Half, Qp, Receiving, Role, Sending};
 use crate::{
-    driver::roce::Reader,
+    driver::link::Reader,
     proto::transport::{Event, Instant, QpState, Service, Step},
     sys::{cpus, timer},
 };

@@ -161,7 +161,7 @@ impl Qp {
         if !task.claim() {
             return;
         }
-        self.hca.counters.add(counter, 1);
+        self.counters().add(counter, 1);
         for _ in 0..MAX_STEPS {
             let budget_spent = self.step(role);
             if budget_spent {

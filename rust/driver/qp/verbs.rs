@@ -4,14 +4,17 @@
 
 use kernel::{
     prelude::*,
-    sync::{atomic::Full, barrier::smp_mb},
+    sync::{
+        atomic::{Full, Relaxed},
+        barrier::smp_mb,
+    },
 };
 
 use super::{QpOwner, Role};
 use crate::{
     driver::{
         abi::{ReceiveEntry, SendEntry},
-        roce::Path,
+        link::{Outbox, Path},
     },
     proto::{
         fifo::Fifo,
@@ -23,7 +26,7 @@ use crate::{
 
 impl Numbered for QpOwner {
     fn number(&self) -> u32 {
-        self.entry.index()
+        self.qp.number()
     }
 }
 
@@ -34,6 +37,7 @@ impl QueuePair for QpOwner {
         QpDescription {
             state: qp.state(),
             draining: qp.state() == QpState::SendQueueDrain && sending.transport.is_busy(),
+            port: qp.port(),
             capacity: qp.capacity,
             signal_all: qp.signal_all,
             attributes: sending.transport.attributes(),
@@ -73,6 +77,12 @@ impl QueuePair for QpOwner {
         };
         sending.transport.configure(attributes);
         receiving.transport.configure(attributes);
+        if let Some(port) = change.port() {
+            qp.port.store(port.into(), Relaxed);
+            // The way that was kept starts at the old port.
+            sending.around.outbox = Outbox::new();
+            receiving.around.outbox = Outbox::new();
+        }
         if path.is_some() {
             sending.follow(path);
             receiving.follow(path);
@@ -106,8 +116,9 @@ impl QueuePair for QpOwner {
 
     fn attach(&self, group: Gid) -> Result {
         let hca = &self.qp.hca;
+        let netdev = hca.ethernet().map(|port| &*port.netdev);
         hca.groups
-            .attach(&hca.netdev, group, self.number(), self.qp.handle())
+            .attach(netdev, group, self.number(), self.qp.handle())
     }
 
     fn detach(&self, group: Gid) -> Result {

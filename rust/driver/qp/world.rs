@@ -8,8 +8,8 @@ use crate::{
         abi::{ReceiveEntry, SendEntry},
         cq::Cq,
         keys::View,
+        link::{Path, Transmitter},
         ring::Consumer,
-        roce::{Path, Transmitter},
     },
     proto::{
         counter::Counter,
@@ -20,13 +20,21 @@ use crate::{
         },
         wire::{AtomicOp, Range},
     },
+    sys::verbs::Driver,
 };
+
+/// A kernel client shares its CPU with us, and may not have had its turn to post receives. In a fabric
+/// it counts on losing nothing: IPoIB allows no RNR retry. So packets wait this long for one.
+const RECEIVE_PATIENCE_NS: u64 = 500_000_000;
+const RECEIVE_POLL_NS: u64 = 250_000;
 
 pub(super) struct World<'a> {
     qp: &'a Qp,
     role: Role,
     queue: &'a mut Consumer,
     paging: &'a mut [Paging; 2],
+    starved_since: &'a mut Option<Instant>,
+    awaits_receive: bool,
     path: Option<&'a Path>,
     transmitter: Transmitter<'a>,
     memory: View<'a>,
@@ -53,8 +61,10 @@ impl<'a> World<'a> {
             role,
             queue: &mut around.queue,
             paging: &mut around.paging,
+            starved_since: &mut around.starved_since,
+            awaits_receive: false,
             path,
-            transmitter: Transmitter::new(&qp.hca, &mut around.outbox, now),
+            transmitter: Transmitter::new(qp, &mut around.outbox, now),
             memory,
             may_lend: path.is_some_and(Path::is_local)
                 && lender.is_none()
@@ -71,7 +81,8 @@ impl<'a> World<'a> {
             Paging::of(self.paging, self.role).want(range, access);
             self.qp.pager.queue();
         }
-        self.transmitter.finish()
+        let retry = self.awaits_receive.then(|| self.now.after(RECEIVE_POLL_NS));
+        Instant::earliest(self.transmitter.finish(), retry)
     }
 
     fn complete(&mut self, cq: &Cq, completion: Completion) {
@@ -96,8 +107,7 @@ impl Link for World<'_> {
             .as_ref()
             .or(self.path)
             .ok_or(SendError::BadHandle)?;
-        self.transmitter
-            .send(path, qp.initial.number, packet, &mut self.memory)
+        self.transmitter.send(path, packet, &mut self.memory)
     }
 
     fn can_lend(&self) -> bool {
@@ -119,7 +129,7 @@ impl Link for World<'_> {
     }
 
     fn port_mtu(&self) -> Mtu {
-        self.qp.hca.mtu()
+        self.qp.hca.mtu(self.qp.port())
     }
 }
 
@@ -183,19 +193,30 @@ impl QueuePair for World<'_> {
         self.qp.fail(state);
     }
 
+    #[inline]
+    fn pkey(&self, index: u16) -> Option<u16> {
+        self.qp.hca.pkey(self.qp.port(), index)
+    }
+
     fn raise(&mut self, event: Event) {
         self.qp.upcalls.event(event);
     }
 
     fn count(&mut self, counter: Counter) {
-        self.qp.hca.counters.add(counter, 1);
+        self.qp.counters().add(counter, 1);
+        if let (Counter::PkeyViolations | Counter::QkeyViolations, Some(adapter)) =
+            (counter, self.qp.hca.adapter())
+        {
+            adapter.count_violation(&self.qp.hca.registry.subnet, self.qp.port(), counter);
+        }
     }
 }
 
 impl SendWorld for World<'_> {
     fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest> {
         let entry = self.queue.read(data, SendEntry::data_len)?;
-        Some(entry.request(self.qp.initial.service, self.qp.signal_all))
+        let offloads = self.qp.hca.adapter().is_some();
+        Some(entry.request(self.qp.initial.service, self.qp.signal_all, offloads))
     }
 
     fn retire_send(&mut self, completion: Option<Completion>) {
@@ -215,7 +236,16 @@ impl ReceiveWorld for World<'_> {
         }
     }
 
+    fn awaits_receive(&mut self) -> bool {
+        if !self.qp.from_user && self.qp.hca.adapter().is_some() && self.state() != QpState::Error {
+            let since = *self.starved_since.get_or_insert(self.now);
+            self.awaits_receive = self.now < since.after(RECEIVE_PATIENCE_NS);
+        }
+        self.awaits_receive
+    }
+
     fn complete_receive(&mut self, completion: Completion) {
+        *self.starved_since = None;
         self.complete(&self.qp.receive_cq, completion);
     }
 }

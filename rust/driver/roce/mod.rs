@@ -2,36 +2,28 @@
 
 //! The RoCEv2 link: `rdma link add NAME type rxe netdev NETDEV`.
 
-mod buffers;
-mod burst;
-mod inbox;
-mod outbox;
-mod path;
+mod port;
 mod receive;
+mod way;
 
-use kernel::{
-    prelude::*,
-    sync::{rcu, Arc},
+use kernel::{prelude::*, sync::Arc};
+
+pub(super) use port::Ethernet;
+pub(super) use receive::envelope;
+pub(super) use way::{IpPath, IpWay};
+
+use super::{
+    hca::{Hca, Link},
+    registry::Registry,
 };
-
-pub(super) use buffers::Buffers;
-pub(super) use inbox::{Arrivals, Begun, Reader};
-pub(super) use outbox::{Outbox, Transmitter};
-pub(super) use path::Path;
-
-use self::inbox::Run;
-use super::{hca::Hca, registry::Registry};
 use crate::{
-    proto::transport::Mtu,
+    proto::wire::mad,
     sys::{
         net::{Listeners, NetDevice},
         random,
-        verbs::{Device, Driver, Identity, LinkSlot, LinkType, LinkTypeRegistration},
+        verbs::{Backing, Device, Identity, LinkSlot, LinkType, LinkTypeRegistration},
     },
 };
-
-/// Room for the headers and the ICRC of any packet: what `rdma_rxe` leaves, so that both agree.
-const OVERHEAD: u32 = 80;
 
 /// The link type.
 pub(crate) struct Roce {
@@ -77,13 +69,21 @@ impl LinkType for Roce {
                     pr_err!("UDP port 4791 is in use: \"ss -ulpn\" shows by whom\n");
                 }
             })?;
+        let link = Link::Roce(Ethernet::new(held, lease)?);
         let guid = guid(netdev);
-        let hca = Device::register(registration, Identity { name, guid, netdev }, |device| {
-            let hca = Hca::new(self.registry.clone(), device, guid, held, lease)?;
+        let description = mad::padded(b"softib".iter().copied());
+        let identity = Identity {
+            name,
+            guid,
+            description,
+            backing: Backing::Netdev(netdev),
+        };
+        let hca = Device::register(registration, identity, |device| {
+            let hca = Hca::new(self.registry.clone(), device, guid, link)?;
             self.registry.list(hca.clone()).map(|()| hca)
         })?;
         // The network device may have left while there was no device to unregister yet.
-        if hca.is_leaving() || !hca.netdev.is_home() {
+        if hca.is_leaving() || !hca.ethernet().is_some_and(|port| port.netdev.is_home()) {
             hca.remove();
             return Err(ENODEV);
         }
@@ -92,15 +92,8 @@ impl LinkType for Roce {
     }
 
     fn closing(&self) {
-        self.registry
-            .hcas(&rcu::read_lock())
-            .for_each(|hca| hca.leaving());
+        self.registry.closing();
     }
-}
-
-/// The largest MTU whose packets fit through `netdev`.
-pub(super) fn port_mtu(netdev: &NetDevice) -> Mtu {
-    Mtu::at_most(netdev.mtu().saturating_sub(OVERHEAD))
 }
 
 /// The modified EUI-64 of the MAC address. Connection management needs one even without a MAC.

@@ -2,10 +2,11 @@
 
 //! How a queue pair is set up.
 
-use super::Access;
-use crate::proto::wire::{Body, Header, Psn, DEFAULT_PKEY};
-
-const FULL_MEMBER: u16 = 0x8000;
+use super::{world::QueuePair, Access};
+use crate::proto::wire::{
+    mad::{GENERAL_QP, SUBNET_QP},
+    shares_partition, Body, Header, Psn, DEFAULT_PKEY,
+};
 
 /// A queue pair's kind of transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub enum Service {
     Reliable,
     /// Unreliable connection.
     Unreliable,
-    /// Unreliable datagram, which the general services interface uses too.
+    /// Unreliable datagram, which the management queue pairs use too.
     Datagram,
 }
 
@@ -48,7 +49,9 @@ pub struct Attributes {
     pub service: Service,
     /// This queue pair's number.
     pub number: u32,
-    /// The partition key.
+    /// The place of its partition key in the port's table.
+    pub pkey_index: u16,
+    /// What that place held when the present step began.
     pub pkey: u16,
     /// The key that a datagram must bring.
     pub qkey: u32,
@@ -150,6 +153,7 @@ impl Attributes {
         Self {
             service,
             number,
+            pkey_index: 0,
             pkey: DEFAULT_PKEY,
             qkey: 0,
             dest_qp: 0,
@@ -164,9 +168,25 @@ impl Attributes {
         }
     }
 
-    /// Whether `pkey` is of our partition, and at least one of the two is a full member.
-    pub(super) fn shares_partition(&self, pkey: u16) -> bool {
-        (self.pkey ^ pkey) & !FULL_MEMBER == 0 && (self.pkey | pkey) & FULL_MEMBER != 0
+    /// Follows the port's table, which a subnet manager may change at any time.
+    #[inline]
+    pub(super) fn load_pkey(&mut self, index: u16, world: &impl QueuePair) {
+        self.pkey = world.pkey(index).unwrap_or(0);
+    }
+
+    /// The index of the key by which a packet with `pkey` is admitted, if it is.
+    #[inline]
+    pub(super) fn admit_pkey(&self, pkey: u16, world: &impl QueuePair) -> Option<u16> {
+        match self.number {
+            SUBNET_QP => Some(0),
+            GENERAL_QP => {
+                let mut table = (0..=u16::MAX).map_while(|index| Some((index, world.pkey(index)?)));
+                table
+                    .find(|&(_, own)| shares_partition(own, pkey))
+                    .map(|(index, _)| index)
+            }
+            _ => shares_partition(self.pkey, pkey).then_some(self.pkey_index),
+        }
     }
 
     /// The headers of a packet to the connected peer.

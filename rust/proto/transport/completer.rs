@@ -65,7 +65,7 @@ impl<S: Storage> Sender<S> {
 
     /// Acknowledges what a response vouches for. Returns whether its own content is to be acted on.
     fn is_next_answer(&mut self, header: &Header, world: &mut impl SendWorld) -> bool {
-        let shares_partition = self.attributes.shares_partition(header.pkey);
+        let shares_partition = self.attributes.admit_pkey(header.pkey, world).is_some();
         if !shares_partition {
             world.count(Counter::PkeyViolations);
         }

@@ -7,12 +7,16 @@ use super::{
     receive::arrival,
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    Completion, Inbound, Opcode, QpState, Responder, Source, Status,
+    Completion, Inbound, Opcode, QpState, Responder, Source, Status, Via,
 };
 use crate::proto::{
     counter::Counter,
     fifo::Storage,
-    wire::{Body, GRH_LEN},
+    wire::{
+        ipoib,
+        mad::{self, GENERAL_QP, SUBNET_QP},
+        Body, GRH_LEN,
+    },
 };
 
 impl<S: Storage> Responder<S> {
@@ -31,9 +35,17 @@ impl<S: Storage> Responder<S> {
             world.count(Counter::Misdirected);
             return Ok(());
         };
-        if qkey != self.attributes.qkey {
+        if qkey != self.attributes.qkey && self.attributes.number != SUBNET_QP {
             world.count(Counter::QkeyViolations);
             world.count(Counter::Misdirected);
+            return Ok(());
+        }
+
+        // The core would log each of these, with no limit.
+        if self.attributes.number <= GENERAL_QP
+            && !matches!(packet.payload, Carried::Bytes(mad) if mad::BASE_VERSION.get(mad) == 1)
+        {
+            world.count(Counter::Malformed);
             return Ok(());
         }
 
@@ -45,16 +57,28 @@ impl<S: Storage> Responder<S> {
                 self.receive
                     .fill(GRH_LEN as u32, packet.payload, packet.len(), world)
             })
-            .and_then(|()| {
-                self.receive
-                    .fill(0, Carried::Bytes(&origin.grh), GRH_LEN as u32, world)
+            .and_then(|()| match &origin.grh {
+                Some(grh) => self
+                    .receive
+                    .fill(0, Carried::Bytes(grh), GRH_LEN as u32, world),
+                None => Ok(()),
             });
         match placed {
             Ok(()) => {
                 let source = Source {
                     qp: source_qp,
-                    network: origin.network,
-                    vlan: origin.vlan,
+                    via: origin.via,
+                    pkey_index: self
+                        .attributes
+                        .admit_pkey(packet.header.pkey, world)
+                        .unwrap_or(0),
+                    has_grh: origin.grh.is_some(),
+                    checksums_good: match (origin.via, packet.payload) {
+                        (Via::Fabric { .. }, Carried::Bytes(payload)) => {
+                            ipoib::has_good_checksums(payload)
+                        }
+                        _ => false,
+                    },
                 };
                 let len = packet.len().saturating_add(GRH_LEN as u32);
                 let completion = Completion {

@@ -46,7 +46,7 @@ pub use trail::Trail;
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,
-    ReceiveRequest, SendRequest, Source, Status,
+    ReceiveRequest, SendRequest, Source, Status, Via,
 };
 
 /// Bytes in the longest message.

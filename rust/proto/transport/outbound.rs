@@ -7,7 +7,7 @@ use super::{
     world::{Link, Memory, SendError},
     Access, Fault, Mtu,
 };
-use crate::proto::wire::{with_psn, Header, Range, BTH_LEN, ICRC_LEN};
+use crate::proto::wire::{ipoib, with_psn, Header, Range, BTH_LEN, ICRC_LEN};
 
 /// A lent run may be copied with interrupts off, so it is no longer than this.
 const MAX_LENT_LEN: u32 = 64 << 10;
@@ -42,6 +42,8 @@ pub struct Outbound<'a> {
     pub handle: Option<u32>,
     /// The number of packets, which is not zero.
     pub packets: u32,
+    /// Its payload is an IP packet whose checksums are left to us.
+    pub(super) checksums: bool,
     pub(super) payload: Payload<'a>,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Outbound<'a> {
         Self {
             header,
             handle: None,
+            checksums: false,
             packets,
             payload,
         }
@@ -133,12 +136,12 @@ impl<'a> Outbound<'a> {
                 _ => *frame.last_chunk_mut().ok_or(Fault::Denied)? = [0; ICRC_LEN],
             }
             let into = frame.get_mut(header_len..header_len.saturating_add(piece_len as usize));
-            self.payload.gather(
-                index.wrapping_mul(piece_len),
-                into.ok_or(Fault::Denied)?,
-                memory,
-            )?;
-
+            let into = into.ok_or(Fault::Denied)?;
+            self.payload
+                .gather(index.wrapping_mul(piece_len), into, memory)?;
+            if self.checksums {
+                ipoib::fill_checksums(into);
+            }
             rest = after;
         }
         Ok(())

@@ -41,7 +41,11 @@ impl<S: Storage> Receive<S> {
         if self.request.is_none() {
             self.request = world.next_receive(&mut self.sges);
         }
-        self.request.map(|_| ()).ok_or(Refusal::NoReceive)
+        match self.request {
+            Some(_) => Ok(()),
+            None if world.awaits_receive() => Err(Refusal::Later),
+            None => Err(Refusal::NoReceive),
+        }
     }
 
     /// Places `len` bytes at `offset`.

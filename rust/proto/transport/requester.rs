@@ -11,7 +11,7 @@ use super::{
 };
 use crate::proto::{
     fifo::Storage,
-    wire::{Body, Header, Part, Range},
+    wire::{mad::GENERAL_QP, Body, Header, Part, Range},
 };
 
 /// Marks a Q_Key in a request that stands for the queue pair's own.
@@ -20,6 +20,7 @@ const OWN_QKEY: u32 = 1 << 31;
 impl<S: Storage> Sender<S> {
     /// Runs the requester: sends up to `budget` packets.
     pub fn request(&mut self, world: &mut impl SendWorld, budget: usize) -> Step {
+        self.attributes.load_pkey(self.attributes.pkey_index, world);
         let mut more = spend(budget, |left| self.send_next(left, world));
         more |= self.settle(world, budget);
         self.step(more)
@@ -38,6 +39,11 @@ impl<S: Storage> Sender<S> {
         let message = self.messages.queue.get(self.cursor)?;
         if let (Operation::Local(change), None) = (&message.request.operation, message.failure) {
             return self.change_keys(*message, *change, world).map(|()| 0);
+        }
+        if let (Operation::Datagram { to, .. }, GENERAL_QP) =
+            (&message.request.operation, self.attributes.number)
+        {
+            self.attributes.load_pkey(to.pkey_index, world);
         }
         let index = self.window.next().since(message.first_psn);
         if message.failure.is_some() || !self.may_send(message, index, message.psns_at(index)) {
@@ -190,6 +196,7 @@ impl<S: Storage> Sender<S> {
                 };
                 let mut packet = Outbound::new(header, 1, data);
                 packet.handle = Some(to.handle);
+                packet.checksums = to.checksums;
                 return Some(packet);
             }
             Operation::SendInvalidate { key } if part.last => (

@@ -121,6 +121,7 @@ impl<S: Storage> Responder<S> {
         world: &mut impl ReceiveWorld,
         budget: usize,
     ) -> Step {
+        self.attributes.load_pkey(self.attributes.pkey_index, world);
         let mut more = spend(budget, |left| {
             if let Some(reply) = self.reply {
                 return self.send_reply(reply, left, world);
@@ -225,7 +226,7 @@ impl<S: Storage> Responder<S> {
 
     /// Whether a request is of our partition and service, and finds us in a state to take it.
     fn admits(&self, header: &Header, world: &mut impl ReceiveWorld) -> bool {
-        if !self.attributes.shares_partition(header.pkey) {
+        if self.attributes.admit_pkey(header.pkey, world).is_none() {
             world.count(Counter::PkeyViolations);
             return false;
         }

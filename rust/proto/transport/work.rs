@@ -3,7 +3,7 @@
 //! Work requests, and what comes of them.
 
 use super::Access;
-use crate::proto::wire::{AtomicOp, Flush, Network, GRH_LEN};
+use crate::proto::wire::{AtomicOp, Flush, Lid, Network, GRH_LEN};
 
 /// Where a datagram goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,10 @@ pub struct Destination {
     pub qp: u32,
     /// Its key. With the top bit set, the sending queue pair's own is used.
     pub qkey: u32,
+    /// Its partition, as an index into the port's table. Only queue pair 1 has this choice.
+    pub pkey_index: u16,
+    /// It holds an IP packet, whose checksums are to be filled in on the way.
+    pub checksums: bool,
 }
 
 /// The binding of a memory window.
@@ -184,26 +188,43 @@ pub enum Opcode {
     ReceiveWrite = 129,
 }
 
+/// The kind of link that a datagram came by, with what that says of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields have the names of the verbs API")]
+pub enum Via {
+    /// RoCEv2.
+    Ip { network: Network, vlan: Option<u16> },
+    /// Native InfiniBand.
+    Fabric {
+        port: u8,
+        source: Lid,
+        service_level: u8,
+        path_bits: u8,
+    },
+}
+
 /// How a datagram reached the port.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
-    /// The bytes to put before its payload.
-    pub grh: [u8; GRH_LEN],
-    /// The version of IP.
-    pub network: Network,
-    /// The VLAN.
-    pub vlan: Option<u16>,
+    /// The bytes to put before its payload. Their room is left even without them.
+    pub grh: Option<[u8; GRH_LEN]>,
+    /// Its link.
+    pub via: Via,
 }
 
-/// What a completion says of a datagram's sender.
+/// What a completion says of a datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source {
     /// The sending queue pair.
     pub qp: u32,
-    /// The version of IP.
-    pub network: Network,
-    /// The VLAN.
-    pub vlan: Option<u16>,
+    /// Its link.
+    pub via: Via,
+    /// Its partition, as an index into the port's table.
+    pub pkey_index: u16,
+    /// It had a global route header.
+    pub has_grh: bool,
+    /// It holds an IP packet whose checksums were verified.
+    pub checksums_good: bool,
 }
 
 /// The outcome of a work request.

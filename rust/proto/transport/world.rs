@@ -105,6 +105,9 @@ pub trait QueuePair {
     /// that the completer and the responder run, to flush.
     fn fail(&mut self, state: QpState);
 
+    /// The entry at `index` of the port's P_Key table.
+    fn pkey(&self, index: u16) -> Option<u16>;
+
     /// Reports an asynchronous event.
     fn raise(&mut self, event: Event);
 
@@ -127,6 +130,10 @@ pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     ///
     /// A shared queue gives nothing to a queue pair in the error state.
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
+
+    /// Whether a packet that has found no receive should wait for one. The environment then runs the
+    /// responder again.
+    fn awaits_receive(&mut self) -> bool;
 
     /// Reports the completion of the receive that was taken last.
     fn complete_receive(&mut self, completion: Completion);

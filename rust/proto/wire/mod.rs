@@ -6,16 +6,23 @@ mod body;
 mod bytes;
 mod crc;
 mod envelope;
+mod field;
 mod header;
+pub mod ipoib;
+pub mod mad;
 mod opcode;
 pub mod performance;
 mod psn;
+mod routing;
+pub mod subnet;
 
 pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
 pub use crc::{Crc32, Icrc, BLOCK_LEN};
 pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_PORT};
+pub use field::{Field, Scalar};
 pub use header::{has_sequel, peek, with_psn, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
+pub use routing::{GlobalRoute, Lid, Routing};
 
 /// Bytes in the base transport header.
 pub const BTH_LEN: usize = 12;
@@ -29,3 +36,11 @@ pub const MAX_PACKET_LEN: usize = BTH_LEN + 20 + 4096 + ICRC_LEN;
 pub const MULTICAST_QP: u32 = 0xff_ffff;
 /// The full-member key of the default partition.
 pub const DEFAULT_PKEY: u16 = 0xffff;
+
+/// Whether two P_Keys are of one partition, and at least one is that of a full member.
+#[inline]
+pub fn shares_partition(one: u16, other: u16) -> bool {
+    const FULL_MEMBER: u16 = 0x8000;
+    let partition = one & !FULL_MEMBER;
+    partition != 0 && partition == other & !FULL_MEMBER && (one | other) & FULL_MEMBER != 0
+}

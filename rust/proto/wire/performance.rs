@@ -2,77 +2,149 @@
 
 //! The performance management agent, which answers MADs that ask for a port's counters.
 
-use super::bytes::Writer;
-use crate::proto::counter::Counter;
+use super::{
+    mad::{Mad, Refused, ATTRIBUTE},
+    Field,
+};
 
-/// Bytes in a management datagram.
-pub const MAD_LEN: usize = 256;
-
-const PERFORMANCE_CLASS: u8 = 0x04;
-const GET: u8 = 0x01;
-const SET: u8 = 0x02;
-const GET_RESPONSE: u8 = 0x81;
 const CLASS_PORT_INFO: u16 = 0x0001;
 const PORT_COUNTERS: u16 = 0x0012;
 const PORT_COUNTERS_EXTENDED: u16 = 0x001d;
-/// The capability of 64-bit counters, those for unicast and multicast included.
-const EXTENDED_WIDTH: u16 = 1 << 9;
-const BAD_VERSION: u16 = 0x0004;
-const UNSUPPORTED: u16 = 0x000c;
-const HEADER_LEN: usize = 24;
+
 const DATA_OFFSET: usize = 64;
+const VERSIONS: Field<u16> = Field::at(0, 16);
+const CAPABILITIES: Field<u16> = Field::at(16, 16);
+/// 64-bit counters, those for unicast and multicast included.
+const EXTENDED_WIDTH: u16 = 1 << 9;
+const TRANSMIT_WAIT: u16 = 1 << 12;
+const PORT_SELECT: Field<u8> = Field::at(8, 8);
 
-/// The response to `request`, if that is a request of the performance class.
-pub fn answer(request: &[u8; MAD_LEN], read: impl Fn(Counter) -> u64) -> Option<[u8; MAD_LEN]> {
-    let [base_version, PERFORMANCE_CLASS, class_version, method @ (GET | SET), ..] = *request
-    else {
-        return None;
-    };
-    let attribute = u16::from_be_bytes([request[16], request[17]]);
-    let port = request[DATA_OFFSET + 1];
-    // Data is counted in words.
-    let traffic = [
-        read(Counter::SentBytes) / 4,
-        read(Counter::ReceivedBytes) / 4,
-        read(Counter::SentPackets),
-        read(Counter::ReceivedPackets),
-    ];
+/// A standard counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tally {
+    /// Times that the link went down.
+    LinkDowned,
+    /// Packets that arrived damaged, for another address, or before the port was ready.
+    ReceiveErrors,
+    /// Packets that a switch had no route for, or had seen before.
+    RelayErrors,
+    /// Packets that could not leave.
+    Discards,
+    /// Packets that arrived with a wrong P_Key.
+    ReceiveConstraints,
+    /// Subnet management packets that found no room.
+    ManagementDropped,
+    /// Times that a full receiver held the port back.
+    Waits,
+    /// Words of four bytes.
+    SentWords,
+    /// Likewise.
+    ReceivedWords,
+    /// Packets.
+    SentPackets,
+    /// Likewise.
+    ReceivedPackets,
+    /// Packets for one port.
+    SentUnicast,
+    /// Likewise.
+    ReceivedUnicast,
+    /// Packets for a group.
+    SentMulticast,
+    /// Likewise.
+    ReceivedMulticast,
+}
 
-    let mut response = [0; MAD_LEN];
-    response[..HEADER_LEN].copy_from_slice(&request[..HEADER_LEN]);
-    let mut to = Writer::new(&mut response[DATA_OFFSET..]);
-    let mut status = 0;
-    match (method, attribute) {
-        _ if (base_version, class_version) != (1, 1) => status = BAD_VERSION,
-        (GET, CLASS_PORT_INFO) => {
-            to.bytes([base_version, class_version]);
-            to.u16(EXTENDED_WIDTH);
-        }
-        (GET, PORT_COUNTERS) => {
-            // These counters stop at their maximum.
-            let errors = read(Counter::Malformed).saturating_add(read(Counter::IcrcErrors));
-            let downs = read(Counter::LinkDowned).try_into().unwrap_or(u8::MAX);
-            to.bytes([0, port, 0, 0, 0, 0, 0, downs]);
-            to.u16(errors.try_into().unwrap_or(u16::MAX));
-            to.bytes([0; 4]);
-            to.u16(read(Counter::SendErrors).try_into().unwrap_or(u16::MAX));
-            to.bytes([0; 8]);
-            traffic
-                .into_iter()
-                .for_each(|count| to.u32(count.try_into().unwrap_or(u32::MAX)));
-        }
-        (GET, PORT_COUNTERS_EXTENDED) => {
-            to.bytes([0, port, 0, 0, 0, 0, 0, 0]);
-            traffic.into_iter().for_each(|count| to.u64(count));
-            let [.., sent, received] = traffic;
-            let multicast = [Counter::SentMulticast, Counter::ReceivedMulticast].map(read);
-            to.u64(sent.saturating_sub(multicast[0]));
-            to.u64(received.saturating_sub(multicast[1]));
-            multicast.into_iter().for_each(|count| to.u64(count));
-        }
-        _ => status = UNSUPPORTED,
+/// The standard counters of a port.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PortCounters([u64; Tally::ReceivedMulticast as usize + 1]);
+
+/// A counter's place in an attribute, and the bit of a request that resets it.
+type Place = (Tally, Field<u64>, Field<bool>);
+
+const fn place(tally: Tally, offset: usize, width: u32, select: usize) -> Place {
+    (
+        tally,
+        Field::at(offset, width),
+        Field::at(31usize.wrapping_sub(select), 1),
+    )
+}
+
+const NARROW: &[Place] = &[
+    place(Tally::LinkDowned, 56, 8, 2),
+    place(Tally::ReceiveErrors, 64, 16, 3),
+    place(Tally::RelayErrors, 96, 16, 5),
+    place(Tally::Discards, 112, 16, 6),
+    place(Tally::ReceiveConstraints, 136, 8, 8),
+    place(Tally::ManagementDropped, 176, 16, 11),
+    place(Tally::SentWords, 192, 32, 12),
+    place(Tally::ReceivedWords, 224, 32, 13),
+    place(Tally::SentPackets, 256, 32, 14),
+    place(Tally::ReceivedPackets, 288, 32, 15),
+    (Tally::Waits, Field::at(320, 32), Field::at(151, 1)),
+];
+
+const WIDE: &[Place] = &[
+    place(Tally::SentWords, 64, 64, 0),
+    place(Tally::ReceivedWords, 128, 64, 1),
+    place(Tally::SentPackets, 192, 64, 2),
+    place(Tally::ReceivedPackets, 256, 64, 3),
+    place(Tally::SentUnicast, 320, 64, 4),
+    place(Tally::ReceivedUnicast, 384, 64, 5),
+    place(Tally::SentMulticast, 448, 64, 6),
+    place(Tally::ReceivedMulticast, 512, 64, 7),
+];
+
+impl PortCounters {
+    /// Reads one.
+    pub fn get(&self, tally: Tally) -> u64 {
+        self.0.get(tally as usize).copied().unwrap_or(0)
     }
-    response[3] = GET_RESPONSE;
-    [response[4], response[5]] = status.to_be_bytes();
-    Some(response)
+
+    /// Adds to one.
+    #[inline]
+    pub fn add(&mut self, tally: Tally, amount: u64) {
+        self.set(tally, self.get(tally).saturating_add(amount));
+    }
+
+    #[inline]
+    fn set(&mut self, tally: Tally, value: u64) {
+        if let Some(count) = self.0.get_mut(tally as usize) {
+            *count = value;
+        }
+    }
+}
+
+/// The port that a request asks about.
+pub fn selected_port(request: &Mad) -> u8 {
+    PORT_SELECT.get(&request.0[DATA_OFFSET..])
+}
+
+/// Turns a request of the performance class into its response. `counters` are those of the
+/// [selected port](selected_port), if that exists.
+pub fn answer(mad: &mut Mad, counters: Option<&mut PortCounters>) {
+    let (request, attribute) = (*mad, mad.get(ATTRIBUTE));
+    let data = &mut mad.0[DATA_OFFSET..];
+    data.fill(0);
+    let outcome = request.sets().and_then(|resets| {
+        let places = match attribute {
+            CLASS_PORT_INFO if !resets => {
+                VERSIONS.set(data, 0x0101);
+                CAPABILITIES.set(data, EXTENDED_WIDTH | TRANSMIT_WAIT);
+                return Ok(());
+            }
+            PORT_COUNTERS => NARROW,
+            PORT_COUNTERS_EXTENDED => WIDE,
+            _ => return Err(Refused::UnknownAttribute),
+        };
+        let counters = counters.ok_or(Refused::InvalidValue)?;
+        PORT_SELECT.set(data, selected_port(&request));
+        for &(tally, field, selected) in places {
+            if resets && selected.get(&request.0[DATA_OFFSET..]) {
+                counters.set(tally, 0);
+            }
+            field.set_saturating(data, counters.get(tally));
+        }
+        Ok(())
+    });
+    mad.respond(outcome);
 }

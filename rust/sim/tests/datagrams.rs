@@ -4,10 +4,12 @@
 
 use softib::proto::{
     counter::Counter,
-    transport::{Completion, Destination, Opcode, Operation, QpState, Service, Source, Status},
+    transport::{
+        Completion, Destination, Opcode, Operation, QpState, Service, Source, Status, Via,
+    },
     wire::{Network, GRH_LEN},
 };
-use softib_sim::{Endpoint, Host, PostedSend};
+use softib_sim::{Endpoint, Host, PostedSend, MILLISECOND};
 
 use crate::pair::*;
 
@@ -16,6 +18,8 @@ const PEER: Destination = Destination {
     handle: Host::HANDLE,
     qp: Endpoint::NUMBERS[1],
     qkey: QKEY,
+    pkey_index: 0,
+    checksums: false,
 };
 const MTU: usize = Host::PORT_MTU as usize;
 
@@ -55,7 +59,13 @@ fn a_datagram_completes_when_sent_and_arrives_after_its_grh() {
             len: 45,
             immediate,
             solicited: true,
-            source: Some(Source { qp, network, vlan }),
+            source: Some(Source {
+                qp,
+                via: Via::Ip { network, vlan },
+                pkey_index: 0,
+                has_grh: true,
+                checksums_good: false,
+            }),
         };
         assert_eq!(b.host.received, [arrival]);
         let bytes = b.host.memory.read(target);
@@ -147,5 +157,35 @@ fn a_packet_of_the_other_service_is_counted_and_dropped() {
     for end in [datagrams, connected] {
         assert_eq!(end.host.counted(Counter::Misdirected), 1);
         assert_eq!(end.host.received, []);
+    }
+}
+
+#[test]
+fn a_datagram_may_wait_for_its_receive() {
+    let [mut a, mut b] = pair(Network::Ipv4);
+    b.host.awaits_receives = true;
+    post(&mut a, 1, datagram(PEER), 8);
+    exchange(&mut a, &mut b);
+    post_receive(&mut b, 9, GRH_LEN + 8);
+    b.host.now = b.host.now.after(MILLISECOND);
+    b.run();
+    assert_eq!(statuses(&b.host.received), [(9, Status::Success)]);
+    assert_eq!(b.host.counted(Counter::ReceiveOverflow), 0);
+}
+
+#[test]
+fn the_pkey_follows_the_ports_table() {
+    let [mut a, mut b] = pair(Network::Ipv4);
+    for (own, theirs, received) in [
+        (0x8001, 0x0001, 1),
+        (0x8002, 0x0001, 1),
+        (0x0002, 0x8002, 2),
+        (0, 0x8000, 2),
+    ] {
+        (a.host.pkeys, b.host.pkeys) = (vec![own], vec![theirs]);
+        post_receive(&mut b, 9, GRH_LEN);
+        post(&mut a, 1, datagram(PEER), 0);
+        exchange(&mut a, &mut b);
+        assert_eq!(b.host.received.len(), received, "{own:#x} to {theirs:#x}");
     }
 }

@@ -3,10 +3,13 @@
 //! Tests of the protocol, through its public interface.
 
 mod access;
+mod agents;
+mod checksums;
 mod datagrams;
 mod envelope;
 mod errors;
 mod fifo;
+mod forwarding;
 mod headers;
 mod keys;
 mod pace;
@@ -20,3 +23,4 @@ mod relay;
 mod responder;
 mod states;
 mod trail;
+mod traps;

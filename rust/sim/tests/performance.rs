@@ -2,35 +2,49 @@
 
 //! The performance management agent, against the specification's layouts.
 
-use softib::proto::{
-    counter::Counter,
-    wire::performance::{answer, MAD_LEN},
+use softib::proto::wire::{
+    mad::{Mad, MAD_LEN},
+    performance::{answer, PortCounters, Tally},
 };
 
 use crate::headers::hex;
 
-/// The response to a MAD for port 1 that starts with `header`.
-fn ask(header: &str) -> Option<[u8; MAD_LEN]> {
-    let mut request = [0; MAD_LEN];
-    request[..18].copy_from_slice(&hex(header));
-    request[65] = 1;
-    answer(&request, |counter| match counter {
-        Counter::SentBytes => 0x4_0000_0010,
-        Counter::ReceivedBytes => 0x20,
-        Counter::SentPackets => 3,
-        Counter::ReceivedPackets => 4,
-        Counter::SentMulticast => 1,
-        Counter::ReceivedMulticast => 4,
-        Counter::LinkDowned => 300,
-        Counter::IcrcErrors | Counter::Malformed => 1,
-        Counter::SendErrors => 5,
-        _ => 0,
-    })
+fn counters() -> PortCounters {
+    let mut counters = PortCounters::default();
+    for (tally, amount) in [
+        (Tally::SentWords, 0x1_0000_0004),
+        (Tally::ReceivedWords, 8),
+        (Tally::SentPackets, 3),
+        (Tally::ReceivedPackets, 4),
+        (Tally::SentUnicast, 2),
+        (Tally::SentMulticast, 1),
+        (Tally::ReceivedMulticast, 4),
+        (Tally::LinkDowned, 300),
+        (Tally::ReceiveErrors, 2),
+        (Tally::Discards, 5),
+    ] {
+        counters.add(tally, amount);
+    }
+    counters
+}
+
+/// A MAD for port 1 that starts with `header`.
+fn request(header: &str) -> Mad {
+    let mut request = Mad([0; MAD_LEN]);
+    request.0[..18].copy_from_slice(&hex(header));
+    request.0[65] = 1;
+    request
+}
+
+fn ask(header: &str) -> [u8; MAD_LEN] {
+    let mut mad = request(header);
+    answer(&mut mad, Some(&mut counters()));
+    mad.0
 }
 
 #[test]
 fn narrow_counters_stop_at_their_maximum() {
-    let response = ask("01040101 00000000 1122334455667788 0012").unwrap();
+    let response = ask("01040101 00000000 1122334455667788 0012");
     assert_eq!(
         response[..18],
         hex("01040181 00000000 1122334455667788 0012")
@@ -42,7 +56,7 @@ fn narrow_counters_stop_at_their_maximum() {
 
 #[test]
 fn wide_counters_count_words_and_packets() {
-    let response = ask("01040101 00000000 1122334455667788 001d").unwrap();
+    let response = ask("01040101 00000000 1122334455667788 001d");
     let counters = "0001000000000000 0000000100000004 0000000000000008 \
                     0000000000000003 0000000000000004 0000000000000002 \
                     0000000000000000 0000000000000001 0000000000000004";
@@ -50,20 +64,25 @@ fn wide_counters_count_words_and_packets() {
 }
 
 #[test]
-fn other_requests_get_a_status_and_other_classes_pass() {
-    let status = |header| ask(header).map(|response| response[5]);
-    assert_eq!(
-        status("01040102 00000000 1122334455667788 0012"),
-        Some(0x0c)
+fn a_set_resets_just_the_selected_counters() {
+    let (mut mad, mut counters) = (
+        request("01040102 00000000 1122334455667788 0012"),
+        counters(),
     );
-    assert_eq!(
-        status("01040101 00000000 1122334455667788 0099"),
-        Some(0x0c)
-    );
-    assert_eq!(
-        status("01040201 00000000 1122334455667788 0012"),
-        Some(0x04)
-    );
-    assert_eq!(status("01040181 00000000 1122334455667788 0012"), None);
-    assert_eq!(status("01070203 00000000 1122334455667788 0010"), None);
+    mad.0[66..68].copy_from_slice(&hex("1004"));
+    answer(&mut mad, Some(&mut counters));
+    let left = [Tally::LinkDowned, Tally::SentWords, Tally::ReceivedWords]
+        .map(|tally| counters.get(tally));
+    assert_eq!((mad.0[3], mad.0[5], left), (0x81, 0, [0, 0, 8]));
+}
+
+#[test]
+fn a_bad_request_gets_its_status() {
+    assert_eq!(ask("01040102 00000000 1122334455667788 0001")[5], 0x0c);
+    assert_eq!(ask("01040101 00000000 1122334455667788 0099")[5], 0x0c);
+    assert_eq!(ask("01040112 00000000 1122334455667788 0012")[5], 0x08);
+    assert_eq!(ask("01040201 00000000 1122334455667788 0012")[5], 0x04);
+    let mut for_no_port = request("01040101 00000000 1122334455667788 0012");
+    answer(&mut for_no_port, None);
+    assert_eq!(for_no_port.0[5], 0x1c);
 }

@@ -99,7 +99,10 @@ fn after_a_nak() -> Endpoint {
 fn a_lost_resend_is_repeated_early_once_and_uses_no_retry() {
     let (mut a, nominal) = (after_a_nak(), 4096 << 14);
     let (early, resent) = expire(&mut a);
-    assert_eq!((early, offsets(&resent)), (1_000_000, Vec::from_iter(2..12)));
+    assert_eq!(
+        (early, offsets(&resent)),
+        (1_000_000, Vec::from_iter(2..12))
+    );
     let (waited, resent) = expire(&mut a);
     assert_eq!((early + waited, resent.len()), (2 * nominal, 10));
     let (waited, resent) = expire(&mut a);
@@ -113,7 +116,10 @@ fn an_early_resend_waits_twice_as_long_as_answers_have_taken() {
     a.host.now = a.host.now.after(900_000);
     inject(&mut a, header(4, verdict(Syndrome::Ack)), 0);
     let (waited, resent) = expire(&mut a);
-    assert_eq!((waited, offsets(&resent)), (1_800_000, Vec::from_iter(5..12)));
+    assert_eq!(
+        (waited, offsets(&resent)),
+        (1_800_000, Vec::from_iter(5..12))
+    );
 }
 
 #[test]

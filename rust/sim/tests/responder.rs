@@ -172,7 +172,8 @@ fn a_packet_of_another_partition_is_counted_and_dropped() {
         (0x7fff, 0x7fff, false),
         (0xffff, 0xfffe, false),
     ] {
-        let [_, mut b] = connect(|it| it.attributes.pkey = own);
+        let [_, mut b] = connect(|_| {});
+        b.host.pkeys = vec![own];
         let mut request = header(0, send(true, true));
         request.pkey = theirs;
         assert_eq!(inject(&mut b, request, 0).len(), usize::from(accepted));

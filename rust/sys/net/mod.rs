@@ -19,7 +19,7 @@ pub(crate) use listener::{Lease, Listeners};
 pub(crate) use multicast::Membership;
 pub(crate) use queue::SkbQueue;
 pub(crate) use route::{Route, Unsent};
-pub(crate) use skb::{Skb, SkbBuilder};
+pub(crate) use skb::{Skb, SkbBuilder, UdpSkb};
 
 use super::bindings;
 use crate::proto::wire::Gid;

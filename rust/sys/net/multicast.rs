@@ -59,10 +59,6 @@ impl Membership {
         })?;
         Ok(Self { group, joined })
     }
-
-    pub(crate) fn group(&self) -> &Gid {
-        &self.group
-    }
 }
 
 impl Drop for Membership {

@@ -6,7 +6,7 @@ use core::ptr::{self, NonNull};
 
 use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
 
-use super::{ipv4, ipv6, HeldNetDevice, Skb};
+use super::{ipv4, ipv6, HeldNetDevice, Skb, UdpSkb};
 use crate::{
     proto::wire::{Addressing, Network, ROCE_PORT},
     sys::bindings,
@@ -112,9 +112,10 @@ impl Route {
     pub(crate) fn send(
         &self,
         netdev: &HeldNetDevice,
-        skb: Skb,
+        skb: UdpSkb,
         rcu: &rcu::Guard,
     ) -> Result<(), Unsent> {
+        let skb = Skb::from(skb);
         let version = skb.head().first().map(|first| first >> 4);
         let output = match (self.network, version) {
             (Network::Ipv4, Some(4)) => bindings::ip_local_out,

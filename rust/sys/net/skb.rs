@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Socket buffers that hold RoCEv2 packets.
+//! Socket buffers that hold packets.
 
 use core::{mem::ManuallyDrop, ops::Range, ptr::NonNull};
 
@@ -8,7 +8,7 @@ use kernel::prelude::*;
 
 use super::Fragment;
 use crate::{
-    proto::wire::{Envelope, Network},
+    proto::wire::{Envelope, Network, Routing},
     sys::bindings,
 };
 
@@ -16,7 +16,7 @@ const GSO_UDP: u32 = bindings::SKB_GSO_UDP_L4 as u32;
 const UDP_HEADER_LEN: usize = 8;
 const UDP_CHECKSUM_OFFSET: u16 = 6;
 
-/// A socket buffer whose data starts with an IP header.
+/// A socket buffer whose data starts with a link's headers.
 ///
 /// # Invariants
 ///
@@ -103,7 +103,7 @@ impl Skb {
         })
     }
 
-    /// The linear data, which includes the IP header.
+    /// The linear data, which includes at least the IP header or the route headers.
     #[inline]
     pub(crate) fn head(&self) -> &[u8] {
         let raw = self.as_raw();
@@ -149,32 +149,46 @@ impl Drop for Skb {
     }
 }
 
+/// An [`Skb`] that may go to the network stack.
+///
+/// # Invariants
+///
+/// Its linear data starts with IP and UDP headers that fit its length.
+pub(crate) struct UdpSkb(Skb);
+
+impl From<UdpSkb> for Skb {
+    fn from(udp: UdpSkb) -> Self {
+        udp.0
+    }
+}
+
 /// An [`Skb`] in the making.
 ///
 /// # Invariants
 ///
-/// Nobody else has seen the buffer. Its linear data starts with `envelope`, and it has `fragments`.
-pub(crate) struct SkbBuilder {
+/// Nobody else has seen the buffer. Its linear data starts with `headers`, and it has `fragments`.
+pub(crate) struct SkbBuilder<H> {
     skb: Skb,
-    envelope: Envelope,
+    headers: H,
     fragments: u32,
 }
 
-impl SkbBuilder {
-    /// Starts with the IP and UDP headers, whose lengths must cover all that will follow, and a copy
-    /// of `payload`.
+impl<H> SkbBuilder<H> {
+    /// `encoded` are the bytes of `headers`.
     #[inline]
-    pub(crate) fn new(envelope: Envelope, payload: &[u8]) -> Option<Self> {
-        let headers = envelope.as_bytes();
-        let len = u16::try_from(headers.len().saturating_add(payload.len())).ok()?;
+    fn start(headers: H, encoded: &[u8], payload: &[u8]) -> Option<Self> {
+        let len = u16::try_from(encoded.len().saturating_add(payload.len())).ok()?;
         // SAFETY: There is no precondition.
         let raw = NonNull::new(unsafe {
             bindings::softib_alloc_skb(bindings::SOFTIB_HEADROOM.saturating_add(len.into()))
         })?;
         // SAFETY: The buffer is new, and has room for the headroom and both parts.
         unsafe {
-            bindings::softib_skb_start(raw.as_ptr(), udp_offset(&envelope).into());
-            for part in [headers, payload] {
+            bindings::softib_skb_start(
+                raw.as_ptr(),
+                encoded.len().saturating_sub(UDP_HEADER_LEN) as c_int,
+            );
+            for part in [encoded, payload] {
                 bindings::softib_skb_put_data(
                     raw.as_ptr(),
                     part.as_ptr().cast(),
@@ -184,7 +198,7 @@ impl SkbBuilder {
         }
         Some(Self {
             skb: Skb(raw),
-            envelope,
+            headers,
             fragments: 0,
         })
     }
@@ -208,19 +222,43 @@ impl SkbBuilder {
         self.fragments = self.fragments.wrapping_add(1);
         Some(())
     }
+}
+
+impl SkbBuilder<Routing> {
+    /// Starts with the route headers of a packet of `packet_len` bytes, and a copy of `payload`.
+    pub(crate) fn routed(routing: Routing, packet_len: usize, payload: &[u8]) -> Option<Self> {
+        Self::start(
+            routing,
+            routing.encode(packet_len, &mut [0; Routing::MAX_LEN]),
+            payload,
+        )
+    }
+
+    pub(crate) fn finish(self) -> Skb {
+        self.skb
+    }
+}
+
+impl SkbBuilder<Envelope> {
+    /// Starts with the IP and UDP headers, whose lengths must cover all that will follow, and a copy
+    /// of `payload`.
+    #[inline]
+    pub(crate) fn udp(envelope: Envelope, payload: &[u8]) -> Option<Self> {
+        Self::start(envelope, envelope.as_bytes(), payload)
+    }
 
     /// Finishes a buffer whose payload is packets of `segment_len` bytes, and perhaps a shorter one.
-    pub(crate) fn finish(self, segment_len: u16) -> Option<Skb> {
-        let payload_len = self.skb.len().checked_sub(self.envelope.as_bytes().len())?;
-        if self.envelope.payload_len() != Some(payload_len) || segment_len == 0 {
+    pub(crate) fn finish(self, segment_len: u16) -> Option<UdpSkb> {
+        let payload_len = self.skb.len().checked_sub(self.headers.as_bytes().len())?;
+        if self.headers.payload_len() != Some(payload_len) || segment_len == 0 {
             return None;
         }
         let segments = payload_len.div_ceil(segment_len.into());
         if segments > 1 {
             // RoCEv2 leaves the UDP checksum zero, but segmentation insists on computing one.
-            let (raw, udp) = (self.skb.as_raw(), udp_offset(&self.envelope));
+            let (raw, udp) = (self.skb.as_raw(), udp_offset(&self.headers));
             let seed = pseudo_header_sum(
-                &self.envelope,
+                &self.headers,
                 payload_len.wrapping_add(UDP_HEADER_LEN) as u32,
             );
             // SAFETY: The buffer is ours alone, and the UDP header is within its linear data.
@@ -237,7 +275,7 @@ impl SkbBuilder {
                 (*info).gso_type = GSO_UDP;
             }
         }
-        Some(self.skb)
+        Some(UdpSkb(self.skb))
     }
 }
 

@@ -5,17 +5,28 @@
 use kernel::transmute::{AsBytes, FromBytes};
 
 pub(crate) use super::bindings::{
-    softib_event as Event, softib_hca_info as HcaInfo, softib_list_hcas as ListHcas,
-    SOFTIB_ABI_VERSION as ABI_VERSION, SOFTIB_EVENT_BACKLOG as EVENT_BACKLOG,
-    SOFTIB_EVENT_HCA_ARRIVED as EVENT_HCA_ARRIVED, SOFTIB_EVENT_HCA_REMOVED as EVENT_HCA_REMOVED,
-    SOFTIB_EVENT_OVERFLOW as EVENT_OVERFLOW, SOFTIB_LINK_ROCE as LINK_ROCE,
-    SOFTIB_LIST_HCAS as IOCTL_LIST_HCAS,
+    softib_hca_info as HcaInfo, softib_list_hcas as ListHcas, SOFTIB_ABI_VERSION as ABI_VERSION,
+    SOFTIB_EVENT_BACKLOG as EVENT_BACKLOG, SOFTIB_EVENT_HCA_ARRIVED as EVENT_HCA_ARRIVED,
+    SOFTIB_EVENT_HCA_REMOVED as EVENT_HCA_REMOVED, SOFTIB_EVENT_OVERFLOW as EVENT_OVERFLOW,
+    SOFTIB_EVENT_PORT_ACTIVE as EVENT_PORT_ACTIVE, SOFTIB_EVENT_PORT_DOWN as EVENT_PORT_DOWN,
+    SOFTIB_LINK_INFINIBAND as LINK_INFINIBAND, SOFTIB_LINK_ROCE as LINK_ROCE,
+    SOFTIB_LIST_HCAS as IOCTL_LIST_HCAS, SOFTIB_WATCH_PORTS as IOCTL_WATCH_PORTS,
 };
+
+/// `struct softib_event`, without its union.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Event {
+    pub(crate) kind: u32,
+    pub(crate) port: u32,
+    pub(crate) hca: HcaInfo,
+}
 
 // The sizes are the sums of the fields, so there is no padding.
 kernel::static_assert!(size_of::<ListHcas>() == 16);
 kernel::static_assert!(size_of::<HcaInfo>() == 80);
 kernel::static_assert!(size_of::<Event>() == 88);
+kernel::static_assert!(size_of::<Event>() == size_of::<super::bindings::softib_event>());
 
 // SAFETY: It consists of integers, for which any bits are valid.
 unsafe impl FromBytes for ListHcas {}

@@ -19,6 +19,7 @@
 #define SOFTIB_EVENT_BACKLOG 64
 
 #define SOFTIB_LINK_ROCE 1
+#define SOFTIB_LINK_INFINIBAND 2
 
 struct softib_hca_info {
 	__u32 id;		/* never reused while the module is loaded */
@@ -37,13 +38,21 @@ struct softib_list_hcas {
 #define SOFTIB_IOCTL_TYPE 0x1b	/* the RDMA subsystem's */
 #define SOFTIB_IOCTL_LIST_HCAS _IOWR(SOFTIB_IOCTL_TYPE, 0xf0, struct softib_list_hcas)
 
+/* From now on this file gets the two port events too. There is no argument. */
+#define SOFTIB_IOCTL_WATCH_PORTS _IO(SOFTIB_IOCTL_TYPE, 0xf1)
+
 #define SOFTIB_EVENT_HCA_ARRIVED 1
 #define SOFTIB_EVENT_HCA_REMOVED 2
 #define SOFTIB_EVENT_OVERFLOW 3	/* events were lost here, so list the HCAs again; hca is zero */
+#define SOFTIB_EVENT_PORT_ACTIVE 4	/* the port carries data now */
+#define SOFTIB_EVENT_PORT_DOWN 5	/* it no longer does */
 
 struct softib_event {
 	__u32 kind;		/* SOFTIB_EVENT_* */
-	__u32 reserved;		/* zero */
+	union {
+		__u32 port;	/* its number in a port event, and otherwise zero */
+		__u32 reserved;
+	};
 	struct softib_hca_info hca;
 };
 

@@ -12,13 +12,15 @@ use kernel::{
 
 use super::{device, memory::PdObject, object::Object, Driver, Numbered, UserCall};
 use crate::{
-    proto::wire::{Addressing, Gid, Network},
+    proto::wire::{Addressing, Gid, GlobalRoute, Lid, Network, Routing},
     sys::{
         bindings,
         net::{HeldNetDevice, NetDevice},
         table::Context,
     },
 };
+
+const MAX_SERVICE_LEVEL: u8 = 15;
 
 /// An address vector: where packets go, and how.
 #[derive(Clone, Copy)]
@@ -31,7 +33,19 @@ pub(crate) struct Address {
     traffic_class: u8,
     service_level: u8,
     static_rate: u8,
-    mac: [u8; 6],
+    port: u8,
+    next_hop: NextHop,
+}
+
+#[derive(Clone, Copy)]
+enum NextHop {
+    Mac([u8; 6]),
+    /// The GIDs count only with a global route header.
+    Lid {
+        destination: Lid,
+        path_bits: u8,
+        has_grh: bool,
+    },
 }
 
 impl Address {
@@ -50,38 +64,93 @@ impl Address {
         }
     }
 
+    /// The headers of packets from an InfiniBand port, whose LID for any path bits `source` gives.
+    pub(crate) fn routing(&self, source: impl FnOnce(u8) -> Lid) -> Option<Routing> {
+        let NextHop::Lid {
+            destination,
+            path_bits,
+            has_grh,
+        } = self.next_hop
+        else {
+            return None;
+        };
+        Some(Routing {
+            source: source(path_bits),
+            destination,
+            service_level: self.service_level,
+            management: false,
+            global: has_grh.then_some(GlobalRoute {
+                source: self.source,
+                destination: self.destination,
+                flow_label: self.flow_label,
+                traffic_class: self.traffic_class,
+                hop_limit: self.hop_limit,
+            }),
+        })
+    }
+
+    pub(crate) fn destination_lid(&self) -> Option<Lid> {
+        match self.next_hop {
+            NextHop::Lid { destination, .. } => Some(destination),
+            NextHop::Mac(_) => None,
+        }
+    }
+
     pub(crate) fn destination(&self) -> &Gid {
         &self.destination
     }
 
-    /// Reads an address vector, and finds the network device of its source address.
+    /// Reads an address vector and, on Ethernet, finds the network device of its source address.
     ///
     /// # Safety
     ///
     /// The core has checked `raw` and filled in its `sgid_attr`, as it does for a verb.
-    pub(super) unsafe fn read(raw: &bindings::rdma_ah_attr) -> Result<(Self, HeldNetDevice)> {
-        let grh = &raw.grh;
-        // SAFETY: It is null or valid during the verb.
-        let source = unsafe { grh.sgid_attr.as_ref() }.ok_or(EINVAL)?;
-        // SAFETY: These members are plain bytes, for which any bits are valid.
-        let (source_gid, destination, mac) = unsafe {
-            (
-                *source.gid.raw,
-                *grh.dgid.raw,
-                raw.__bindgen_anon_1.roce.dmac,
-            )
+    pub(super) unsafe fn read(
+        raw: &bindings::rdma_ah_attr,
+    ) -> Result<(Self, Option<HeldNetDevice>)> {
+        let has_grh = raw.ah_flags & bindings::IB_AH_GRH as u8 != 0;
+        // SAFETY: These members are plain integers, for which any bits are valid.
+        let next_hop = unsafe {
+            match raw.type_ {
+                bindings::RDMA_AH_ATTR_TYPE_ROCE => NextHop::Mac(raw.__bindgen_anon_1.roce.dmac),
+                bindings::RDMA_AH_ATTR_TYPE_IB if raw.sl <= MAX_SERVICE_LEVEL => NextHop::Lid {
+                    destination: Lid(raw.__bindgen_anon_1.ib.dlid),
+                    path_bits: raw.__bindgen_anon_1.ib.src_path_bits,
+                    has_grh,
+                },
+                _ => return Err(EINVAL),
+            }
         };
-        let address = Self {
-            source: source_gid.into(),
-            destination: destination.into(),
-            source_index: grh.sgid_index,
-            flow_label: grh.flow_label,
-            hop_limit: grh.hop_limit,
-            traffic_class: grh.traffic_class,
+        let mut address = Self {
+            source: Gid::UNSPECIFIED,
+            destination: Gid::UNSPECIFIED,
+            source_index: 0,
+            flow_label: 0,
+            hop_limit: 0,
+            traffic_class: 0,
             service_level: raw.sl,
             static_rate: raw.static_rate,
-            mac,
+            port: raw.port_num.try_into()?,
+            next_hop,
         };
+        if let NextHop::Lid { has_grh: false, .. } = next_hop {
+            return Ok((address, None));
+        }
+
+        let grh = &raw.grh;
+        if !has_grh {
+            return Err(EINVAL);
+        }
+        // SAFETY: With a global route, it is null or valid during the verb.
+        let source = unsafe { grh.sgid_attr.as_ref() }.ok_or(EINVAL)?;
+        // SAFETY: These members are plain bytes, for which any bits are valid.
+        let gids = unsafe { (*source.gid.raw, *grh.dgid.raw) };
+        (address.source, address.destination) = (gids.0.into(), gids.1.into());
+        (address.source_index, address.flow_label) = (grh.sgid_index, grh.flow_label);
+        (address.hop_limit, address.traffic_class) = (grh.hop_limit, grh.traffic_class);
+        if let NextHop::Lid { .. } = next_hop {
+            return Ok((address, None));
+        }
         if Network::of(&address.source) != Network::of(&address.destination) {
             return Err(EINVAL);
         }
@@ -91,14 +160,36 @@ impl Address {
         let netdev = unsafe {
             NetDevice::from_raw(from_err_ptr(bindings::rdma_read_gid_attr_ndev_rcu(source))?)
         };
-        Ok((address, netdev.hold()))
+        Ok((address, Some(netdev.hold())))
     }
 
     /// Fills in a zeroed address vector.
     pub(super) fn write(&self, raw: &mut bindings::rdma_ah_attr) {
-        raw.type_ = bindings::RDMA_AH_ATTR_TYPE_ROCE;
-        raw.ah_flags = bindings::IB_AH_GRH as u8;
-        raw.port_num = device::PORT;
+        let has_grh = match self.next_hop {
+            NextHop::Mac(dmac) => {
+                raw.type_ = bindings::RDMA_AH_ATTR_TYPE_ROCE;
+                raw.__bindgen_anon_1.roce = ManuallyDrop::new(bindings::roce_ah_attr { dmac });
+                true
+            }
+            NextHop::Lid {
+                destination,
+                path_bits,
+                has_grh,
+            } => {
+                raw.type_ = bindings::RDMA_AH_ATTR_TYPE_IB;
+                raw.__bindgen_anon_1.ib = ManuallyDrop::new(bindings::ib_ah_attr {
+                    dlid: destination.0,
+                    src_path_bits: path_bits,
+                });
+                has_grh
+            }
+        };
+        raw.ah_flags = if has_grh {
+            bindings::IB_AH_GRH as u8
+        } else {
+            0
+        };
+        raw.port_num = self.port.into();
         raw.sl = self.service_level;
         raw.static_rate = self.static_rate;
         raw.grh.dgid.raw = ManuallyDrop::new(self.destination.octets());
@@ -106,7 +197,6 @@ impl Address {
         raw.grh.flow_label = self.flow_label;
         raw.grh.hop_limit = self.hop_limit;
         raw.grh.traffic_class = self.traffic_class;
-        raw.__bindgen_anon_1.roce = ManuallyDrop::new(bindings::roce_ah_attr { dmac: self.mac });
     }
 }
 
@@ -140,7 +230,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             0 => Context::Atomic,
             _ => Context::MaySleep,
         };
-        let ah = driver.create_ah(pd, &address, &netdev, context)?;
+        let ah = driver.create_ah(pd, &address, netdev.as_deref(), context)?;
         if let Some(mut user) = user {
             user.respond(&[ah.number(), 0])?;
         }

@@ -14,7 +14,10 @@ use super::{
     CompletionQueue, Driver, Upcalls, UserCall,
 };
 use crate::{
-    proto::{transport::Completion, wire::Network},
+    proto::{
+        transport::{Completion, Via},
+        wire::Network,
+    },
     sys::{bindings, owner::Owner},
 };
 
@@ -57,13 +60,31 @@ impl Poller<'_> {
             return;
         };
         let source = completion.source;
-        let vlan = source.and_then(|source| source.vlan);
+        let via = source.map(|source| source.via);
+        let (network, vlan) = match via {
+            Some(Via::Ip { network, vlan }) => (Some(network), vlan),
+            _ => (None, None),
+        };
+        let (port, lid, service_level, path_bits) = match via {
+            Some(Via::Fabric {
+                port,
+                source,
+                service_level,
+                path_bits,
+            }) => (port, source.0, service_level, path_bits),
+            _ => (1, 0, 0, 0),
+        };
         let flag = |present: bool, bits| if present { bits } else { 0 };
         let flags = flag(completion.immediate.is_some(), bindings::IB_WC_WITH_IMM)
             | flag(
-                source.is_some(),
-                bindings::IB_WC_GRH | bindings::IB_WC_WITH_NETWORK_HDR_TYPE,
+                source.is_some_and(|source| source.has_grh),
+                bindings::IB_WC_GRH,
             )
+            | flag(
+                source.is_some_and(|source| source.checksums_good),
+                bindings::IB_WC_IP_CSUM_OK,
+            )
+            | flag(network.is_some(), bindings::IB_WC_WITH_NETWORK_HDR_TYPE)
             | flag(
                 completion.invalidated.is_some(),
                 bindings::IB_WC_WITH_INVALIDATE,
@@ -87,15 +108,15 @@ impl Poller<'_> {
                 imm_data: ManuallyDrop::new(immediate),
             },
             src_qp: source.map_or(0, |source| source.qp),
-            slid: 0,
+            slid: lid.into(),
             wc_flags: flags as c_int,
-            pkey_index: 0,
-            sl: 0,
-            dlid_path_bits: 0,
-            port_num: device::PORT,
+            pkey_index: source.map_or(0, |source| source.pkey_index),
+            sl: service_level,
+            dlid_path_bits: path_bits,
+            port_num: port.into(),
             smac: [0; 6],
             vlan_id: vlan.unwrap_or(0),
-            network_hdr_type: source.map_or(0, |source| match source.network {
+            network_hdr_type: network.map_or(0, |network| match network {
                 Network::Ipv4 => bindings::RDMA_NETWORK_IPV4 as u8,
                 Network::Ipv6 => bindings::RDMA_NETWORK_IPV6 as u8,
             }),
@@ -207,9 +228,13 @@ pub(super) unsafe extern "C" fn arm<D: Driver>(
         bindings::IB_CQ_SOLICITED => Notify::Solicited,
         _ => Notify::Any,
     };
+    // An event may stand in for the report, which would make IPoIB misuse NAPI.
+    let catch_up = flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0;
     // SAFETY: The queue is alive.
-    let waiting = unsafe { CqObject::<D>::state(raw) }.cq.arm(notify);
-    (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    unsafe { CqObject::<D>::state(raw) }
+        .cq
+        .arm(notify, catch_up);
+    0
 }
 
 /// # Safety

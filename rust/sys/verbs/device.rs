@@ -16,11 +16,14 @@ use kernel::{
 };
 
 use super::{
-    address, cq, link, memory, object::Object, port, post, qp, srq, user, Driver, LinkType,
-    LinkTypeRegistration,
+    address, attributes, cq, link, memory, object::Object, port, post, qp, srq, user, Driver,
+    LinkType, LinkTypeRegistration,
 };
 use crate::{
-    proto::wire::Gid,
+    proto::{
+        fabric::PortEvent,
+        wire::{mad::Attribute, Gid},
+    },
     sys::{
         bindings,
         net::NetDevice,
@@ -28,38 +31,26 @@ use crate::{
     },
 };
 
-/// The number of the only port.
+/// The number of the only port of a device on Ethernet.
 pub(super) const PORT: u32 = 1;
 
 /// The ABI of rdma-core's `rxe` provider, which we speak.
 const ABI_VERSION: u32 = 2;
-/// In `fw_ver`, and at first in `node_desc`. Nothing else tells us from `rdma_rxe`.
-const NAME: &CStr = c"softib";
-/// The IEEE's value for no organisation. Programs take zero for a device that is not set up.
-const NO_VENDOR: u32 = 0xff_ffff;
-/// We answer a request within about 130 ms, as 4.096 µs × 2^15.
-const ACK_DELAY: u8 = 15;
-
-/// What a device can hold.
-pub(crate) struct Limits {
-    /// Of each kind of object.
-    pub(crate) objects: u32,
-    pub(crate) queue_depth: u32,
-    pub(crate) cq_entries: u32,
-    pub(crate) sges: u32,
-    pub(crate) rd_atomic: u32,
-    /// In a region for fast registration.
-    pub(crate) listed_pages: u32,
-    pub(crate) groups: u32,
-    /// The queue pairs in one multicast group.
-    pub(crate) group_members: u32,
-}
 
 /// What tells a device from others.
 pub(crate) struct Identity<'a> {
     pub(crate) name: &'a CStr,
     pub(crate) guid: [u8; 8],
-    pub(crate) netdev: &'a NetDevice,
+    pub(crate) description: Attribute,
+    pub(crate) backing: Backing<'a>,
+}
+
+/// What a device stands on.
+pub(crate) enum Backing<'a> {
+    /// The network device that its port follows.
+    Netdev(&'a NetDevice),
+    /// Its parent in sysfs, without which IPoIB's `ethtool` support would crash.
+    Parent(&'a kernel::device::Device),
 }
 
 /// # Invariants
@@ -120,15 +111,21 @@ impl Device {
             // SAFETY: Nobody else has seen the device, and its state is attached, as the operations
             // need. The link type unregisters the device before it goes itself.
             unsafe {
-                describe(&mut *raw, identity.guid);
+                describe(&mut *raw, &identity, driver.ports().count);
                 (*raw).link_ops = link_type.as_raw();
                 bindings::ib_set_device_ops(raw, Operations::<T::Driver>::TABLE);
                 bindings::softib_ib_mark_name_assigned_by_user(raw);
-                to_result(bindings::ib_device_set_netdev(
-                    raw,
-                    identity.netdev.as_raw(),
-                    PORT,
-                ))?;
+                match identity.backing {
+                    Backing::Netdev(netdev) => {
+                        (*raw).ops.device_group = port::SYSFS_GROUP.get();
+                        to_result(bindings::ib_device_set_netdev(raw, netdev.as_raw(), PORT))?;
+                    }
+                    // It is a transparent wrapper, and registering takes a reference.
+                    Backing::Parent(parent) => {
+                        (*(*raw).__bindgen_anon_1.dev).parent =
+                            ptr::from_ref(parent).cast_mut().cast()
+                    }
+                }
                 to_result(bindings::ib_register_device(
                     raw,
                     identity.name.as_char_ptr(),
@@ -159,6 +156,43 @@ impl Device {
     pub(crate) fn unregister_later(&self) {
         // SAFETY: The device is registered, and has the `dealloc_driver` that this needs.
         self.while_registered(|raw| unsafe { bindings::ib_unregister_device_queued(raw) });
+    }
+
+    /// Unregisters the device, unless somebody else has begun to. This sleeps until its clients have left.
+    pub(crate) fn unregister(&self) {
+        // The access ends before `dealloc_driver`, which waits for it.
+        let held = self.0.get().and_then(|device| {
+            // SAFETY: By the invariant the device is allocated.
+            unsafe { bindings::softib_ib_device_try_get(device.0.as_ptr()) }.then_some(device.0)
+        });
+        if let Some(raw) = held {
+            // SAFETY: The device is registered, has a `dealloc_driver`, and takes over our reference.
+            unsafe { bindings::ib_unregister_device_and_put(raw.as_ptr()) };
+        }
+    }
+
+    pub(crate) fn set_description(&self, description: &Attribute) {
+        if let Some(raw) = self.0.get() {
+            // SAFETY: By the invariant the device is allocated.
+            unsafe { attributes::store_description(raw.0.as_ptr(), description) };
+        }
+    }
+
+    /// Tells clients of a change to a port. This does not sleep.
+    pub(crate) fn report(&self, port: u8, event: PortEvent) {
+        self.while_registered(|device| {
+            let element = bindings::ib_event__bindgen_ty_1 {
+                port_num: ManuallyDrop::new(port.into()),
+            };
+            // SAFETY: The device is registered, and the core checks the port's number.
+            unsafe {
+                bindings::ib_dispatch_event(&bindings::ib_event {
+                    device,
+                    element,
+                    event: event as u32,
+                })
+            };
+        });
     }
 
     /// Tells clients if the port has gone up or down with `netdev`. This does not sleep.
@@ -213,34 +247,14 @@ impl Device {
     }
 }
 
-fn describe(device: &mut bindings::ib_device, guid: [u8; 8]) {
-    device
-        .node_desc
-        .iter_mut()
-        .zip(NAME.to_bytes())
-        .for_each(|(to, from)| *to = *from);
+fn describe(device: &mut bindings::ib_device, identity: &Identity<'_>, ports: u8) {
+    device.node_desc = identity.description;
     device.node_type = bindings::RDMA_NODE_IB_CA as u8;
-    device.node_guid = u64::from_ne_bytes(guid);
-    device.phys_port_cnt = PORT;
+    device.node_guid = u64::from_ne_bytes(identity.guid);
+    device.phys_port_cnt = ports.into();
     device.num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;
     device.uverbs_cmd_mask |= (1 << bindings::IB_USER_VERBS_CMD_POST_SEND)
         | (1 << bindings::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-}
-
-/// Every operation of every service works on on-demand regions.
-fn describe_paging(caps: &mut bindings::ib_odp_caps) {
-    let datagram = bindings::IB_ODP_SUPPORT_SEND
-        | bindings::IB_ODP_SUPPORT_RECV
-        | bindings::IB_ODP_SUPPORT_SRQ_RECV;
-    let unreliable = datagram | bindings::IB_ODP_SUPPORT_WRITE;
-    caps.general_caps = (bindings::IB_ODP_SUPPORT | bindings::IB_ODP_SUPPORT_IMPLICIT).into();
-    caps.per_transport_caps.ud_odp_caps = datagram;
-    caps.per_transport_caps.uc_odp_caps = unreliable;
-    caps.per_transport_caps.rc_odp_caps = unreliable
-        | bindings::IB_ODP_SUPPORT_READ
-        | bindings::IB_ODP_SUPPORT_ATOMIC
-        | bindings::IB_ODP_SUPPORT_FLUSH
-        | bindings::IB_ODP_SUPPORT_ATOMIC_WRITE;
 }
 
 struct Operations<D>(PhantomData<D>);
@@ -250,17 +264,17 @@ impl<D: Driver> Operations<D> {
         owner: this_module::<crate::LocalModule>().as_ptr(),
         driver_id: link::DRIVER_ID,
         uverbs_abi_ver: ABI_VERSION,
-        device_group: port::SYSFS_GROUP.get(),
 
         dealloc_driver: Some(Self::deallocate),
-        query_device: Some(Self::query),
-        modify_device: Some(modify),
-        get_dev_fw_str: Some(firmware_version),
+        query_device: Some(attributes::query::<D>),
+        modify_device: Some(attributes::modify::<D>),
+        get_dev_fw_str: Some(attributes::firmware_version),
         query_port: Some(port::query::<D>),
         modify_port: Some(port::modify::<D>),
         get_port_immutable: Some(port::query_immutable::<D>),
-        get_link_layer: Some(port::link_layer),
-        query_pkey: Some(port::query_pkey),
+        get_link_layer: Some(port::link_layer::<D>),
+        query_gid: Some(port::query_gid::<D>),
+        query_pkey: Some(port::query_pkey::<D>),
         alloc_hw_port_stats: Some(port::allocate_counters),
         get_hw_stats: Some(port::read_counters::<D>),
         process_mad: Some(port::process_mad::<D>),
@@ -330,98 +344,4 @@ impl<D: Driver> Operations<D> {
             DeviceObject::<D>::detach(raw);
         }
     }
-
-    /// # Safety
-    ///
-    /// Only the RDMA core may call this, as `query_device`.
-    unsafe extern "C" fn query(
-        raw: *mut bindings::ib_device,
-        attributes: *mut bindings::ib_device_attr,
-        _data: *mut bindings::ib_udata,
-    ) -> c_int {
-        // SAFETY: The device is alive, and the attributes are ours to write. Zeros are valid.
-        let (guid, to) = unsafe {
-            attributes.write_bytes(0, 1);
-            ((*raw).node_guid, &mut *attributes)
-        };
-        let Limits {
-            objects,
-            queue_depth,
-            cq_entries,
-            sges,
-            rd_atomic,
-            listed_pages,
-            groups,
-            group_members,
-        } = D::LIMITS;
-        to.sys_image_guid = guid;
-        to.vendor_id = NO_VENDOR;
-        to.device_cap_flags = (bindings::IB_DEVICE_BAD_PKEY_CNTR
-            | bindings::IB_DEVICE_BAD_QKEY_CNTR
-            | bindings::IB_DEVICE_CURR_QP_STATE_MOD
-            | bindings::IB_DEVICE_PORT_ACTIVE_EVENT
-            | bindings::IB_DEVICE_SYS_IMAGE_GUID
-            | bindings::IB_DEVICE_RC_RNR_NAK_GEN
-            | bindings::IB_DEVICE_SRQ_RESIZE
-            | bindings::IB_DEVICE_MEM_WINDOW
-            | bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B
-            | bindings::IB_DEVICE_MEM_MGT_EXTENSIONS
-            | bindings::IB_DEVICE_FLUSH_GLOBAL
-            | bindings::IB_DEVICE_FLUSH_PERSISTENT
-            | bindings::IB_DEVICE_ATOMIC_WRITE) as u64;
-        to.kernel_cap_flags =
-            (bindings::IBK_ALLOW_USER_UNREG | bindings::IBK_ON_DEMAND_PAGING).into();
-        describe_paging(&mut to.odp_caps);
-        to.atomic_cap = bindings::IB_ATOMIC_HCA;
-        to.local_ca_ack_delay = ACK_DELAY;
-        // As `rdma_rxe` says. On RoCE, the table of a port has only the default key.
-        to.max_pkeys = 64;
-        to.max_mr_size = u64::MAX;
-        to.page_size_cap = kernel::page::PAGE_MASK as u64;
-        (to.max_pd, to.max_ah, to.max_mr, to.max_cq, to.max_qp) =
-            (objects, objects, objects, objects, objects);
-        (to.max_qp_wr, to.max_cqe) = (queue_depth, cq_entries);
-        (to.max_send_sge, to.max_recv_sge, to.max_sge_rd) = (sges, sges, sges);
-        (to.max_qp_rd_atom, to.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
-        (to.max_mw, to.max_srq) = (objects, objects);
-        (to.max_srq_wr, to.max_srq_sge) = (queue_depth, sges);
-        to.max_fast_reg_page_list_len = listed_pages;
-        (to.max_mcast_grp, to.max_mcast_qp_attach) = (groups, group_members);
-        to.max_total_mcast_qp_attach = groups.saturating_mul(group_members);
-        to.max_res_rd_atom = rd_atomic.saturating_mul(objects);
-        0
-    }
-}
-
-/// # Safety
-///
-/// Only the RDMA core may call this, as `modify_device`.
-unsafe extern "C" fn modify(
-    raw: *mut bindings::ib_device,
-    mask: c_int,
-    change: *mut bindings::ib_device_modify,
-) -> c_int {
-    if mask != bindings::IB_DEVICE_MODIFY_NODE_DESC as c_int {
-        return EOPNOTSUPP.to_errno();
-    }
-    // SAFETY: Both are alive, and their descriptions have this length. Readers take no lock, which
-    // a copy in C tolerates.
-    unsafe {
-        bindings::softib_copy(
-            (&raw mut (*raw).node_desc).cast(),
-            (&raw const (*change).node_desc).cast(),
-            bindings::IB_DEVICE_NODE_DESC_MAX as usize,
-        )
-    };
-    0
-}
-
-/// # Safety
-///
-/// Only the RDMA core may call this, as `get_dev_fw_str`.
-unsafe extern "C" fn firmware_version(_raw: *mut bindings::ib_device, text: *mut c_char) {
-    const { assert!(NAME.count_bytes() < bindings::IB_FW_VERSION_NAME_MAX as usize) };
-    let bytes = NAME.to_bytes_with_nul();
-    // SAFETY: The core's buffer has `IB_FW_VERSION_NAME_MAX` bytes.
-    unsafe { text.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
 }

@@ -85,6 +85,10 @@ impl<T: LinkType> LinkTypeRegistration<T> {
         })
     }
 
+    pub(crate) fn link_type(&self) -> &T {
+        &self.link_type
+    }
+
     pub(super) fn as_raw(&self) -> *mut bindings::rdma_link_ops {
         self.ops.get()
     }

@@ -8,6 +8,7 @@
 //! alive for as long as anything created from them.
 
 mod address;
+mod attributes;
 mod cq;
 mod device;
 mod link;
@@ -23,11 +24,12 @@ mod user;
 use kernel::{prelude::*, sync::Arc};
 
 pub(crate) use address::Address;
+pub(crate) use attributes::Limits;
 pub(crate) use cq::{CqRequest, Notify, Poller};
-pub(crate) use device::{Device, Identity, Limits};
+pub(crate) use device::{Backing, Device, Identity};
 pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
 pub(crate) use memory::WindowKind;
-pub(crate) use port::PortStatus;
+pub(crate) use port::{LinkLayer, PortStatus, Ports, SubnetStatus};
 pub(crate) use qp::{Capacity, QpChange, QpDescription, QpKind, QpRequest};
 pub(crate) use srq::SrqAttributes;
 pub(crate) use upcall::Upcalls;
@@ -39,11 +41,15 @@ use super::{
     table::Context,
 };
 use crate::proto::{
+    fabric::Verdict,
     transport::{Access, ReceiveRequest, SendRequest},
-    wire::{Gid, Range},
+    wire::{
+        mad::{Attribute, Mad},
+        Gid, Range,
+    },
 };
 
-/// An adapter with one RoCEv2 port.
+/// An adapter. Its ports are numbered from 1.
 pub(crate) trait Driver: Send + Sync + Sized + 'static {
     type Pd: Send + Sync;
     type Ah: Numbered;
@@ -61,20 +67,25 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     fn removed(&self);
 
     /// This never changes.
-    fn gid_table_len(&self) -> u16;
-    fn port_status(&self) -> PortStatus;
+    fn ports(&self) -> Ports;
+    fn port_status(&self, port: u8) -> Result<PortStatus>;
+    fn pkey(&self, port: u8, index: u16) -> Option<u16>;
     /// A client has begun or ended a service on the port.
-    fn change_capabilities(&self, set: u32, clear: u32);
+    fn change_capabilities(&self, port: u8, set: u32, clear: u32);
+    /// The node has been given another description.
+    fn described(&self, description: &Attribute);
     /// The counter at `index` of [`Counter::NAMES`](crate::proto::counter::Counter::NAMES).
-    fn counter(&self, index: usize) -> u64;
+    fn counter(&self, port: u8, index: usize) -> u64;
+    /// Sees each MAD for the port before the core's agents do. Interrupts are on.
+    fn answer(&self, port: u8, mad: &mut Mad) -> Verdict;
 
     fn create_pd(&self) -> Self::Pd;
-    /// `netdev` is the one that the source address belongs to.
+    /// On Ethernet, `netdev` is the one that the source address belongs to.
     fn create_ah(
         &self,
         pd: &Self::Pd,
         address: &Address,
-        netdev: &NetDevice,
+        netdev: Option<&NetDevice>,
         context: Context,
     ) -> Result<Self::Ah>;
     /// `region` is to be addressed from `start` on, for `len` bytes.
@@ -152,8 +163,8 @@ pub(crate) trait CompletionQueue: Send + Sync {
     fn resize(&self, entries: u32, user: &mut UserCall<'_>) -> Result;
     /// Hands completions to a kernel client, while it has room for them.
     fn poll(&self, poller: &mut Poller<'_>);
-    /// Asks for one completion event. Returns whether completions are waiting already.
-    fn arm(&self, notify: Notify) -> bool;
+    /// Asks for one completion event. With `catch_up`, completions that are waiting already cause it too.
+    fn arm(&self, notify: Notify, catch_up: bool);
 }
 
 pub(crate) trait QueuePair: Numbered {

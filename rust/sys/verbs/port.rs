@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the port reports: its attributes, its counters and its network device.
+//! What a port reports: its attributes, its counters and its network device.
 
-use core::ptr;
+use core::{mem::ManuallyDrop, ptr};
 
-use kernel::{prelude::*, types::Opaque};
+use kernel::{error::from_result, prelude::*, types::Opaque};
 
 use super::{device, Driver};
 use crate::{
     proto::{
         counter::Counter,
+        fabric::Verdict,
         transport::{Mtu, MAX_MESSAGE_LEN},
         wire::{
-            performance::{self, MAD_LEN},
-            DEFAULT_PKEY,
+            mad::{Mad, MAD_LEN},
+            Gid, Lid,
         },
     },
     sys::bindings,
@@ -21,17 +22,44 @@ use crate::{
 
 const COUNTERS: usize = Counter::NAMES.len();
 
-/// The part of the port's attributes that changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LinkLayer {
+    /// RoCEv2.
+    Ethernet,
+    InfiniBand,
+}
+
+/// What all ports of a device have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Ports {
+    pub(crate) count: u8,
+    pub(crate) link_layer: LinkLayer,
+    /// The lengths of the two tables.
+    pub(crate) gids: u16,
+    pub(crate) pkeys: u16,
+}
+
+/// The part of a port's attributes that changes, with the codes of the PortInfo attribute.
 pub(crate) struct PortStatus {
-    pub(crate) enabled: bool,
-    pub(crate) active: bool,
+    pub(crate) state: u8,
+    pub(crate) physical_state: u8,
     pub(crate) mtu: Mtu,
-    /// As [`Device::ethernet_rate`](super::Device::ethernet_rate) gives it.
+    /// Speed and width.
     pub(crate) rate: (u16, u8),
-    /// The bits of `CapabilityMask` that clients have set.
     pub(crate) capabilities: u32,
-    pub(crate) pkey_violations: u64,
-    pub(crate) qkey_violations: u64,
+    pub(crate) pkey_violations: u16,
+    pub(crate) qkey_violations: u16,
+    pub(crate) subnet: Option<SubnetStatus>,
+}
+
+/// What a subnet manager has told an InfiniBand port.
+pub(crate) struct SubnetStatus {
+    pub(crate) gid: Gid,
+    pub(crate) lid: Lid,
+    pub(crate) lmc: u8,
+    pub(crate) manager: Lid,
+    pub(crate) manager_level: u8,
+    pub(crate) timeout: u8,
 }
 
 /// A C structure in a static, which C only reads.
@@ -116,41 +144,33 @@ unsafe extern "C" fn show_parent(
 /// Only the RDMA core may call this, as `query_port` of a device of `D`.
 pub(super) unsafe extern "C" fn query<D: Driver>(
     raw: *mut bindings::ib_device,
-    _port: u32,
+    port: u32,
     attributes: *mut bindings::ib_port_attr,
 ) -> c_int {
     // SAFETY: The device is alive, and the core has zeroed the attributes for us to fill in.
     let (driver, to) = unsafe { (device::driver::<D>(raw), &mut *attributes) };
-    let status = driver.port_status();
-    let (state, physical) = match status {
-        PortStatus { active: true, .. } => (
-            bindings::IB_PORT_ACTIVE,
-            bindings::IB_PORT_PHYS_STATE_LINK_UP,
-        ),
-        PortStatus { enabled: true, .. } => {
-            (bindings::IB_PORT_DOWN, bindings::IB_PORT_PHYS_STATE_POLLING)
+    from_result(|| {
+        let (status, ports) = (driver.port_status(port.try_into()?)?, driver.ports());
+        to.state = status.state.into();
+        to.phys_state = status.physical_state;
+        to.max_mtu = Mtu::MAX.code();
+        to.active_mtu = status.mtu.code();
+        (to.active_speed, to.active_width) = status.rate;
+        (to.gid_tbl_len, to.pkey_tbl_len) = (ports.gids.into(), ports.pkeys);
+        to.set_ip_gids(status.subnet.is_none().into());
+        to.port_cap_flags = status.capabilities;
+        to.max_msg_sz = MAX_MESSAGE_LEN;
+        to.max_vl_num = 1;
+        to.bad_pkey_cntr = status.pkey_violations.into();
+        to.qkey_viol_cntr = status.qkey_violations.into();
+        if let Some(subnet) = status.subnet {
+            (to.lid, to.lmc) = (subnet.lid.0.into(), subnet.lmc);
+            (to.sm_lid, to.sm_sl) = (subnet.manager.0.into(), subnet.manager_level);
+            to.subnet_prefix = (subnet.gid.to_bits() >> 64) as u64;
+            to.subnet_timeout = subnet.timeout;
         }
-        _ => (
-            bindings::IB_PORT_DOWN,
-            bindings::IB_PORT_PHYS_STATE_DISABLED,
-        ),
-    };
-    // The specification's counters have 16 bits, and stop at their maximum.
-    let clamp = |count: u64| u16::try_from(count).unwrap_or(u16::MAX).into();
-    to.state = state;
-    to.phys_state = physical as u8;
-    to.max_mtu = Mtu::MAX.code();
-    to.active_mtu = status.mtu.code();
-    (to.active_speed, to.active_width) = status.rate;
-    to.gid_tbl_len = driver.gid_table_len().into();
-    to.set_ip_gids(1);
-    to.pkey_tbl_len = 1;
-    to.port_cap_flags = bindings::IB_PORT_CM_SUP | status.capabilities;
-    to.max_msg_sz = MAX_MESSAGE_LEN;
-    to.max_vl_num = 1;
-    to.bad_pkey_cntr = clamp(status.pkey_violations);
-    to.qkey_viol_cntr = clamp(status.qkey_violations);
-    0
+        Ok(0)
+    })
 }
 
 /// # Safety
@@ -158,7 +178,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
 /// Only the RDMA core may call this, as `modify_port` of a device of `D`.
 pub(super) unsafe extern "C" fn modify<D: Driver>(
     raw: *mut bindings::ib_device,
-    _port: u32,
+    port: u32,
     mask: c_int,
     change: *mut bindings::ib_port_modify,
 ) -> c_int {
@@ -168,7 +188,11 @@ pub(super) unsafe extern "C" fn modify<D: Driver>(
     }
     // SAFETY: Both are alive during the call.
     let (driver, change) = unsafe { (device::driver::<D>(raw), &*change) };
-    driver.change_capabilities(change.set_port_cap_mask, change.clr_port_cap_mask);
+    driver.change_capabilities(
+        port as u8,
+        change.set_port_cap_mask,
+        change.clr_port_cap_mask,
+    );
     0
 }
 
@@ -181,11 +205,14 @@ pub(super) unsafe extern "C" fn query_immutable<D: Driver>(
     immutable: *mut bindings::ib_port_immutable,
 ) -> c_int {
     // SAFETY: The device is alive.
-    let driver = unsafe { device::driver::<D>(raw) };
+    let ports = unsafe { device::driver::<D>(raw) }.ports();
     let value = bindings::ib_port_immutable {
-        pkey_tbl_len: 1,
-        gid_tbl_len: driver.gid_table_len().into(),
-        core_cap_flags: bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+        pkey_tbl_len: ports.pkeys.into(),
+        gid_tbl_len: ports.gids.into(),
+        core_cap_flags: match ports.link_layer {
+            LinkLayer::Ethernet => bindings::RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+            LinkLayer::InfiniBand => bindings::RDMA_CORE_PORT_IBA_IB,
+        },
         max_mad_size: bindings::IB_MGMT_MAD_SIZE,
     };
     // SAFETY: It is ours to write.
@@ -195,26 +222,66 @@ pub(super) unsafe extern "C" fn query_immutable<D: Driver>(
 
 /// # Safety
 ///
-/// Only the RDMA core may call this, as `query_pkey`.
-pub(super) unsafe extern "C" fn query_pkey(
-    _raw: *mut bindings::ib_device,
-    _port: u32,
+/// Only the RDMA core may call this, as `query_pkey` of a device of `D`.
+pub(super) unsafe extern "C" fn query_pkey<D: Driver>(
+    raw: *mut bindings::ib_device,
+    port: u32,
     index: u16,
     pkey: *mut u16,
 ) -> c_int {
-    if index != 0 {
-        return EINVAL.to_errno();
-    }
-    // SAFETY: It is ours to write.
-    unsafe { pkey.write(DEFAULT_PKEY) };
-    0
+    from_result(|| {
+        // SAFETY: The device is alive, and the key is ours to write.
+        unsafe {
+            pkey.write(
+                device::driver::<D>(raw)
+                    .pkey(port.try_into()?, index)
+                    .ok_or(EINVAL)?,
+            )
+        };
+        Ok(0)
+    })
 }
 
-pub(super) extern "C" fn link_layer(
-    _raw: *mut bindings::ib_device,
+/// On Ethernet, the core keeps the table itself.
+///
+/// # Safety
+///
+/// Only the RDMA core may call this, as `query_gid` of a device of `D`.
+pub(super) unsafe extern "C" fn query_gid<D: Driver>(
+    raw: *mut bindings::ib_device,
+    port: u32,
+    index: c_int,
+    gid: *mut bindings::ib_gid,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The device is alive.
+        let status = unsafe { device::driver::<D>(raw) }.port_status(port.try_into()?)?;
+        let raw = ManuallyDrop::new(
+            status
+                .subnet
+                .filter(|_| index == 0)
+                .ok_or(EINVAL)?
+                .gid
+                .octets(),
+        );
+        // SAFETY: It is ours to write.
+        unsafe { gid.write(bindings::ib_gid { raw }) };
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `get_link_layer` of a device of `D`.
+pub(super) unsafe extern "C" fn link_layer<D: Driver>(
+    raw: *mut bindings::ib_device,
     _port: u32,
 ) -> bindings::rdma_link_layer {
-    bindings::IB_LINK_LAYER_ETHERNET
+    // SAFETY: The device is alive.
+    match unsafe { device::driver::<D>(raw) }.ports().link_layer {
+        LinkLayer::Ethernet => bindings::IB_LINK_LAYER_ETHERNET,
+        LinkLayer::InfiniBand => bindings::IB_LINK_LAYER_INFINIBAND,
+    }
 }
 
 pub(super) extern "C" fn allocate_counters(
@@ -239,7 +306,7 @@ pub(super) extern "C" fn allocate_counters(
 pub(super) unsafe extern "C" fn read_counters<D: Driver>(
     raw: *mut bindings::ib_device,
     stats: *mut bindings::rdma_hw_stats,
-    _port: u32,
+    port: u32,
     _index: c_int,
 ) -> c_int {
     // SAFETY: The device is alive. `allocate_counters` made `stats`, with that many values, and the
@@ -251,7 +318,7 @@ pub(super) unsafe extern "C" fn read_counters<D: Driver>(
         )
     };
     for (index, value) in values.iter_mut().enumerate() {
-        *value = driver.counter(index);
+        *value = driver.counter(port as u8, index);
     }
     COUNTERS as c_int
 }
@@ -262,7 +329,7 @@ pub(super) unsafe extern "C" fn read_counters<D: Driver>(
 pub(super) unsafe extern "C" fn process_mad<D: Driver>(
     raw: *mut bindings::ib_device,
     _flags: c_int,
-    _port: u32,
+    port: u32,
     _completion: *const bindings::ib_wc,
     _grh: *const bindings::ib_grh,
     request: *const bindings::ib_mad,
@@ -272,14 +339,21 @@ pub(super) unsafe extern "C" fn process_mad<D: Driver>(
 ) -> c_int {
     const { assert!(size_of::<bindings::ib_mad>() == MAD_LEN) };
     // SAFETY: The device is alive, and the request is a whole MAD.
-    let (driver, request) =
-        unsafe { (device::driver::<D>(raw), &*request.cast::<[u8; MAD_LEN]>()) };
-    let Some(answer) = performance::answer(request, |counter| driver.counter(counter as usize))
-    else {
-        // The core passes it on to its agents.
-        return bindings::IB_MAD_RESULT_SUCCESS as c_int;
+    let (driver, mut mad) = unsafe {
+        (
+            device::driver::<D>(raw),
+            Mad(request.cast::<[u8; MAD_LEN]>().read()),
+        )
     };
-    // SAFETY: The response is a whole MAD, and ours to write.
-    unsafe { response.cast::<[u8; MAD_LEN]>().write(answer) };
-    (bindings::IB_MAD_RESULT_SUCCESS | bindings::IB_MAD_RESULT_REPLY) as c_int
+    let result = match driver.answer(port as u8, &mut mad) {
+        Verdict::Answered => {
+            // SAFETY: The response is a whole MAD, and ours to write.
+            unsafe { response.cast::<[u8; MAD_LEN]>().write(mad.0) };
+            bindings::IB_MAD_RESULT_REPLY
+        }
+        Verdict::Consumed => bindings::IB_MAD_RESULT_CONSUMED,
+        // The core passes it on to its agents.
+        Verdict::NotOurs => 0,
+    };
+    (bindings::IB_MAD_RESULT_SUCCESS | result) as c_int
 }

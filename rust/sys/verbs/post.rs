@@ -88,6 +88,12 @@ unsafe fn operation<D: Driver>(
                     handle,
                     qp: datagram.remote_qpn,
                     qkey: datagram.remote_qkey,
+                    pkey_index: if kind == bindings::IB_QPT_GSI {
+                        datagram.pkey_index
+                    } else {
+                        0
+                    },
+                    checksums: (*raw).send_flags & bindings::IB_SEND_IP_CSUM != 0,
                 };
                 Operation::Datagram { to, immediate }
             }

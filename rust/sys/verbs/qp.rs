@@ -12,12 +12,15 @@ use super::{
     srq::SrqObject,
     upcall::{Dispatcher, Target},
     user::Offers,
-    Address, Driver, Numbered, QueuePair, UserCall,
+    Address, Driver, Numbered, Ports, QueuePair, UserCall,
 };
 use crate::{
     proto::{
         transport::{Access, Attributes, Mtu, QpState},
-        wire::Psn,
+        wire::{
+            mad::{GENERAL_QP, SUBNET_QP},
+            Psn,
+        },
     },
     sys::{
         bindings,
@@ -31,8 +34,11 @@ pub(crate) enum QpKind {
     Reliable,
     Unreliable,
     Datagram,
-    /// Queue pair 1, which carries connection management.
-    GeneralServices,
+    /// Queue pair 0 or 1 of a port.
+    Management {
+        number: u32,
+        port: u8,
+    },
 }
 
 /// The sizes of a queue pair's two queues.
@@ -61,6 +67,7 @@ pub(crate) struct QpRequest<'a, D: Driver> {
 pub(crate) struct QpDescription {
     pub(crate) state: QpState,
     pub(crate) draining: bool,
+    pub(crate) port: u8,
     pub(crate) capacity: Capacity,
     pub(crate) signal_all: bool,
     pub(crate) attributes: Attributes,
@@ -74,7 +81,7 @@ pub(crate) struct QpChange<'a> {
     raw: &'a bindings::ib_qp_attr,
     mask: u32,
     kind: bindings::ib_qp_type,
-    address: Option<(Address, HeldNetDevice)>,
+    address: Option<(Address, Option<HeldNetDevice>)>,
 }
 
 pub(super) struct QpEntry<D: Driver> {
@@ -118,6 +125,9 @@ impl QpChange<'_> {
         let raw = self.raw;
         let access = Access::from_flags(raw.qp_access_flags as u32);
         Attributes {
+            pkey_index: self
+                .get(bindings::IB_QP_PKEY_INDEX, raw.pkey_index)
+                .unwrap_or(old.pkey_index),
             qkey: self.get(bindings::IB_QP_QKEY, raw.qkey).unwrap_or(old.qkey),
             dest_qp: self
                 .get(bindings::IB_QP_DEST_QPN, raw.dest_qp_num)
@@ -156,6 +166,10 @@ impl QpChange<'_> {
         )
     }
 
+    pub(crate) fn port(&self) -> Option<u8> {
+        self.get(bindings::IB_QP_PORT, self.raw.port_num as u8)
+    }
+
     pub(crate) fn send_psn(&self) -> Option<Psn> {
         self.get(bindings::IB_QP_SQ_PSN, Psn::new(self.raw.sq_psn))
     }
@@ -172,18 +186,18 @@ impl QpChange<'_> {
         .is_some_and(|enable| enable != 0)
     }
 
-    /// The new address vector, with the network device of its source address.
-    pub(crate) fn address(&self) -> Option<(&Address, &NetDevice)> {
+    /// The new address vector, on Ethernet with the network device of its source address.
+    pub(crate) fn address(&self) -> Option<(&Address, Option<&NetDevice>)> {
         self.address
             .as_ref()
-            .map(|(address, netdev)| (address, &**netdev))
+            .map(|(address, netdev)| (address, netdev.as_deref()))
     }
 
     fn get<T>(&self, bit: bindings::ib_qp_attr_mask, value: T) -> Option<T> {
         (self.mask & bit != 0).then_some(value)
     }
 
-    fn check_ranges(&self, max_rd_atomic: u32) -> Result {
+    fn check_ranges(&self, ports: Ports, max_rd_atomic: u32) -> Result {
         let raw = self.raw;
         let migrates = self
             .get(bindings::IB_QP_PATH_MIG_STATE, raw.path_mig_state)
@@ -194,12 +208,12 @@ impl QpChange<'_> {
             return Err(EOPNOTSUPP);
         }
         let ranges = [
+            (bindings::IB_QP_PORT, raw.port_num, 1..=ports.count.into()),
             (
-                bindings::IB_QP_PORT,
-                raw.port_num,
-                device::PORT..=device::PORT,
+                bindings::IB_QP_PKEY_INDEX,
+                raw.pkey_index.into(),
+                0..=ports.pkeys.saturating_sub(1).into(),
             ),
-            (bindings::IB_QP_PKEY_INDEX, raw.pkey_index.into(), 0..=0),
             (
                 bindings::IB_QP_PATH_MTU,
                 raw.path_mtu,
@@ -247,7 +261,14 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             bindings::IB_QPT_RC => QpKind::Reliable,
             bindings::IB_QPT_UC => QpKind::Unreliable,
             bindings::IB_QPT_UD => QpKind::Datagram,
-            bindings::IB_QPT_GSI => QpKind::GeneralServices,
+            bindings::IB_QPT_SMI => QpKind::Management {
+                number: SUBNET_QP,
+                port: init.port_num.try_into()?,
+            },
+            bindings::IB_QPT_GSI => QpKind::Management {
+                number: GENERAL_QP,
+                port: init.port_num.try_into()?,
+            },
             _ => return Err(EOPNOTSUPP),
         };
         if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
@@ -313,15 +334,21 @@ pub(super) unsafe extern "C" fn modify<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The queue pair is alive, and the attributes are valid during the verb.
-        let (entry, kind, raw) =
-            unsafe { (QpObject::<D>::state(raw), (*raw).qp_type, &*attributes) };
+        let (ports, entry, kind, raw) = unsafe {
+            (
+                device::driver::<D>((*raw).device).ports(),
+                QpObject::<D>::state(raw),
+                (*raw).qp_type,
+                &*attributes,
+            )
+        };
         let mut change = QpChange {
             raw,
             mask: mask as u32,
             kind,
             address: None,
         };
-        change.check_ranges(D::LIMITS.rd_atomic)?;
+        change.check_ranges(ports, D::LIMITS.rd_atomic)?;
         if change.mask & bindings::IB_QP_AV != 0 {
             // SAFETY: With this bit set, the core has prepared the address vector.
             change.address = Some(unsafe { Address::read(&raw.ah_attr) }?);
@@ -353,7 +380,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
             &mut *init,
         )
     };
-    init.port_num = device::PORT;
+    init.port_num = description.port.into();
     init.sq_sig_type = match description.signal_all {
         true => bindings::IB_SIGNAL_ALL_WR,
         false => bindings::IB_SIGNAL_REQ_WR,
@@ -370,7 +397,8 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     to.sq_draining = description.draining.into();
     to.sq_psn = description.send_psn.value();
     to.rq_psn = description.receive_psn.value();
-    to.port_num = device::PORT;
+    to.port_num = description.port.into();
+    to.pkey_index = from.pkey_index;
     to.path_mtu = from.mtu.code();
     to.qkey = from.qkey;
     to.dest_qp_num = from.dest_qp;

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Packets that leave together, as one GSO buffer.
+//! Packets that leave together, as one socket buffer.
 
 use core::ops::Range;
 
-use crate::{
-    proto::wire::Envelope,
-    sys::net::{Chunk, Fragment, Skb, SkbBuilder},
-};
+use crate::sys::net::{Chunk, Fragment, SkbBuilder};
 
 /// What fits one IP packet of either version, and one default GSO buffer with a link header.
 const MAX_LEN: usize = 65_536 - 128;
@@ -19,7 +16,7 @@ const HEAD_LEN: usize = 160;
 
 /// Packets of one length, of which the last may be shorter. The first lie in `head`, for as long as
 /// they fit, and the others in fragments.
-pub(super) struct Burst {
+pub(in crate::driver) struct Burst {
     head: [u8; HEAD_LEN],
     head_len: usize,
     fragments: [Option<Fragment>; MAX_FRAGMENTS],
@@ -98,31 +95,35 @@ impl Burst {
     }
 
     /// The bytes that a run of packets takes.
-    pub(super) fn span(&self, packets: &Range<u16>) -> Range<usize> {
+    pub(in crate::driver) fn span(&self, packets: &Range<u16>) -> Range<usize> {
         self.offset_of(packets.start)..self.offset_of(packets.end).min(self.len)
     }
 
-    /// A buffer with a run of the packets.
+    pub(in crate::driver) fn packet_len(&self) -> usize {
+        self.packet_len
+    }
+
+    /// A buffer with a run of the packets. `start` begins it with the part that is to be copied.
     #[inline]
-    pub(super) fn skb(&self, envelope: &Envelope, packets: &Range<u16>) -> Option<Skb> {
+    pub(in crate::driver) fn skb<H>(
+        &self,
+        packets: &Range<u16>,
+        start: impl FnOnce(&[u8]) -> Option<SkbBuilder<H>>,
+    ) -> Option<SkbBuilder<H>> {
         let mut span = self.span(packets);
-        let envelope = envelope.segment(packets.start, span.len());
         let mut part_in = |len: usize| {
             let part = span.start..span.end.min(len);
             span = span.start.saturating_sub(len)..span.end.saturating_sub(len);
             part
         };
-        let mut skb = SkbBuilder::new(
-            envelope,
-            self.head.get(part_in(self.head_len)).unwrap_or_default(),
-        )?;
+        let mut skb = start(self.head.get(part_in(self.head_len)).unwrap_or_default())?;
         for fragment in self.fragments.iter().map_while(Option::as_ref) {
             let part = part_in(fragment.len());
             if !part.is_empty() {
                 skb.append(fragment, part)?;
             }
         }
-        skb.finish(self.packet_len as u16)
+        Some(skb)
     }
 
     fn offset_of(&self, packet: u16) -> usize {

@@ -1,41 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending: packets are collected into a burst, which waits here if the stack has no room for it.
+//! Sending: packets are collected into a burst, which waits here if the link has no room for it.
 
 use core::ops::Range;
 
-use kernel::sync::rcu;
-
-use super::{burst::Burst, path::Exit, receive, Path};
+use super::{Burst, Path};
 use crate::{
-    driver::hca::Hca,
+    driver::{counters::PortCounters, fabric::FabricWay, hca::Hca, qp::Qp, roce::IpWay},
     proto::{
         counter::Counter,
         transport::{
             world::{Memory, SendError},
             Fault, Instant, Outbound,
         },
-        wire::{Addressing, Envelope, Icrc},
     },
-    sys::{
-        crc::KernelCrc,
-        net::{Chunk, Route, Unsent},
-    },
+    sys::net::{Chunk, Unsent},
 };
 
 /// How soon to try again when there was no room.
 const BACKOFF_NS: u64 = 1_000_000;
-/// A burst that makes no progress for this long counts as lost. A dead link can look like a full
-/// one, and the transport has to notice it.
+/// On Ethernet, a burst that makes no progress for this long counts as lost. A dead link can look like
+/// a full one, and the transport has to notice it.
 const PATIENCE_NS: u64 = 200_000_000;
 
 /// What all packets for one peer have in common.
-struct Way {
-    exit: Exit,
-    addressing: Addressing,
-    envelope: Envelope,
-    is_multicast: bool,
-    route: Option<Route>,
+enum Way {
+    Ip(IpWay),
+    Fabric(FabricWay),
 }
 
 /// What one half of a queue pair keeps between steps in order to send. A connection needs a new one
@@ -51,7 +42,7 @@ pub(in crate::driver) struct Outbox {
 
 /// An [`Outbox`] during one step.
 pub(in crate::driver) struct Transmitter<'a> {
-    hca: &'a Hca,
+    sender: &'a Qp,
     outbox: &'a mut Outbox,
     now: Instant,
     chunk: Option<Chunk>,
@@ -70,75 +61,56 @@ impl Outbox {
 
     /// Heads for `path`, and keeps the route if that is the same as before.
     #[inline(never)]
-    fn aim(&mut self, path: &Path, source_qp: u32, dest_qp: u32) {
-        let (exit, addressing) = (path.exit, path.address.addressing(source_qp, dest_qp));
-        if self
-            .way
-            .as_ref()
-            .is_none_or(|way| way.exit != exit || way.addressing != addressing)
-        {
-            self.way = Some(Way {
-                exit,
-                addressing,
-                envelope: Envelope::new(&addressing),
-                is_multicast: addressing.destination.to_canonical().is_multicast(),
-                route: None,
-            });
+    fn aim(&mut self, path: &Path, sender: &Qp, dest_qp: u32) {
+        let Some(ip) = &path.ip else {
+            self.way = Some(Way::Fabric(FabricWay::new(path.address, sender)));
+            return;
+        };
+        let addressing = path.address.addressing(sender.number(), dest_qp);
+        if !matches!(&self.way, Some(Way::Ip(way)) if way.is(ip.exit, &addressing)) {
+            self.way = Some(Way::Ip(IpWay::new(ip.exit, addressing)));
         }
     }
 
-    /// Hands a run of packets to the network, or to a local HCA.
-    fn emit(&mut self, hca: &Hca, packets: &Range<u16>) -> Result<(), Unsent> {
-        let way = self.way.as_mut().ok_or(Unsent::NoWay)?;
-        let skb = self
-            .burst
-            .skb(&way.envelope, packets)
-            .ok_or(Unsent::NoRoom)?;
-        let rcu = rcu::read_lock();
-        match way.exit {
-            Exit::Local { vlan, .. } => {
-                if let Some(peer) = way.exit.local_peer(hca, &rcu) {
-                    receive::from_host(peer, vlan, skb);
-                }
-            }
-            Exit::Interface(index) => {
-                if !way
-                    .route
-                    .as_ref()
-                    .is_some_and(|route| route.is_current(&rcu))
-                {
-                    way.route = Route::find(&hca.netdev, index, &way.addressing).ok();
-                }
-                way.route
-                    .as_ref()
-                    .ok_or(Unsent::NoWay)?
-                    .send(&hca.netdev, skb, &rcu)?;
-            }
-        }
-        hca.counters
-            .add_sent(packets.len(), self.burst.span(packets).len());
-        if way.is_multicast {
-            hca.counters.add(Counter::SentMulticast, packets.len());
+    /// Hands a run of packets to the link.
+    fn emit(
+        &mut self,
+        hca: &Hca,
+        counters: PortCounters<'_>,
+        packets: &Range<u16>,
+    ) -> Result<(), Unsent> {
+        let is_multicast = match self.way.as_mut().ok_or(Unsent::NoWay)? {
+            Way::Ip(way) => way
+                .emit(hca, &self.burst, packets)
+                .map(|()| way.is_multicast()),
+            Way::Fabric(way) => way
+                .emit(hca, &self.burst, packets)
+                .map(|()| way.is_multicast()),
+        }?;
+        counters.add_sent(packets.len(), self.burst.span(packets).len());
+        if is_multicast {
+            counters.add(Counter::SentMulticast, packets.len());
         }
         Ok(())
     }
 
-    /// Sends as much of the burst as the stack has room for, and holds the rest.
-    fn dispatch(&mut self, hca: &Hca, now: Instant) {
-        let packets = self.burst.packets();
+    /// Sends as much of the burst as the link has room for, and holds the rest.
+    fn dispatch(&mut self, sender: &Qp, now: Instant) {
+        let (packets, counters) = (self.burst.packets(), sender.counters());
+        let is_lossless = matches!(self.way, Some(Way::Fabric(_)));
         while self.sent < packets {
-            // Once refused it goes packet by packet, since a small queue may never take it whole.
-            let end = self
-                .refused_since
-                .map_or(packets, |_| self.sent.saturating_add(1));
-            if let Err(unsent) = self.emit(hca, &(self.sent..end)) {
+            // Once refused it goes packet by packet, since a small qdisc may never take it whole.
+            let end = match self.refused_since {
+                Some(_) if !is_lossless => self.sent.saturating_add(1),
+                _ => packets,
+            };
+            if let Err(unsent) = self.emit(sender.hca(), counters, &(self.sent..end)) {
                 let since = *self.refused_since.get_or_insert(now);
-                if unsent == Unsent::NoRoom && now < since.after(PATIENCE_NS) {
-                    return hca.counters.add(Counter::SendsDeferred, 1);
+                if unsent == Unsent::NoRoom && (is_lossless || now < since.after(PATIENCE_NS)) {
+                    return counters.add(Counter::SendsDeferred, 1);
                 }
                 // The transport finds them lost, as if that had happened further on.
-                hca.counters
-                    .add(Counter::SendErrors, (self.sent..packets).len());
+                counters.add(Counter::SendErrors, (self.sent..packets).len());
                 break;
             }
             self.sent = end;
@@ -152,12 +124,12 @@ impl Outbox {
 impl<'a> Transmitter<'a> {
     /// Starts a step, by sending what was held.
     #[inline]
-    pub(in crate::driver) fn new(hca: &'a Hca, outbox: &'a mut Outbox, now: Instant) -> Self {
+    pub(in crate::driver) fn new(sender: &'a Qp, outbox: &'a mut Outbox, now: Instant) -> Self {
         if outbox.refused_since.is_some() {
-            outbox.dispatch(hca, now);
+            outbox.dispatch(sender, now);
         }
         Self {
-            hca,
+            sender,
             outbox,
             now,
             chunk: None,
@@ -169,11 +141,10 @@ impl<'a> Transmitter<'a> {
         self.outbox.refused_since.is_some()
     }
 
-    /// Adds packets from queue pair `source_qp` to the burst, and returns how many.
+    /// Adds packets to the burst, and returns how many.
     pub(in crate::driver) fn send(
         &mut self,
         path: &Path,
-        source_qp: u32,
         run: &Outbound<'_>,
         memory: &mut impl Memory,
     ) -> Result<u32, SendError> {
@@ -187,7 +158,7 @@ impl<'a> Transmitter<'a> {
             return Err(SendError::Busy);
         }
         if run.handle.is_some() || self.outbox.way.is_none() {
-            self.outbox.aim(path, source_qp, run.header.dest_qp);
+            self.outbox.aim(path, self.sender, run.header.dest_qp);
         }
         let mut packets = self.outbox.burst.room_for(len).min(run.packets as usize);
         let in_head = packets == 1 && self.outbox.burst.head_room(len).is_some();
@@ -199,13 +170,8 @@ impl<'a> Transmitter<'a> {
         let first = burst.packets();
         let mut fill = |frames: &mut [u8]| {
             run.encode(frames, memory)?;
-            if let Some(Way {
-                exit: Exit::Interface(_),
-                envelope,
-                ..
-            }) = way
-            {
-                Icrc::new(envelope, len).seal(first, frames, &mut KernelCrc::default());
+            if let Some(Way::Ip(way)) = way {
+                way.seal(first, len, frames);
             }
             Ok::<(), Fault>(())
         };
@@ -226,7 +192,7 @@ impl<'a> Transmitter<'a> {
             if let Some(chunk) = &mut self.chunk {
                 self.outbox.burst.adopt(chunk);
             }
-            self.outbox.dispatch(self.hca, self.now);
+            self.outbox.dispatch(self.sender, self.now);
         }
     }
 
@@ -235,7 +201,7 @@ impl<'a> Transmitter<'a> {
     pub(in crate::driver) fn finish(&mut self) -> Option<Instant> {
         self.flush();
         if let Some(chunk) = self.chunk.take() {
-            self.hca.registry.buffers.give_back(chunk);
+            self.sender.hca().registry.buffers.give_back(chunk);
         }
         (self.starved || self.is_congested()).then(|| self.now.after(BACKOFF_NS))
     }
@@ -243,7 +209,7 @@ impl<'a> Transmitter<'a> {
     /// Sees to it that `chunk` has room for `len` bytes, or else is `None`. Returns for how many times
     /// that.
     fn make_room(&mut self, len: usize) -> usize {
-        let buffers = &self.hca.registry.buffers;
+        let buffers = &self.sender.hca().registry.buffers;
         if let Some(mut full) = self.chunk.take_if(|chunk| chunk.room() < len) {
             self.outbox.burst.adopt(&mut full);
             buffers.give_back(full);
@@ -253,7 +219,7 @@ impl<'a> Transmitter<'a> {
         }
         let Some(chunk) = &self.chunk else {
             self.starved = true;
-            self.hca.counters.add(Counter::SendsDeferred, 1);
+            self.sender.counters().add(Counter::SendsDeferred, 1);
             return 0;
         };
         chunk.room().checked_div(len).unwrap_or(0)

@@ -4,12 +4,13 @@
 
 use kernel::prelude::*;
 
-use super::{receive::envelope, Buffers, Path};
+use super::{Buffers, Path, Wrapping};
 use crate::{
+    driver::roce::envelope,
     proto::{
         counter::Counter,
-        transport::{world::Inbox, Inbound, Origin, Stream},
-        wire::{Body, Envelope, Icrc},
+        transport::{world::Inbox, Inbound, Origin, Stream, Via},
+        wire::{Body, Icrc, Routing},
     },
     sys::{
         crc::KernelCrc,
@@ -25,16 +26,30 @@ const MAX_FOOTPRINT: usize = 4 << 20;
 #[derive(Clone, Copy)]
 pub(in crate::driver) struct Run {
     /// Where in the buffer they start and end.
-    pub(super) bytes: (usize, usize),
+    pub(in crate::driver) bytes: (usize, usize),
     /// The length of each, but the last may be shorter.
-    pub(super) packet_len: usize,
+    pub(in crate::driver) packet_len: usize,
     /// The first one's place in the buffer's aggregate.
-    pub(super) index: u16,
-    pub(super) vlan: Option<u16>,
-    /// They never left the host, and have no ICRC.
-    pub(super) local: bool,
+    pub(in crate::driver) index: u16,
+    pub(in crate::driver) came: Came,
     /// The last of them leaves its message unfinished.
-    pub(super) unfinished: bool,
+    pub(in crate::driver) unfinished: bool,
+}
+
+/// How packets have reached an HCA. Only those from a wire have an ICRC.
+#[derive(Clone, Copy)]
+pub(in crate::driver) enum Came {
+    Wire {
+        vlan: Option<u16>,
+    },
+    /// From a RoCE link in the same namespace.
+    Host {
+        vlan: Option<u16>,
+    },
+    Fabric {
+        port: u8,
+        path_bits: u8,
+    },
 }
 
 /// The queue between the receive softirq and a task.
@@ -55,7 +70,7 @@ pub(super) enum Admission {
 
 /// The run that a task has begun. It stays with the task between steps.
 #[derive(Default)]
-pub(in crate::driver) struct Begun(Option<(Skb, Envelope, Run)>);
+pub(in crate::driver) struct Begun(Option<(Skb, Wrapping, Run)>);
 
 /// A task's inbox during one step.
 pub(in crate::driver) struct Reader<'a> {
@@ -79,17 +94,61 @@ enum Taken {
     Loan,
 }
 
+impl Came {
+    pub(super) fn port(self) -> u8 {
+        match self {
+            Self::Wire { .. } | Self::Host { .. } => 1,
+            Self::Fabric { port, .. } => port,
+        }
+    }
+
+    fn is_wire(self) -> bool {
+        matches!(self, Self::Wire { .. })
+    }
+
+    #[inline]
+    fn wrapping(self, skb: &Skb) -> Option<Wrapping> {
+        match self {
+            Self::Wire { .. } | Self::Host { .. } => envelope(skb).map(Wrapping::Ip),
+            Self::Fabric { .. } => Routing::parse(skb.head()).ok().map(Wrapping::Fabric),
+        }
+    }
+
+    /// That of the datagram at `index` of an aggregate, which has `len` bytes.
+    fn origin(self, wrapping: &Wrapping, index: u16, len: usize) -> Option<Origin> {
+        match (self, wrapping) {
+            (Self::Wire { vlan } | Self::Host { vlan }, Wrapping::Ip(aggregate)) => Some(Origin {
+                grh: Some(aggregate.segment(index, len).grh()),
+                via: Via::Ip {
+                    network: aggregate.network(),
+                    vlan,
+                },
+            }),
+            (Self::Fabric { port, path_bits }, Wrapping::Fabric(routing)) => Some(Origin {
+                grh: routing.global.map(|global| global.encode(len)),
+                via: Via::Fabric {
+                    port,
+                    source: routing.source,
+                    service_level: routing.service_level,
+                    path_bits,
+                },
+            }),
+            _ => None,
+        }
+    }
+}
+
 impl Run {
-    pub(super) fn len(&self) -> usize {
+    pub(in crate::driver) fn len(&self) -> usize {
         self.bytes.1.saturating_sub(self.bytes.0)
     }
 
-    pub(super) fn packets(&self) -> usize {
+    pub(in crate::driver) fn packets(&self) -> usize {
         self.len().div_ceil(self.packet_len.max(1))
     }
 
     /// Drops that many packets.
-    pub(super) fn advance(&mut self, packets: u16) {
+    pub(in crate::driver) fn advance(&mut self, packets: u16) {
         let len = self.packet_len.saturating_mul(packets.into());
         self.bytes.0 = self.bytes.0.saturating_add(len).min(self.bytes.1);
         self.index = self.index.wrapping_add(packets);
@@ -107,10 +166,14 @@ impl Arrivals {
             return Admission::NoRoom;
         }
         queue.push(skb, run);
-        match !run.local && stream.arrive(run.len(), !run.unfinished) {
+        match run.came.is_wire() && stream.arrive(run.len(), !run.unfinished) {
             true => Admission::Streaming,
             false => Admission::Queued,
         }
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.queue.lock().0.footprint() < MAX_FOOTPRINT
     }
 
     pub(in crate::driver) fn is_empty(&self) -> bool {
@@ -149,7 +212,7 @@ impl<'a> Reader<'a> {
     /// Takes the next packets of the run that was begun.
     #[inline]
     fn packets(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
-        let Some((skb, aggregate, run)) = self.begun.0.as_mut() else {
+        let Some((skb, wrapping, run)) = self.begun.0.as_mut() else {
             return Some(Err(Counter::Malformed));
         };
         let (offset, first) = (run.bytes.0, run.index);
@@ -165,7 +228,10 @@ impl<'a> Reader<'a> {
         self.taken = Taken::Queued(offset, first);
 
         let parsed = {
-            let mut icrc = (!run.local).then(|| Icrc::new(aggregate, len));
+            let mut icrc = match wrapping {
+                Wrapping::Ip(aggregate) if run.came.is_wire() => Some(Icrc::new(aggregate, len)),
+                _ => None,
+            };
             let (mut crc, mut next) = (KernelCrc::default(), first);
             Inbound::parse(frames, len, |packet| {
                 let index = next;
@@ -178,9 +244,7 @@ impl<'a> Reader<'a> {
                 })
             })
         };
-        let strange = self
-            .path
-            .is_some_and(|path| !path.outward.is_reverse_of(aggregate));
+        let strange = self.path.is_some_and(|path| !path.is_source_of(wrapping));
         let mut inbound = match parsed {
             Ok(inbound) if !strange => inbound,
             refused => {
@@ -190,11 +254,8 @@ impl<'a> Reader<'a> {
         };
         run.advance(inbound.packets as u16);
         if matches!(inbound.header.body, Body::Datagram { .. }) {
-            inbound.origin = Some(self.origin.insert(Origin {
-                grh: aggregate.segment(first, len).grh(),
-                network: aggregate.network(),
-                vlan: run.vlan,
-            }));
+            self.origin = run.came.origin(wrapping, first, len);
+            inbound.origin = self.origin.as_ref();
         }
         Some(Ok(inbound))
     }
@@ -218,7 +279,7 @@ impl Inbox for Reader<'_> {
                 self.taken = Taken::Loan;
                 return Some(Ok(loan));
             };
-            self.begun.0 = envelope(&skb).map(|envelope| (skb, envelope, run));
+            self.begun.0 = run.came.wrapping(&skb).map(|wrapping| (skb, wrapping, run));
         }
         self.packets()
     }

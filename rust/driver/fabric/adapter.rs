@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ports of a native HCA, which are those of its node in the fabric.
+
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+
+use super::Subnet;
+use crate::{
+    proto::{
+        counter::Counter,
+        fabric::{NodeId, Port, PKEYS},
+        transport::Mtu,
+        wire::{subnet::port_info::*, Lid, Routing},
+    },
+    sys::verbs::{Address, PortStatus, SubnetStatus},
+};
+
+pub(in crate::driver) struct Adapter {
+    pub(in crate::driver) node: NodeId,
+    ports: KVec<Mirror>,
+}
+
+/// What each step needs of a port, so that it need not lock the fabric.
+struct Mirror {
+    /// The LID, with the LMC above it.
+    lids: Atomic<u32>,
+    mtu: Atomic<u32>,
+    pkeys: [Atomic<u32>; PKEYS],
+}
+
+fn mtu_with(code: u32) -> Mtu {
+    Mtu::from_code(code).unwrap_or(Mtu::MIN)
+}
+
+impl Adapter {
+    pub(super) fn new(node: NodeId, count: u8) -> Result<Self> {
+        let mut ports = KVec::new();
+        for _ in 0..count {
+            let mirror = Mirror {
+                lids: Atomic::new(0),
+                mtu: Atomic::new(0),
+                pkeys: [const { Atomic::new(0) }; PKEYS],
+            };
+            ports.push(mirror, GFP_KERNEL)?;
+        }
+        Ok(Self { node, ports })
+    }
+
+    pub(in crate::driver) fn port_count(&self) -> u8 {
+        self.ports.len() as u8
+    }
+
+    pub(in crate::driver) fn mtu(&self, port: u8) -> Mtu {
+        mtu_with(
+            self.mirror(port)
+                .map_or(0, |mirror| mirror.mtu.load(Relaxed)),
+        )
+    }
+
+    pub(in crate::driver) fn pkey(&self, port: u8, index: u16) -> Option<u16> {
+        Some(
+            self.mirror(port)?
+                .pkeys
+                .get(usize::from(index))?
+                .load(Relaxed) as u16,
+        )
+    }
+
+    /// The headers of packets from `port` to `address`.
+    pub(in crate::driver) fn routing(&self, port: u8, address: &Address) -> Option<Routing> {
+        let lids = self.mirror(port)?.lids.load(Relaxed);
+        let variable = !(u16::MAX << ((lids >> 16) & 7));
+        address.routing(|path_bits| Lid(lids as u16 | (u16::from(path_bits) & variable)))
+    }
+
+    pub(in crate::driver) fn status(&self, subnet: &Subnet, number: u8) -> Result<PortStatus> {
+        let state = subnet.lock();
+        let port = state.fabric.port(self.node.port(number)).ok_or(ENODEV)?;
+        Ok(PortStatus {
+            state: port.get(STATE),
+            physical_state: port.get(PHYSICAL_STATE),
+            mtu: mtu_with(port.get(NEIGHBOUR_MTU).into()),
+            rate: (port.get(SPEED_ACTIVE).into(), port.get(WIDTH_ACTIVE)),
+            capabilities: port.get(CAPABILITIES),
+            pkey_violations: port.get(PKEY_VIOLATIONS),
+            qkey_violations: port.get(QKEY_VIOLATIONS),
+            subnet: Some(SubnetStatus {
+                gid: port.gid(),
+                lid: port.get(LID),
+                lmc: port.get(LMC),
+                manager: port.get(SM_LID),
+                manager_level: port.get(SM_SL),
+                timeout: port.get(SUBNET_TIMEOUT),
+            }),
+        })
+    }
+
+    /// Counts a wrong P_Key or Q_Key where a subnet manager sees it.
+    #[cold]
+    pub(in crate::driver) fn count_violation(&self, subnet: &Subnet, number: u8, counter: Counter) {
+        match subnet.lock().fabric.port_mut(self.node.port(number)) {
+            Some(port) if counter == Counter::PkeyViolations => port.count_pkey_violation(),
+            Some(port) => port.count_qkey_violation(),
+            None => {}
+        }
+    }
+
+    pub(super) fn update(&self, number: u8, port: &Port) {
+        if let Some(mirror) = self.mirror(number) {
+            mirror.lids.store(
+                u32::from(port.get(LID).0) | (u32::from(port.get(LMC)) << 16),
+                Relaxed,
+            );
+            mirror.mtu.store(port.get(NEIGHBOUR_MTU).into(), Relaxed);
+            for (copy, &pkey) in mirror.pkeys.iter().zip(port.pkeys()) {
+                copy.store(pkey.into(), Relaxed);
+            }
+        }
+    }
+
+    fn mirror(&self, port: u8) -> Option<&Mirror> {
+        self.ports.get(usize::from(port.wrapping_sub(1)))
+    }
+}

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Adding and removing nodes, whose names and GUIDs are unique. All of this sleeps.
+
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::Arc,
+};
+
+use super::{subnet::Node, Name, Subnet};
+use crate::{
+    driver::hca::Hca,
+    proto::fabric::{CablingError, Kind, NodeId, Nodes},
+};
+
+/// With a LID for each, a third of the unicast LIDs remains.
+const MAX_NODES: u32 = 32_768;
+const DEFAULT_SWITCH: &[u8] = b"default";
+const DEFAULT_SWITCH_PORTS: u8 = 64;
+
+pub(super) struct Catalog {
+    last_id: u32,
+    len: u32,
+    ids: RBTree<Name, NodeId>,
+    entries: RBTree<NodeId, Entry>,
+    /// Those of the nodes that are enabled.
+    guids: RBTree<Guid, NodeId>,
+    /// How many HCAs `rdma link add` has made.
+    linked: u32,
+}
+
+struct Entry {
+    name: Name,
+    maker: Maker,
+}
+
+/// Who has made a node, and so decides when it goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Maker {
+    Configfs,
+    /// It goes with its device.
+    Link,
+    /// It is the default switch, and goes with the last such device.
+    FirstLink,
+}
+
+/// A port may have the GUID of its node, or of another.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Guid {
+    Node(u64),
+    Port(u64),
+}
+
+impl From<CablingError> for Error {
+    fn from(error: CablingError) -> Self {
+        match error {
+            CablingError::NoSuchPort => ERANGE,
+            CablingError::InUse => EBUSY,
+            CablingError::NoCable => ENOTCONN,
+        }
+    }
+}
+
+impl Catalog {
+    pub(super) fn new() -> Self {
+        Self {
+            last_id: 0,
+            len: 0,
+            ids: RBTree::new(),
+            entries: RBTree::new(),
+            guids: RBTree::new(),
+            linked: 0,
+        }
+    }
+
+    fn add(
+        &mut self,
+        subnet: &Subnet,
+        name: Name,
+        kind: Kind,
+        ports: u8,
+        maker: Maker,
+    ) -> Result<NodeId> {
+        if self.ids.get(&name).is_some() {
+            return Err(EEXIST);
+        }
+        let id = NodeId(
+            self.last_id
+                .checked_add(1)
+                .filter(|_| self.len < MAX_NODES)
+                .ok_or(ENOSPC)?,
+        );
+        let mut node = Node::new(kind, ports, name.guid())?;
+        node.description = name.description();
+        let node = RBTreeNode::new(id, node, GFP_KERNEL_ACCOUNT)?;
+        let by_name = RBTreeNode::new(name, id, GFP_KERNEL_ACCOUNT)?;
+        self.entries
+            .try_create_and_insert(id, Entry { name, maker }, GFP_KERNEL_ACCOUNT)?;
+        self.ids.insert(by_name);
+        subnet.lock().fabric.nodes.0.insert(node);
+        (self.last_id, self.len) = (id.0, self.len.saturating_add(1));
+        self.linked = self.linked.saturating_add((maker == Maker::Link).into());
+        Ok(id)
+    }
+
+    fn remove(&mut self, subnet: &Subnet, id: NodeId) {
+        self.release_guids(subnet, id);
+        let Some(Entry { name, maker }) = self.entries.remove(&id) else {
+            return;
+        };
+        self.ids.remove(&name);
+        self.len = self.len.saturating_sub(1);
+        self.linked = self.linked.saturating_sub((maker == Maker::Link).into());
+        let node = subnet.manage(|fabric, hosts| {
+            fabric.isolate(id, hosts);
+            fabric.nodes.0.remove_node(&id)
+        });
+        drop(node);
+    }
+
+    fn maker(&self, id: NodeId) -> Option<Maker> {
+        self.entries.get(&id).map(|entry| entry.maker)
+    }
+
+    fn default_switch(&self) -> Option<NodeId> {
+        self.ids.get(&Name::new(DEFAULT_SWITCH).ok()?).copied()
+    }
+
+    /// The default switch, which is made if there is none.
+    fn need_default_switch(&mut self, subnet: &Subnet) -> Result<NodeId> {
+        if let Some(id) = self.default_switch() {
+            return Ok(id);
+        }
+        let id = self.add(
+            subnet,
+            Name::new(DEFAULT_SWITCH)?,
+            Kind::Switch,
+            DEFAULT_SWITCH_PORTS,
+            Maker::FirstLink,
+        )?;
+        self.claim_guids(subnet, id)?;
+        subnet.manage(|fabric, hosts| fabric.power_on(id, hosts));
+        Ok(id)
+    }
+
+    fn drop_idle_default_switch(&mut self, subnet: &Subnet) {
+        let idle = self
+            .default_switch()
+            .filter(|&id| self.linked == 0 && self.maker(id) == Some(Maker::FirstLink));
+        if let Some(id) = idle {
+            self.remove(subnet, id);
+        }
+    }
+
+    fn claim_guids(&mut self, subnet: &Subnet, id: NodeId) -> Result {
+        let claimed = guids(subnet, id).try_for_each(|guid| match self.guids.get(&guid) {
+            Some(_) => Err(EADDRINUSE),
+            None => self
+                .guids
+                .try_create_and_insert(guid, id, GFP_KERNEL_ACCOUNT)
+                .map(drop),
+        });
+        claimed.inspect_err(|_| self.release_guids(subnet, id))
+    }
+
+    fn release_guids(&mut self, subnet: &Subnet, id: NodeId) {
+        for guid in guids(subnet, id) {
+            if self.guids.get(&guid) == Some(&id) {
+                self.guids.remove(&guid);
+            }
+        }
+    }
+}
+
+/// Those of a node and its ports, which change only while it is not enabled.
+fn guids(subnet: &Subnet, id: NodeId) -> impl Iterator<Item = Guid> + '_ {
+    let of_port = move |index| subnet.view(id, |node| node.port_guids().nth(index)).ok()?;
+    let own = subnet.view(id, Node::guid).map(Guid::Node);
+    Iterator::chain(own.into_iter(), (0..).map_while(of_port).map(Guid::Port))
+}
+
+impl Subnet {
+    /// Adds an adapter with one port, which is off.
+    pub(super) fn add(&self, name: Name) -> Result<NodeId> {
+        self.catalog
+            .lock()
+            .add(self, name, Kind::Adapter, 1, Maker::Configfs)
+    }
+
+    /// The same, cabled to the first free port of the default switch.
+    pub(super) fn add_to_default_switch(&self, name: Name) -> Result<NodeId> {
+        let mut catalog = self.catalog.lock();
+        let id = catalog.add(self, name, Kind::Adapter, 1, Maker::Link)?;
+        let cabled = catalog.need_default_switch(self).and_then(|switch| {
+            self.manage(|fabric, hosts| {
+                let node = fabric
+                    .nodes
+                    .get(switch)
+                    .filter(|node| node.kind() == Kind::Switch)
+                    .ok_or(EINVAL)?;
+                let is_free =
+                    |&number: &u8| node.port(number).is_some_and(|port| port.peer().is_none());
+                let free = node.cable_ports().find(is_free).ok_or(ENOSPC)?;
+                Ok(fabric.connect(id.port(1), switch.port(free), hosts)?)
+            })
+        });
+        drop(catalog);
+        cabled.map(|()| id).inspect_err(|_| self.remove(id))
+    }
+
+    /// Removes a node with its cables, unless it has gone already.
+    pub(super) fn remove(&self, id: NodeId) {
+        let mut catalog = self.catalog.lock();
+        catalog.remove(self, id);
+        catalog.drop_idle_default_switch(self);
+    }
+
+    pub(super) fn find(&self, name: &Name) -> Option<(NodeId, Maker)> {
+        let catalog = self.catalog.lock();
+        let id = *catalog.ids.get(name)?;
+        Some((id, catalog.maker(id)?))
+    }
+
+    pub(super) fn name(&self, id: NodeId) -> Result<Name> {
+        self.catalog
+            .lock()
+            .entries
+            .get(&id)
+            .map(|entry| entry.name)
+            .ok_or(ENODEV)
+    }
+
+    /// Whether a node is on, or has a device that is coming or going.
+    pub(super) fn is_enabled(&self, id: NodeId) -> Result<bool> {
+        let state = self.lock();
+        Ok(state.fabric.nodes.get(id).ok_or(ENODEV)?.is_powered() || state.hosts.has(id))
+    }
+
+    /// Turns on a node that is to have no device.
+    pub(super) fn enable(&self, id: NodeId) -> Result {
+        self.catalog.lock().claim_guids(self, id)?;
+        self.manage(|fabric, hosts| fabric.power_on(id, hosts));
+        Ok(())
+    }
+
+    pub(super) fn disable(&self, id: NodeId) {
+        self.manage(|fabric, hosts| fabric.power_off(id, hosts));
+        self.catalog.lock().release_guids(self, id);
+    }
+
+    /// Gives an adapter that is off to a device that is about to be registered.
+    pub(super) fn attach(&self, id: NodeId, hca: Arc<Hca>) -> Result {
+        let entry = RBTreeNode::new(id.0, hca, GFP_KERNEL)?;
+        self.catalog.lock().claim_guids(self, id)?;
+        self.manage(|fabric, hosts| {
+            hosts.0.insert(entry);
+            fabric.assign(id, id.0, hosts);
+        });
+        Ok(())
+    }
+
+    pub(super) fn hca(&self, id: NodeId) -> Option<Arc<Hca>> {
+        self.lock().hosts.0.get(&id.0).cloned()
+    }
+
+    /// The adapter's device has gone.
+    pub(in crate::driver) fn detach(&self, id: NodeId) {
+        self.disable(id);
+        let entry = self.lock().hosts.0.remove_node(&id.0);
+        drop(entry);
+        if self.catalog.lock().maker(id) == Some(Maker::Link) {
+            self.remove(id);
+        }
+    }
+}

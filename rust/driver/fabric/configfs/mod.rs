@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fabric in configfs: `softib/NODE/` and `softib/NODE/PORT/`.
+
+mod node;
+mod port;
+
+use core::fmt::{self, Write};
+
+use kernel::{
+    configfs::{Group, GroupOperations, Subsystem},
+    configfs_attrs,
+    page::PAGE_SIZE,
+    prelude::*,
+    str::Formatter,
+    sync::Arc,
+};
+
+use self::node::NodeFolder;
+use super::Native;
+use crate::sys::verbs::LinkTypeRegistration;
+
+type Page = [u8; PAGE_SIZE];
+
+/// The folder `softib`. The module cannot be unloaded while that holds anything.
+pub(crate) struct Root(Arc<LinkTypeRegistration<Native>>);
+
+impl Root {
+    pub(crate) fn register(
+        native: Arc<LinkTypeRegistration<Native>>,
+    ) -> impl PinInit<Subsystem<Self>, Error> {
+        let item_type = configfs_attrs! {
+            container: Subsystem<Root>,
+            data: Root,
+            child: NodeFolder,
+            attributes: [],
+        };
+        Subsystem::new(c"softib", item_type, Ok(Self(native)))
+    }
+}
+
+#[vtable]
+impl GroupOperations for Root {
+    type Child = NodeFolder;
+
+    fn make_group(&self, name: &CStr) -> Result<impl PinInit<Group<NodeFolder>, Error>> {
+        NodeFolder::make(self.0.clone(), name)
+    }
+}
+
+/// Has `fill` write a line, and returns its length.
+fn show_with(
+    page: &mut Page,
+    fill: impl FnOnce(&mut Formatter<'_>) -> fmt::Result,
+) -> Result<usize> {
+    let mut line = Formatter::new(page);
+    fill(&mut line)?;
+    line.write_char('\n')?;
+    Ok(line.bytes_written())
+}
+
+fn show(page: &mut Page, value: impl fmt::Display) -> Result<usize> {
+    show_with(page, |line| write!(line, "{value}"))
+}
+
+/// What was written to a file, without the white space around it.
+fn text(bytes: &[u8]) -> Result<&str> {
+    Ok(core::str::from_utf8(bytes)?.trim())
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The names of nodes.
+
+use kernel::prelude::*;
+
+use crate::proto::wire::mad::{self, Attribute};
+
+const MAX_LEN: usize = 63;
+
+/// A name that suits a folder and an RDMA device, padded with zeros.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Name(Attribute);
+
+impl Name {
+    pub(super) fn new(text: &[u8]) -> Result<Self> {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:+".contains(byte);
+        match text.len() {
+            1..=MAX_LEN if text.iter().all(is_plain) && !text.starts_with(b".") => {
+                Ok(Self(mad::padded(text.iter().copied())))
+            }
+            ..=MAX_LEN => Err(EINVAL),
+            _ => Err(ENAMETOOLONG),
+        }
+    }
+
+    pub(super) fn as_cstr(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    /// The description of a node that is given none.
+    pub(super) fn description(&self) -> Attribute {
+        mad::padded([&b"softib "[..], &self.0].into_iter().flatten().copied())
+    }
+
+    /// Likewise its GUID: a locally administered one, with room for those of its ports. Since it is a hash
+    /// of the name (FNV-1a), a subnet manager's files stay valid when the node is made again.
+    pub(super) fn guid(&self) -> u64 {
+        let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let hash = self.0.iter().fold(0xcbf2_9ce4_8422_2325, mix);
+        // Not 0x02: `ib_srpt` listens on its GUID as a service ID, and the CM keeps those for itself.
+        (0x06 << 56) | (hash >> 16 << 8)
+    }
+}

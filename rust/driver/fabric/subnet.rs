@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fabric under its lock, with the HCAs that are part of it.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{Arc, Mutex},
+};
+
+use super::{catalog::Catalog, way};
+use crate::{
+    driver::{hca::Hca, qp::Qp, Accounted},
+    proto::{
+        fabric::{self, Fabric, HostPort, Hosts, Load, NodeId, Nodes, Port, PortEvent, PortId},
+        transport::Instant,
+        wire::{mad::Datagram, Routing},
+    },
+    sys::{
+        lock::{new_bh_lock, BhGuard, BhLock},
+        owner::{Handle, Use},
+        tasklet::Callback,
+        timer::{self, Timer},
+    },
+};
+
+/// Dropping one may sleep.
+pub(super) type Node = fabric::Node<Accounted>;
+
+#[pin_data]
+pub(in crate::driver) struct Subnet {
+    #[pin]
+    trap_timer: Timer<TrapTimer>,
+    /// Taken before `state`, and never held while a device is registered or unregistered.
+    #[pin]
+    pub(super) catalog: Mutex<Catalog>,
+    #[pin]
+    state: BhLock<State>,
+}
+
+pub(in crate::driver) struct State {
+    pub(in crate::driver) fabric: Fabric<NodeTree>,
+    pub(super) hosts: Hcas,
+}
+
+pub(in crate::driver) struct NodeTree(pub(super) RBTree<NodeId, Node>);
+
+/// Each by the number of its node.
+pub(in crate::driver) struct Hcas(pub(super) RBTree<u32, Arc<Hca>>);
+
+struct TrapTimer(Handle<Subnet>);
+
+impl Subnet {
+    pub(in crate::driver) fn new(this: Handle<Self>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            trap_timer <- Timer::new(TrapTimer(this)),
+            catalog <- new_mutex!(Catalog::new()),
+            state <- new_bh_lock!(State {
+                fabric: Fabric::new(NodeTree(RBTree::new())),
+                hosts: Hcas(RBTree::new()),
+            }),
+        })
+    }
+
+    /// For what causes no trap.
+    pub(in crate::driver) fn lock(&self) -> BhGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Lets `action` change the fabric, and sends the traps that result.
+    pub(in crate::driver) fn manage<R>(
+        &self,
+        action: impl FnOnce(&mut Fabric<NodeTree>, &mut Hcas) -> R,
+    ) -> R {
+        let State { fabric, hosts } = &mut *self.lock();
+        let result = action(fabric, hosts);
+        if let Some(deadline) = fabric.send_traps(hosts) {
+            self.trap_timer.set(deadline);
+        }
+        result
+    }
+
+    pub(super) fn view<R>(&self, id: NodeId, look: impl FnOnce(&Node) -> R) -> Result<R> {
+        self.lock().fabric.nodes.get(id).map(look).ok_or(ENODEV)
+    }
+
+    /// The queue pair with that number where these headers lead.
+    pub(in crate::driver) fn find_peer(
+        &self,
+        from: PortId,
+        routing: &Routing,
+        number: u32,
+    ) -> Option<Use<Qp>> {
+        let State { fabric, hosts } = &mut *self.lock();
+        let at = fabric.route(from, routing, Load::NONE)?.host?;
+        hosts.get(at)?.find_qp(at.number, number)
+    }
+}
+
+impl Callback for TrapTimer {
+    fn call(&self) {
+        if let Some(subnet) = self.0.get() {
+            subnet.manage(|_, _| {});
+        }
+    }
+}
+
+impl Nodes for NodeTree {
+    type Storage = Accounted;
+
+    fn get(&self, id: NodeId) -> Option<&Node> {
+        self.0.get(&id)
+    }
+
+    fn get_mut(&mut self, id: NodeId) -> Option<&mut Node> {
+        self.0.get_mut(&id)
+    }
+}
+
+impl Hcas {
+    pub(super) fn get(&self, at: HostPort) -> Option<&Hca> {
+        self.0.get(&at.host).map(|hca| &**hca)
+    }
+
+    pub(super) fn has(&self, id: NodeId) -> bool {
+        self.0.get(&id.0).is_some()
+    }
+}
+
+impl Hosts for Hcas {
+    fn now(&self) -> Instant {
+        timer::now()
+    }
+
+    fn update(&mut self, at: HostPort, port: &Port) {
+        if let Some(adapter) = self.get(at).and_then(Hca::adapter) {
+            adapter.update(at.number, port);
+        }
+    }
+
+    fn raise(&mut self, at: HostPort, event: PortEvent) {
+        if let Some(hca) = self.get(at) {
+            hca.device.report(at.number, event);
+            if matches!(event, PortEvent::Active | PortEvent::Inactive) {
+                hca.registry
+                    .announce_port(hca, at.number, event == PortEvent::Active);
+            }
+        }
+    }
+
+    fn deliver(&mut self, at: HostPort, path_bits: u8, datagram: &Datagram) -> bool {
+        self.get(at)
+            .and_then(|hca| way::deliver_mad(hca, at.number, path_bits, datagram))
+            .is_some()
+    }
+}

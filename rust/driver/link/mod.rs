@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What both kinds of link share: bursts on their way out, and the inboxes that they end in.
+
+mod buffers;
+mod burst;
+pub(super) mod delivery;
+mod inbox;
+mod outbox;
+mod path;
+
+pub(super) use buffers::Buffers;
+pub(super) use burst::Burst;
+pub(super) use inbox::{Arrivals, Begun, Came, Reader, Run};
+pub(super) use outbox::{Outbox, Transmitter};
+pub(super) use path::{Path, Wrapping};

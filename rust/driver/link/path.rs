@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The way to a peer.
+
+use kernel::{prelude::*, sync::rcu};
+
+use crate::{
+    driver::{hca::Hca, qp::Qp, roce::IpPath},
+    proto::{
+        fabric::Load,
+        wire::{Envelope, Routing},
+    },
+    sys::{net::NetDevice, owner::Use, verbs::Address},
+};
+
+#[derive(Clone, Copy)]
+pub(in crate::driver) struct Path {
+    pub(in crate::driver) address: Address,
+    /// In a fabric, the switches decide for each burst.
+    pub(super) ip: Option<IpPath>,
+}
+
+/// The headers that a link puts around packets.
+#[derive(Clone, Copy)]
+pub(in crate::driver) enum Wrapping {
+    Ip(Envelope),
+    Fabric(Routing),
+}
+
+impl Path {
+    /// On Ethernet, `netdev` is the one that the source address belongs to.
+    pub(in crate::driver) fn new(
+        hca: &Hca,
+        address: &Address,
+        netdev: Option<&NetDevice>,
+    ) -> Result<Self> {
+        let ip = match (hca.ethernet(), netdev) {
+            (Some(ethernet), Some(netdev)) => Some(IpPath::new(hca, ethernet, address, netdev)?),
+            (None, None) => None,
+            _ => return Err(EINVAL),
+        };
+        Ok(Self {
+            address: *address,
+            ip,
+        })
+    }
+
+    /// Whether it ends on this host.
+    pub(in crate::driver) fn is_local(&self) -> bool {
+        self.ip.as_ref().is_none_or(IpPath::is_local)
+    }
+
+    /// Whether packets in these headers are from its far end.
+    #[inline]
+    pub(in crate::driver) fn is_source_of(&self, wrapping: &Wrapping) -> bool {
+        match (&self.ip, wrapping) {
+            (Some(ip), Wrapping::Ip(envelope)) => ip.outward.is_reverse_of(envelope),
+            (None, Wrapping::Fabric(routing)) => {
+                self.address.destination_lid() == Some(routing.source)
+            }
+            _ => false,
+        }
+    }
+
+    /// The queue pair with that number at its far end, if that is on this host, and the headers in which
+    /// the packets of `sender` would get there.
+    pub(in crate::driver) fn local_peer(
+        &self,
+        sender: &Qp,
+        number: u32,
+    ) -> Option<(Use<Qp>, Wrapping)> {
+        let hca = sender.hca();
+        if let Some(ip) = &self.ip {
+            let peer = ip
+                .exit
+                .local_peer(hca, &rcu::read_lock())?
+                .find_qp(1, number)?;
+            return Some((peer, Wrapping::Ip(ip.outward)));
+        }
+        let (adapter, port) = (hca.adapter()?, sender.port());
+        let routing = adapter.routing(port, &self.address)?;
+        let peer = hca
+            .registry
+            .subnet
+            .find_peer(adapter.node.port(port), &routing, number)?;
+        Some((peer, Wrapping::Fabric(routing)))
+    }
+}
+
+impl Wrapping {
+    /// Counts packets that `peer` has taken straight from the memory of `sender`.
+    pub(in crate::driver) fn count_loan(&self, sender: &Qp, peer: &Qp, load: Load) {
+        sender.counters().add_sent(load.packets, load.bytes);
+        peer.counters().add_received(load.packets, load.bytes);
+        if let (Self::Fabric(routing), Some(adapter)) = (self, sender.hca().adapter()) {
+            let from = adapter.node.port(sender.port());
+            sender
+                .hca()
+                .registry
+                .subnet
+                .lock()
+                .fabric
+                .route(from, routing, load);
+        }
+    }
+}

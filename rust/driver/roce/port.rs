@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The port of a RoCE device, which follows its network device.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full, Relaxed},
+        Mutex,
+    },
+};
+
+use crate::{
+    driver::hca::Hca,
+    proto::{
+        counter::Counter,
+        fabric::Verdict,
+        transport::Mtu,
+        wire::{
+            mad::{class, method, Mad, CLASS, METHOD},
+            performance::{self, PortCounters, Tally},
+            subnet::port_info::{capability, physical, state},
+        },
+    },
+    sys::{
+        net::{HeldNetDevice, Lease, NetDevice},
+        verbs::PortStatus,
+    },
+};
+
+/// Room for the headers and the ICRC of any packet: what `rdma_rxe` leaves, so that both agree.
+const OVERHEAD: u32 = 80;
+/// The slowest rate, as speed and width, for a network device that cannot be asked.
+const UNKNOWN_RATE: (u16, u8) = (1, 1);
+
+#[pin_data]
+pub(in crate::driver) struct Ethernet {
+    _lease: Lease,
+    pub(in crate::driver) netdev: HeldNetDevice,
+    was_active: Atomic<bool>,
+    #[pin]
+    capabilities: Mutex<u32>,
+    /// Asking for the rate may log a warning, so users' queries do not: only a change of link does.
+    #[pin]
+    rate: Mutex<(u16, u8)>,
+    rate_is_stale: Atomic<bool>,
+}
+
+impl Ethernet {
+    pub(super) fn new(netdev: HeldNetDevice, lease: Lease) -> Result<Pin<KBox<Self>>> {
+        let port = pin_init!(Self {
+            _lease: lease,
+            was_active: Atomic::new(is_active(&netdev)),
+            netdev,
+            capabilities <- new_mutex!(0),
+            rate <- new_mutex!(UNKNOWN_RATE),
+            rate_is_stale: Atomic::new(true),
+        });
+        KBox::pin_init(port, GFP_KERNEL)
+    }
+
+    /// The largest MTU whose packets fit through the network device.
+    pub(in crate::driver) fn mtu(&self) -> Mtu {
+        Mtu::at_most(self.netdev.mtu().saturating_sub(OVERHEAD))
+    }
+
+    /// Follows a change of the network device's link.
+    pub(in crate::driver) fn link_changed(&self, hca: &Hca) {
+        let active = is_active(&self.netdev);
+        if self.was_active.xchg(active, Relaxed) != active {
+            hca.counters
+                .of(1)
+                .add(Counter::LinkDowned, (!active).into());
+            hca.registry.announce_port(hca, 1, active);
+        }
+        self.rate_is_stale.store(true, Relaxed);
+        hca.device.report_port_state(&self.netdev);
+    }
+
+    pub(in crate::driver) fn status(&self, hca: &Hca) -> PortStatus {
+        let (state, physical_state) = match (is_active(&self.netdev), self.netdev.is_running()) {
+            (true, _) => (state::ACTIVE, physical::LINK_UP),
+            (false, true) => (state::DOWN, physical::POLLING),
+            (false, false) => (state::DOWN, physical::DISABLED),
+        };
+        // The specification's counters have 16 bits, and stop at their maximum.
+        let narrow = |counter| read(hca, counter).try_into().unwrap_or(u16::MAX);
+        PortStatus {
+            state,
+            physical_state,
+            mtu: self.mtu(),
+            rate: self.rate(hca),
+            capabilities: capability::CONNECTION_MANAGER | *self.capabilities.lock(),
+            pkey_violations: narrow(Counter::PkeyViolations),
+            qkey_violations: narrow(Counter::QkeyViolations),
+            subnet: None,
+        }
+    }
+
+    pub(in crate::driver) fn change_capabilities(&self, set: u32, clear: u32) {
+        let mut capabilities = self.capabilities.lock();
+        *capabilities = (*capabilities | set) & !clear;
+    }
+
+    /// The standard counters are a view of the driver's own, and so cannot be reset.
+    pub(in crate::driver) fn answer(hca: &Hca, mad: &mut Mad) -> Verdict {
+        if (mad.get(CLASS), mad.get(METHOD)) != (class::PERFORMANCE, method::GET) {
+            return Verdict::NotOurs;
+        }
+        let read = |counter| read(hca, counter);
+        let unicast = |all, multicast| read(all).saturating_sub(read(multicast));
+        let mut counters = PortCounters::default();
+        for (tally, count) in [
+            (Tally::LinkDowned, read(Counter::LinkDowned)),
+            (Tally::ReceiveErrors, read(Counter::Malformed)),
+            (Tally::ReceiveErrors, read(Counter::IcrcErrors)),
+            (Tally::Discards, read(Counter::SendErrors)),
+            (Tally::SentWords, read(Counter::SentBytes) / 4),
+            (Tally::ReceivedWords, read(Counter::ReceivedBytes) / 4),
+            (Tally::SentPackets, read(Counter::SentPackets)),
+            (Tally::ReceivedPackets, read(Counter::ReceivedPackets)),
+            (
+                Tally::SentUnicast,
+                unicast(Counter::SentPackets, Counter::SentMulticast),
+            ),
+            (
+                Tally::ReceivedUnicast,
+                unicast(Counter::ReceivedPackets, Counter::ReceivedMulticast),
+            ),
+            (Tally::SentMulticast, read(Counter::SentMulticast)),
+            (Tally::ReceivedMulticast, read(Counter::ReceivedMulticast)),
+        ] {
+            counters.add(tally, count);
+        }
+        performance::answer(mad, Some(&mut counters));
+        Verdict::Answered
+    }
+
+    fn rate(&self, hca: &Hca) -> (u16, u8) {
+        let mut rate = self.rate.lock();
+        if self.rate_is_stale.xchg(false, Full) {
+            *rate = hca.device.ethernet_rate().unwrap_or(UNKNOWN_RATE);
+        }
+        *rate
+    }
+}
+
+fn read(hca: &Hca, counter: Counter) -> u64 {
+    hca.counters.read(1, counter as usize)
+}
+
+fn is_active(netdev: &NetDevice) -> bool {
+    netdev.is_running() && netdev.has_carrier()
+}

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The agents on every node: subnet management and performance management.
+
+use super::{Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS};
+use crate::proto::{
+    fifo::Storage,
+    transport::Instant,
+    wire::{
+        mad::{self, class, method, Attribute, Mad, Refused},
+        performance,
+        subnet::{port_info, *},
+    },
+};
+
+const SECOND_NS: u64 = 1_000_000_000;
+
+/// What the agents have done with a MAD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It has become its response.
+    Answered,
+    /// It gets none.
+    Consumed,
+    /// It is for the software behind the port.
+    NotOurs,
+}
+
+/// What a request's M_Key lets it do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clearance {
+    Everything,
+    AllButTheKey,
+    Nothing,
+}
+
+impl Port {
+    fn clearance(&mut self, smp: &Mad, now: Instant) -> Clearance {
+        use port_info::*;
+        if self.lease_end.take_if(|end| *end <= now).is_some() {
+            self.set(M_KEY_PROTECTION, 0);
+        }
+        let key = self.get(M_KEY);
+        if key == 0 || key == smp.get(mad::M_KEY) {
+            self.lease_end = None;
+            return Clearance::Everything;
+        }
+        match (smp.get(mad::METHOD), self.get(M_KEY_PROTECTION)) {
+            (method::GET, 0) => Clearance::Everything,
+            (method::GET, 1) => Clearance::AllButTheKey,
+            _ => {
+                self.increment(M_KEY_VIOLATIONS);
+                let lease = u64::from(self.get(M_KEY_LEASE)).saturating_mul(SECOND_NS);
+                self.lease_end = self.lease_end.or((lease != 0).then(|| now.after(lease)));
+                Clearance::Nothing
+            }
+        }
+    }
+}
+
+impl<S: Storage> Node<S> {
+    fn info(&self, entered: u8) -> Attribute {
+        use node_info::*;
+        let mut info = [0; 64];
+        BASE_VERSION.set(&mut info, 1);
+        CLASS_VERSION.set(&mut info, 1);
+        TYPE.set(&mut info, self.type_code());
+        PORTS.set(&mut info, self.port_count());
+        SYSTEM_GUID.set(&mut info, self.guid());
+        NODE_GUID.set(&mut info, self.guid());
+        PORT_GUID.set(
+            &mut info,
+            self.port(self.end_port(entered))
+                .map_or(0, |port| port.guid),
+        );
+        PARTITION_CAP.set(&mut info, PKEYS as u16);
+        LOCAL_PORT.set(&mut info, entered);
+        VENDOR.set(&mut info, NO_VENDOR);
+        info
+    }
+
+    /// The port that a request means by `number`. On an adapter, 0 is the one that it came in by.
+    fn selected(&self, number: u8, entered: u8) -> u8 {
+        if number == 0 {
+            self.end_port(entered)
+        } else {
+            number
+        }
+    }
+}
+
+impl<N: Nodes> Fabric<N> {
+    /// Shows a MAD that has come in by port `at` to the agents of that node.
+    pub fn answer(&mut self, at: PortId, mad: &mut Mad, hosts: &mut impl Hosts) -> Verdict {
+        let Some(node) = self.nodes.get_mut(at.node) else {
+            return Verdict::Consumed;
+        };
+        if mad.is_smp() && mad.get(mad::METHOD) == method::TRAP_REPRESS {
+            self.repress_trap(at.node, mad);
+            return Verdict::Consumed;
+        }
+        if mad.get(mad::CLASS) == class::PERFORMANCE && mad.is_request() {
+            let port = node.port_mut(node.selected(performance::selected_port(mad), at.number));
+            performance::answer(mad, port.map(|port| &mut port.counters));
+            return Verdict::Answered;
+        }
+        if !mad.is_smp() || !mad.is_request() || mad.get(mad::ATTRIBUTE) == SM_INFO {
+            return Verdict::NotOurs;
+        }
+
+        let end = node.port_mut(node.end_port(at.number));
+        let clearance = end.map_or(Clearance::Nothing, |port| port.clearance(mad, hosts.now()));
+        if clearance == Clearance::Nothing {
+            return Verdict::Consumed;
+        }
+        let request = mad.attribute();
+        let outcome = mad
+            .sets()
+            .and_then(|sets| self.access(at, mad, sets.then_some(&request), hosts));
+        // A refused change is answered with what holds instead.
+        let mut attribute = outcome
+            .or_else(|_| self.access(at, mad, None, hosts))
+            .unwrap_or([0; 64]);
+        if clearance == Clearance::AllButTheKey && mad.get(mad::ATTRIBUTE) == PORT_INFO {
+            port_info::M_KEY.set(&mut attribute, 0);
+        }
+        mad.set_attribute(&attribute);
+        mad.respond(outcome.map(|_| ()));
+        Verdict::Answered
+    }
+
+    /// Reads the attribute that `smp` names, after it has taken what `new` says.
+    fn access(
+        &mut self,
+        at: PortId,
+        smp: &Mad,
+        new: Option<&Attribute>,
+        hosts: &mut impl Hosts,
+    ) -> Result<Attribute, Refused> {
+        let modifier = smp.get(mad::MODIFIER);
+        let node = self.nodes.get_mut(at.node).ok_or(Refused::Busy)?;
+        let (end, ports) = (node.end_port(at.number), node.port_count());
+        match (smp.get(mad::ATTRIBUTE), &mut node.switching) {
+            (NODE_DESCRIPTION, _) if new.is_none() => Ok(node.description),
+            (NODE_INFO, _) if new.is_none() => Ok(node.info(at.number)),
+            (SWITCH_INFO, Some(switching)) => switching.info(new),
+            (LINEAR_TABLE, Some(switching)) => switching.linear_block(modifier, new),
+            (MULTICAST_TABLE, Some(switching)) => switching.multicast_block(modifier, ports, new),
+            (PORT_INFO, _) => {
+                // The top bit only says that the manager knows of faster links.
+                let number =
+                    u8::try_from(modifier & !(1 << 31)).map_err(|_| Refused::InvalidValue)?;
+                let id = at.node.port(node.selected(number, at.number));
+                if let Some(new) = new {
+                    self.control_port(id, new, hosts)?;
+                }
+                let mut info = self.port(id).ok_or(Refused::InvalidValue)?.info;
+                port_info::LOCAL_PORT.set(&mut info, at.number);
+                Ok(info)
+            }
+            // Only a switch has a port in the upper half, and it enforces no partitions there.
+            (PKEY_TABLE, switching)
+                if modifier == 0 || (switching.is_none() && modifier as u16 == 0) =>
+            {
+                self.pkey_block(at.node.port(end), new, hosts)
+                    .ok_or(Refused::InvalidValue)
+            }
+            // There is no room for aliases.
+            (GUID_INFO, _) if modifier == 0 => {
+                let mut block = [0; 64];
+                block[..8]
+                    .copy_from_slice(&node.port(end).map_or(0, |port| port.guid).to_be_bytes());
+                Ok(block)
+            }
+            (PKEY_TABLE | GUID_INFO, _) => Err(Refused::InvalidValue),
+            // Every service level is on lane 0, so there is nothing to arbitrate.
+            (SL_TO_VL_TABLE | VL_ARBITRATION, _) => Ok([0; 64]),
+            _ => Err(Refused::UnknownAttribute),
+        }
+    }
+
+    fn pkey_block(
+        &mut self,
+        id: PortId,
+        new: Option<&Attribute>,
+        hosts: &mut impl Hosts,
+    ) -> Option<Attribute> {
+        let pkeys = &mut self.port_mut(id)?.pkeys;
+        let (old, mut block) = (*pkeys, new.copied().unwrap_or([0; 64]));
+        for (pkey, word) in pkeys.iter_mut().zip(
+            block
+                .chunks_exact_mut(2)
+                .filter_map(<[u8]>::first_chunk_mut),
+        ) {
+            match new {
+                Some(_) => *pkey = u16::from_be_bytes(*word),
+                None => *word = pkey.to_be_bytes(),
+            }
+        }
+        if *pkeys != old {
+            self.report(id, Some(PortEvent::Pkeys), hosts);
+        }
+        Some(block)
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Following the switches' tables, and counting what passes.
+
+use super::{switch::Visit, Fabric, HostPort, Nodes, Port, PortId};
+use crate::proto::wire::{
+    performance::Tally,
+    subnet::port_info::{state, STATE},
+    Lid, Routing,
+};
+
+/// Packets with the same route headers.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    /// How many.
+    pub packets: usize,
+    /// Their bytes, from BTH to ICRC.
+    pub bytes: usize,
+}
+
+/// Where packets have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    /// The port by which they entered the last node.
+    pub port: PortId,
+    /// The software there. Without any, the node's agents take them.
+    pub host: Option<HostPort>,
+    /// The bits by which their destination differs from the port's base LID.
+    pub path_bits: u8,
+}
+
+impl Load {
+    /// For finding out where packets would go, which counts nothing.
+    pub const NONE: Self = Self {
+        packets: 0,
+        bytes: 0,
+    };
+
+    fn count(
+        self,
+        port: &mut Port,
+        routing: &Routing,
+        [words, packets, unicast, multicast]: [Tally; 4],
+    ) {
+        if self.packets != 0 {
+            let bytes = routing
+                .encoded_len()
+                .saturating_mul(self.packets)
+                .saturating_add(self.bytes);
+            let kind = if routing.destination.is_multicast() {
+                multicast
+            } else {
+                unicast
+            };
+            port.counters.add(words, bytes as u64 / 4);
+            port.counters.add(packets, self.packets as u64);
+            port.counters.add(kind, self.packets as u64);
+        }
+    }
+
+    fn drop_at<T>(self, port: &mut Port, cause: Tally) -> Option<T> {
+        port.counters.add(cause, self.packets as u64);
+        None
+    }
+}
+
+impl<N: Nodes> Fabric<N> {
+    /// Carries packets from a port to the one with their destination, unless they are dropped.
+    pub fn route(&mut self, from: PortId, routing: &Routing, load: Load) -> Option<Arrival> {
+        let (lid, walk) = (routing.destination, self.begin_walk());
+        let start = self.nodes.get(from.node)?;
+        let loops_back = start.port(from.number).is_some_and(|port| {
+            port.path_bits(lid).is_some()
+                && (routing.management || port.get(STATE) == state::ACTIVE)
+        });
+        let mut at = match from.number {
+            0 => from,
+            _ if loops_back => from,
+            _ => self.cross(from, routing, load)?,
+        };
+        loop {
+            let node = self.nodes.get_mut(at.node)?;
+            let exit = match &mut node.switching {
+                _ if routing.management && lid == Lid::PERMISSIVE => {
+                    return Some(Arrival {
+                        port: at,
+                        host: node.host_port(at.number),
+                        path_bits: 0,
+                    });
+                }
+                Some(switching) => {
+                    let is_loop = core::mem::replace(&mut switching.visit.walk, walk) == walk;
+                    switching.exit(lid).filter(|_| !is_loop)
+                }
+                None => Some(0),
+            };
+            match exit.filter(|&exit| exit == 0 || (exit != at.number && exit <= node.port_count()))
+            {
+                Some(0) => break,
+                Some(exit) => at = self.cross(at.node.port(exit), routing, load)?,
+                None => return load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+            }
+        }
+
+        let node = self.nodes.get_mut(at.node)?;
+        let end = node.port(node.end_port(at.number))?;
+        let has_gid = routing
+            .global
+            .is_none_or(|global| end.has_gid(global.destination));
+        match end.path_bits(lid).filter(|_| has_gid) {
+            Some(path_bits) => Some(Arrival {
+                port: at,
+                host: node.host_port(at.number),
+                path_bits,
+            }),
+            None => load.drop_at(node.port_mut(at.number)?, Tally::ReceiveErrors),
+        }
+    }
+
+    /// Carries packets from an adapter's port to those of a multicast group, and shows `arrive` each
+    /// that has software. The sender's own is among them.
+    pub fn flood(
+        &mut self,
+        from: PortId,
+        routing: &Routing,
+        load: Load,
+        mut arrive: impl FnMut(HostPort),
+    ) -> Option<()> {
+        let walk = self.begin_walk();
+        let first = self.cross(from, routing, load)?;
+        self.nodes
+            .get(from.node)?
+            .host_port(from.number)
+            .map(&mut arrive);
+        // Each switch remembers its place in the search, which therefore needs no stack.
+        let (mut current, mut next) = (None, Some(first));
+        loop {
+            if let Some(at) = next {
+                let node = self.nodes.get_mut(at.node)?;
+                match &mut node.switching {
+                    None => node.host_port(at.number).map(&mut arrive),
+                    Some(switching)
+                        if switching.visit.walk != walk
+                            && switching.exits(routing.destination, 0).next().is_some() =>
+                    {
+                        switching.visit = Visit {
+                            walk,
+                            entered: at.number,
+                            left: 0,
+                        };
+                        current = Some(at.node);
+                        None
+                    }
+                    Some(_) => load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+                };
+            }
+            let id = current?;
+            let node = self.nodes.get_mut(id)?;
+            let switching = node.switching.as_mut()?;
+            let Visit { entered, left, .. } = switching.visit;
+            next = match switching
+                .exits(routing.destination, left)
+                .find(|&exit| exit != entered)
+            {
+                Some(exit) => {
+                    switching.visit.left = exit;
+                    self.cross(id.port(exit), routing, load)
+                }
+                None => {
+                    current = node.port(entered)?.peer.map(|peer| peer.node);
+                    None
+                }
+            };
+        }
+    }
+
+    /// Counts that a full receiver has held back the packets of a port.
+    pub fn hold_back(&mut self, from: PortId) {
+        if let Some(port) = self.port_mut(from) {
+            port.counters.add(Tally::Waits, 1);
+        }
+    }
+
+    /// Carries packets over the cable of a port, and returns its other end.
+    fn cross(&mut self, out: PortId, routing: &Routing, load: Load) -> Option<PortId> {
+        use Tally::*;
+        let (to_send, to_receive) = match routing.management {
+            true => (state::INIT, state::INIT),
+            false => (state::ACTIVE, state::ARMED),
+        };
+        let port = self.port_mut(out)?;
+        let Some(peer) = port.peer.filter(|_| port.get(STATE) >= to_send) else {
+            return load.drop_at(port, Discards);
+        };
+        load.count(
+            port,
+            routing,
+            [SentWords, SentPackets, SentUnicast, SentMulticast],
+        );
+        let port = self.port_mut(peer)?;
+        if port.get(STATE) < to_receive {
+            return load.drop_at(port, ReceiveErrors);
+        }
+        load.count(
+            port,
+            routing,
+            [
+                ReceivedWords,
+                ReceivedPackets,
+                ReceivedUnicast,
+                ReceivedMulticast,
+            ],
+        );
+        Some(peer)
+    }
+
+    fn begin_walk(&mut self) -> u64 {
+        self.walks = self.walks.wrapping_add(1);
+        self.walks
+    }
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carrying a MAD to its agent, and the answer back.
+
+use super::{
+    directed::{self, Hop},
+    Fabric, Hosts, Kind, Load, Nodes, PortId, Verdict,
+};
+use crate::proto::wire::{
+    mad::*, performance::Tally, shares_partition, subnet::port_info::LID, Lid,
+};
+
+const ONE: Load = Load {
+    packets: 1,
+    bytes: Datagram::LEN,
+};
+/// More than the legs of the longest directed route, there and back.
+const MAX_LEGS: usize = 2 * 68;
+
+impl<N: Nodes> Fabric<N> {
+    /// Sends a MAD from a port, and returns whether it reached anybody. A node without software
+    /// answers within the call.
+    pub fn post(
+        &mut self,
+        mut from: PortId,
+        datagram: &mut Datagram,
+        hosts: &mut impl Hosts,
+    ) -> bool {
+        let mut reached = false;
+        for _ in 0..MAX_LEGS {
+            let Some(arrival) = self.route(from, &datagram.routing, ONE) else {
+                break;
+            };
+            if let Some(at) = arrival.host {
+                let delivered = hosts.deliver(at, arrival.path_bits, datagram);
+                if let Some(port) = self.port_mut(arrival.port).filter(|_| !delivered) {
+                    port.counters.add(Tally::ManagementDropped, 1);
+                }
+                return reached || delivered;
+            }
+            match self.pass(arrival.port, datagram, &mut reached, hosts) {
+                Some(next) => from = next,
+                None => break,
+            }
+        }
+        reached
+    }
+
+    /// Has a node without software forward or answer `datagram`. Returns the port by which that leaves.
+    fn pass(
+        &mut self,
+        at: PortId,
+        datagram: &mut Datagram,
+        reached: &mut bool,
+        hosts: &mut impl Hosts,
+    ) -> Option<PortId> {
+        let node = self.nodes.get(at.node)?;
+        let (is_switch, end) = (
+            node.kind() == Kind::Switch,
+            at.node.port(node.end_port(at.number)),
+        );
+        self.admit(end, datagram)?;
+        let is_directed = datagram.mad.get(CLASS) == class::DIRECTED;
+        if is_directed {
+            match directed::advance(&mut datagram.mad, at.number)? {
+                Hop::Here => {}
+                hop => return self.aim(end, hop, datagram).filter(|_| is_switch),
+            }
+        }
+
+        *reached = true;
+        match self.answer(at, &mut datagram.mad, hosts) {
+            Verdict::Answered => {}
+            Verdict::NotOurs if datagram.mad.is_request() => {
+                datagram.mad.respond(Err(Refused::UnknownAttribute))
+            }
+            Verdict::NotOurs | Verdict::Consumed => return None,
+        }
+        datagram.turn_back();
+        let hop = match is_directed && datagram.mad.get(DIRECTED_DESTINATION) == Lid::PERMISSIVE {
+            true => directed::advance(&mut datagram.mad, at.number)?,
+            false => return Some(end),
+        };
+        self.aim(end, hop, datagram)
+    }
+
+    /// Checks the queue pair and the keys, and gives `datagram` the P_Key for its answer.
+    fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Option<()> {
+        let is_smp = datagram.mad.is_smp();
+        let qp = if is_smp { SUBNET_QP } else { GENERAL_QP };
+        if datagram.routing.management != is_smp || datagram.dest_qp != qp {
+            return None;
+        }
+        if !is_smp {
+            let port = self.port_mut(end)?;
+            let Some(&own) = port
+                .pkeys
+                .iter()
+                .find(|&&own| shares_partition(own, datagram.pkey))
+            else {
+                port.count_pkey_violation();
+                return None;
+            };
+            if datagram.qkey != GENERAL_QKEY {
+                port.count_qkey_violation();
+                return None;
+            }
+            datagram.pkey = own;
+        }
+        Some(())
+    }
+
+    /// Addresses a directed SMP for its next hop from the node of `end`.
+    fn aim(&self, end: PortId, hop: Hop, datagram: &mut Datagram) -> Option<PortId> {
+        let (source, destination, exit) = match hop {
+            Hop::Here | Hop::Out(0) => return None,
+            Hop::Out(exit) => (Lid::PERMISSIVE, Lid::PERMISSIVE, end.node.port(exit)),
+            Hop::Routed(lid) => (self.port(end)?.get(LID), lid, end),
+        };
+        (datagram.routing.source, datagram.routing.destination) = (source, destination);
+        Some(exit)
+    }
+}

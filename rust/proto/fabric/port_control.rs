@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a subnet manager does to a port by setting its PortInfo.
+
+use super::{port::ONE_LANE, Fabric, Hosts, Nodes, Port, PortEvent, PortId};
+use crate::proto::wire::{
+    mad::{Attribute, Refused},
+    subnet::port_info::{physical, state, *},
+    Lid,
+};
+
+/// In a field that may also be left as it is.
+const UNCHANGED: u8 = 0;
+
+impl Port {
+    /// Whether the link can do what `new` asks for.
+    fn allows_link(&self, new: &Attribute) -> bool {
+        let (old, wanted) = (self.get(STATE), STATE.get(new));
+        let is_next = matches!(
+            (old, wanted),
+            (_, UNCHANGED | state::DOWN)
+                | (state::INIT | state::ARMED, state::ARMED)
+                | (state::ARMED | state::ACTIVE, state::ACTIVE)
+        );
+        let offers = [
+            (WIDTH_ENABLED, WIDTH_SUPPORTED),
+            (SPEED_ENABLED, SPEED_SUPPORTED),
+        ]
+        .into_iter()
+        .all(|(enabled, supported)| {
+            enabled.get(new) == UNCHANGED || enabled.get(new) & self.get(supported) != 0
+        });
+        is_next
+            && offers
+            && PHYSICAL_STATE.get(new) <= physical::DISABLED
+            && DOWN_DEFAULT.get(new) <= physical::POLLING
+            && NEIGHBOUR_MTU.get(new) <= self.get(MTU_CAP)
+            && OPERATIONAL_VLS.get(new) <= ONE_LANE
+    }
+
+    /// Returns whether the link has to be trained again.
+    fn set_link(&mut self, new: &Attribute) -> bool {
+        for (enabled, supported) in [
+            (WIDTH_ENABLED, WIDTH_SUPPORTED),
+            (SPEED_ENABLED, SPEED_SUPPORTED),
+        ] {
+            if enabled.get(new) != UNCHANGED {
+                self.set(enabled, enabled.get(new) & self.get(supported));
+            }
+        }
+        for field in [NEIGHBOUR_MTU, DOWN_DEFAULT] {
+            if field.get(new) != UNCHANGED {
+                field.copy(new, &mut self.info);
+            }
+        }
+        for field in [
+            VL_HIGH_LIMIT,
+            VL_STALL_COUNT,
+            HEAD_OF_QUEUE_LIFE,
+            ERROR_THRESHOLDS,
+        ] {
+            field.copy(new, &mut self.info);
+        }
+        match (PHYSICAL_STATE.get(new), STATE.get(new)) {
+            (physical::SLEEP, _) => self.set(PHYSICAL_STATE, physical::POLLING),
+            (physical @ (physical::POLLING | physical::DISABLED), _) => {
+                self.set(PHYSICAL_STATE, physical)
+            }
+            (_, state::DOWN) => {}
+            (_, UNCHANGED) => return false,
+            (_, next) => {
+                self.set(STATE, next);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn set_addresses(&mut self, new: &Attribute) -> [Option<PortEvent>; 4] {
+        let info = &mut self.info;
+        M_KEY.copy(new, info);
+        M_KEY_PROTECTION.copy(new, info);
+        M_KEY_LEASE.copy(new, info);
+        SUBNET_TIMEOUT.copy(new, info);
+        for counter in [M_KEY_VIOLATIONS, PKEY_VIOLATIONS, QKEY_VIOLATIONS] {
+            if counter.get(new) == 0 {
+                counter.set(info, 0);
+            }
+        }
+        [
+            GID_PREFIX.copy(new, info).then_some(PortEvent::Gid),
+            (LID.copy(new, info) | LMC.copy(new, info)).then_some(PortEvent::Lid),
+            (SM_LID.copy(new, info) | SM_SL.copy(new, info)).then_some(PortEvent::Manager),
+            CLIENT_REREGISTER.get(new).then_some(PortEvent::Reregister),
+        ]
+    }
+}
+
+impl<N: Nodes> Fabric<N> {
+    /// Takes all of `new` that can be set, or nothing.
+    pub(super) fn control_port(
+        &mut self,
+        id: PortId,
+        new: &Attribute,
+        hosts: &mut impl Hosts,
+    ) -> Result<(), Refused> {
+        let node = self.nodes.get_mut(id.node).ok_or(Refused::InvalidValue)?;
+        let (has_address, has_link) = (node.end_port(id.number) == id.number, id.number != 0);
+        let port = node.port_mut(id.number).ok_or(Refused::InvalidValue)?;
+        let allows_addresses = LID.get(new).max(SM_LID.get(new)) < Lid::FIRST_MULTICAST;
+        if (has_address && !allows_addresses) || (has_link && !port.allows_link(new)) {
+            return Err(Refused::InvalidValue);
+        }
+        let was_active = port.get(STATE) == state::ACTIVE;
+        let events = if has_address {
+            port.set_addresses(new)
+        } else {
+            [None; 4]
+        };
+        let retrains = has_link && port.set_link(new);
+        let activated =
+            (!was_active && port.get(STATE) == state::ACTIVE).then_some(PortEvent::Active);
+        self.report(id, events.into_iter().flatten().chain(activated), hosts);
+        if retrains {
+            self.retrain(id, hosts);
+        }
+        Ok(())
+    }
+}

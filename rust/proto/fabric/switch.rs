@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A switch's forwarding tables.
+
+use crate::proto::{
+    fifo::Storage,
+    wire::{
+        mad::{Attribute, Refused},
+        subnet::switch_info::*,
+        Lid,
+    },
+};
+
+const NO_ROUTE: u8 = 0xff;
+const UNICAST_LIDS: u16 = Lid::FIRST_MULTICAST.0;
+const GROUPS: u16 = 1024;
+/// Bytes in a group's entry: a word for each 16 ports.
+const MASK_LEN: usize = 32;
+const MULTICAST_LEN: usize = GROUPS as usize * MASK_LEN;
+const PAGE_LEN: usize = 4096;
+
+/// Bytes whose pages are allocated when they are first written, since most stay empty.
+struct Sparse<S: Storage> {
+    pages: S::Array<Option<S::Array<u8>>>,
+    empty: u8,
+}
+
+/// What only a switch has.
+pub(super) struct Switching<S: Storage> {
+    linear: Sparse<S>,
+    multicast: Sparse<S>,
+    top: Lid,
+    lifetime: u8,
+    /// A link has gone up or down since the subnet manager last cleared this.
+    pub(super) link_changed: bool,
+    pub(super) visit: Visit,
+}
+
+/// The packet that passed last. One that comes again is in a loop.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Visit {
+    pub(super) walk: u64,
+    pub(super) entered: u8,
+    /// The port by which a multicast packet has left last.
+    pub(super) left: u8,
+}
+
+impl<S: Storage> Sparse<S> {
+    fn new(len: usize, empty: u8) -> Result<Self, S::Error> {
+        Ok(Self {
+            pages: S::array_of_defaults(len.div_ceil(PAGE_LEN))?,
+            empty,
+        })
+    }
+
+    /// The `N` bytes at `offset`, which is a multiple of that.
+    #[inline]
+    fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+        match self.pages.get(offset / PAGE_LEN)? {
+            Some(page) => page.get(offset % PAGE_LEN..)?.first_chunk().copied(),
+            None => Some([self.empty; N]),
+        }
+    }
+
+    fn write<const N: usize>(&mut self, offset: usize, bytes: [u8; N]) -> Result<(), Refused> {
+        let page = self
+            .pages
+            .get_mut(offset / PAGE_LEN)
+            .ok_or(Refused::InvalidValue)?;
+        if page.is_none() && bytes != [self.empty; N] {
+            *page = Some(S::array_at_once(self.empty, PAGE_LEN).ok_or(Refused::Busy)?);
+        }
+        if let Some(place) = page
+            .as_mut()
+            .and_then(|page| page.get_mut(offset % PAGE_LEN..)?.first_chunk_mut())
+        {
+            *place = bytes;
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.pages.fill_with(|| None);
+    }
+}
+
+impl<S: Storage> Switching<S> {
+    pub(super) fn new() -> Result<Self, S::Error> {
+        Ok(Self {
+            linear: Sparse::new(UNICAST_LIDS.into(), NO_ROUTE)?,
+            multicast: Sparse::new(MULTICAST_LEN, 0)?,
+            top: Lid(0),
+            lifetime: 0,
+            link_changed: false,
+            visit: Visit::default(),
+        })
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.linear.clear();
+        self.multicast.clear();
+        (self.top, self.lifetime, self.link_changed) = (Lid(0), 0, false);
+    }
+
+    /// The port that leads to `lid`.
+    #[inline]
+    pub(super) fn exit(&self, lid: Lid) -> Option<u8> {
+        let [port] = self.linear.read(lid.0.into())?;
+        (lid <= self.top && port != NO_ROUTE).then_some(port)
+    }
+
+    /// The ports above `after` that lead to members of `group`.
+    pub(super) fn exits(&self, group: Lid, after: u8) -> impl Iterator<Item = u8> {
+        let index = usize::from(group.0.wrapping_sub(Lid::FIRST_MULTICAST.0));
+        let mask: [u8; MASK_LEN] = self
+            .multicast
+            .read(index.wrapping_mul(MASK_LEN))
+            .unwrap_or_default();
+        // The words are big-endian.
+        let is_set = move |port: &u8| {
+            mask.get(usize::from((port / 8) ^ 1))
+                .is_some_and(|byte| (byte >> (port % 8)) & 1 != 0)
+        };
+        (after.saturating_add(1)..NO_ROUTE).filter(is_set)
+    }
+
+    /// Reads the SwitchInfo, after it has taken what `new` says.
+    pub(super) fn info(&mut self, new: Option<&Attribute>) -> Result<Attribute, Refused> {
+        if let Some(new) = new {
+            if LINEAR_TOP.get(new).0 >= UNICAST_LIDS {
+                return Err(Refused::InvalidValue);
+            }
+            (self.top, self.lifetime) = (LINEAR_TOP.get(new), LIFETIME.get(new));
+            self.link_changed &= !PORT_STATE_CHANGE.get(new);
+        }
+        let mut info = [0; 64];
+        LINEAR_CAP.set(&mut info, UNICAST_LIDS);
+        MULTICAST_CAP.set(&mut info, GROUPS);
+        LINEAR_TOP.set(&mut info, self.top);
+        LIFETIME.set(&mut info, self.lifetime);
+        PORT_STATE_CHANGE.set(&mut info, self.link_changed);
+        Ok(info)
+    }
+
+    /// Likewise for a block of 64 LIDs.
+    pub(super) fn linear_block(
+        &mut self,
+        block: u32,
+        new: Option<&Attribute>,
+    ) -> Result<Attribute, Refused> {
+        let offset = (block as usize).saturating_mul(64);
+        if let Some(new) = new {
+            self.linear.write(offset, *new)?;
+        }
+        self.linear.read(offset).ok_or(Refused::InvalidValue)
+    }
+
+    /// Likewise for a block of 32 groups and 16 of the switch's `ports`.
+    pub(super) fn multicast_block(
+        &mut self,
+        modifier: u32,
+        ports: u8,
+        new: Option<&Attribute>,
+    ) -> Result<Attribute, Refused> {
+        let (position, block) = ((modifier >> 28) as usize, modifier as usize & 0x1ff);
+        if position > usize::from(ports / 16) {
+            return Err(Refused::InvalidValue);
+        }
+        let mut attribute = new.copied().unwrap_or([0; 64]);
+        let words = attribute
+            .chunks_exact_mut(2)
+            .filter_map(<[u8]>::first_chunk_mut::<2>);
+        for (index, word) in words.enumerate() {
+            let offset = ((block << 5) | index).wrapping_mul(MASK_LEN) | (position << 1);
+            if new.is_some() {
+                self.multicast.write(offset, *word)?;
+            }
+            *word = self.multicast.read(offset).ok_or(Refused::InvalidValue)?;
+        }
+        Ok(attribute)
+    }
+}

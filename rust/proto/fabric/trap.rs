@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Traps: how a node tells its subnet manager of a change, until that represses it.
+
+use super::{
+    window::{Due, Outcome, Window},
+    Account, Fabric, Hosts, NodeId, Nodes, PortId,
+};
+use crate::proto::{
+    transport::Instant,
+    wire::{
+        mad::{class, method, Datagram, Mad, M_KEY, TRANSACTION},
+        subnet::{notice::*, port_info, NOTICE},
+    },
+};
+
+/// A change that finds no room is not reported: the sweep that the others cause will see it.
+const MAX_OUTSTANDING: usize = 32;
+const TIMEOUT_NS: u64 = 1_000_000_000;
+const MAX_ATTEMPTS: u8 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Link,
+    Capabilities,
+    Description,
+}
+
+pub(super) struct Traps(Window<(PortId, Cause), MAX_OUTSTANDING>);
+
+impl Traps {
+    pub(super) fn new() -> Self {
+        Self(Window::with_patience(TIMEOUT_NS, MAX_ATTEMPTS))
+    }
+}
+
+impl<N: Nodes> Fabric<N> {
+    /// What has become of the traps.
+    pub fn trap_account(&self) -> Account {
+        self.traps.0.account()
+    }
+
+    /// Sends the traps that are due, and returns when to do so again. This has to follow each call that
+    /// takes [`Hosts`], or that changes a capability or a description.
+    pub fn send_traps(&mut self, hosts: &mut impl Hosts) -> Option<Instant> {
+        if self.trap_account().outstanding == 0 {
+            return None;
+        }
+        while let Some(due) = self.traps.0.next(hosts.now()) {
+            let Due::Send(transaction, (from, cause)) = due else {
+                continue;
+            };
+            let trap = self.trap(transaction, from, cause);
+            if !trap.is_some_and(|mut trap| self.post(from, &mut trap, hosts)) {
+                self.traps.0.retire(transaction, Outcome::Failed);
+            }
+        }
+        self.traps.0.deadline()
+    }
+
+    pub(super) fn raise_trap(&mut self, from: PortId, cause: Cause) {
+        if self
+            .port(from)
+            .is_some_and(|port| port.get(port_info::SM_LID).is_unicast())
+        {
+            let window = &mut self.traps.0;
+            window
+                .hasten(|&trap| trap == (from, cause))
+                .or_else(|| window.accept((from, cause)));
+        }
+    }
+
+    pub(super) fn repress_trap(&mut self, node: NodeId, repress: &Mad) {
+        let transaction = repress.get(TRANSACTION);
+        if self
+            .traps
+            .0
+            .get(transaction)
+            .is_some_and(|(from, _)| from.node == node)
+        {
+            self.traps.0.retire(transaction, Outcome::Answered);
+        }
+    }
+
+    fn trap(&self, transaction: u64, from: PortId, cause: Cause) -> Option<Datagram> {
+        let node = self.nodes.get(from.node).filter(|node| node.powered)?;
+        let port = node.port(from.number)?;
+        let lid = port.get(port_info::LID);
+        let mut notice = [0; 64];
+        IS_GENERIC.set(&mut notice, true);
+        PRODUCER.set(&mut notice, node.type_code().into());
+        ISSUER.set(&mut notice, lid);
+        if cause == Cause::Link {
+            TYPE.set(&mut notice, URGENT);
+            TRAP_NUMBER.set(&mut notice, LINK_CHANGED);
+            SWITCH.set(&mut notice, lid);
+        } else {
+            TYPE.set(&mut notice, INFORMATIONAL);
+            TRAP_NUMBER.set(&mut notice, LOCAL_CHANGES);
+            PORT.set(&mut notice, lid);
+            CAPABILITIES.set(&mut notice, port.get(port_info::CAPABILITIES));
+            OTHER_CHANGES.set(&mut notice, cause == Cause::Description);
+            DESCRIPTION_CHANGED.set(&mut notice, cause == Cause::Description);
+        }
+        let mut mad = Mad::new(class::SUBNET, method::TRAP, NOTICE);
+        mad.set(TRANSACTION, transaction);
+        mad.set(M_KEY, port.get(port_info::M_KEY));
+        mad.set_attribute(&notice);
+        Some(Datagram::smp(lid, port.get(port_info::SM_LID), mad))
+    }
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Management requests that wait for their replies.
+//!
+//! Each that is accepted retires exactly once: by its reply, by timeout, or at once when it cannot be
+//! sent. [`Window::retire`] is the only way out.
+
+use crate::proto::transport::Instant;
+
+/// What has become of the requests so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Account {
+    /// Accepted, and not yet retired.
+    pub outstanding: u32,
+    /// Those of them that have been sent.
+    pub on_the_wire: u32,
+    /// Attempts to send one, repeats included.
+    pub sent: u64,
+    /// Retired by a reply.
+    pub answered: u64,
+    /// Retired because no reply came.
+    pub timed_out: u64,
+    /// Retired because it could not be sent.
+    pub failed: u64,
+}
+
+/// Why a request retires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Answered,
+    TimedOut,
+    Failed,
+}
+
+/// What a request needs now.
+pub(crate) enum Due<T> {
+    /// To be sent, with this transaction number.
+    Send(u64, T),
+    /// Nothing more: it has retired without a reply.
+    TimedOut(T),
+}
+
+#[derive(Clone, Copy)]
+struct Slot<T> {
+    request: T,
+    transaction: u64,
+    attempts: u8,
+    due: Instant,
+}
+
+/// Room for `N` requests, at most 256.
+pub(crate) struct Window<T, const N: usize> {
+    slots: [Option<Slot<T>>; N],
+    accepted: u64,
+    account: Account,
+    timeout_ns: u64,
+    max_attempts: u8,
+}
+
+impl<T: Copy, const N: usize> Window<T, N> {
+    pub(crate) fn with_patience(timeout_ns: u64, max_attempts: u8) -> Self {
+        Self {
+            slots: [None; N],
+            accepted: 0,
+            account: Account::default(),
+            timeout_ns,
+            max_attempts,
+        }
+    }
+
+    pub(crate) fn account(&self) -> Account {
+        self.account
+    }
+
+    /// Takes a request that is due at once, unless there is no room.
+    pub(crate) fn accept(&mut self, request: T) -> Option<()> {
+        let (index, free) = self
+            .slots
+            .iter_mut()
+            .enumerate()
+            .find(|(_, slot)| slot.is_none())?;
+        self.accepted = self.accepted.wrapping_add(1);
+        let transaction = (self.accepted << 8) | index as u64;
+        *free = Some(Slot {
+            request,
+            transaction,
+            attempts: 0,
+            due: Instant(0),
+        });
+        self.account.outstanding = self.account.outstanding.saturating_add(1);
+        Some(())
+    }
+
+    /// Makes an outstanding request that `matches` due at once, if there is one.
+    pub(crate) fn hasten(&mut self, matches: impl Fn(&T) -> bool) -> Option<()> {
+        let slot = self
+            .slots
+            .iter_mut()
+            .flatten()
+            .find(|slot| matches(&slot.request))?;
+        (slot.due, slot.attempts) = (Instant(0), slot.attempts.min(1));
+        Some(())
+    }
+
+    /// The request with this transaction number, if it is outstanding.
+    pub(crate) fn get(&self, transaction: u64) -> Option<&T> {
+        let slot = self.slots.get(usize::from(transaction as u8))?.as_ref()?;
+        (slot.transaction == transaction).then_some(&slot.request)
+    }
+
+    /// Takes a request that is due. One that is to be sent counts as sent.
+    pub(crate) fn next(&mut self, now: Instant) -> Option<Due<T>> {
+        let slot = self
+            .slots
+            .iter_mut()
+            .flatten()
+            .find(|slot| slot.due <= now)?;
+        let transaction = slot.transaction;
+        if slot.attempts >= self.max_attempts {
+            return self
+                .retire(transaction, Outcome::TimedOut)
+                .map(Due::TimedOut);
+        }
+        let account = &mut self.account;
+        account.on_the_wire = account
+            .on_the_wire
+            .saturating_add((slot.attempts == 0).into());
+        account.sent = account.sent.saturating_add(1);
+        (slot.attempts, slot.due) = (slot.attempts.saturating_add(1), now.after(self.timeout_ns));
+        Some(Due::Send(transaction, slot.request))
+    }
+
+    /// Retires a request, unless that has happened already.
+    pub(crate) fn retire(&mut self, transaction: u64, outcome: Outcome) -> Option<T> {
+        let slot = self
+            .slots
+            .get_mut(usize::from(transaction as u8))?
+            .take_if(|slot| slot.transaction == transaction)?;
+        let account = &mut self.account;
+        account.outstanding = account.outstanding.saturating_sub(1);
+        account.on_the_wire = account
+            .on_the_wire
+            .saturating_sub((slot.attempts != 0).into());
+        let count = match outcome {
+            Outcome::Answered => &mut account.answered,
+            Outcome::TimedOut => &mut account.timed_out,
+            Outcome::Failed => &mut account.failed,
+        };
+        *count = count.saturating_add(1);
+        Some(slot.request)
+    }
+
+    /// When the next request is due.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.slots.iter().flatten().map(|slot| slot.due).min()
+    }
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fields of management structures, which are packed to the bit.
+
+use core::marker::PhantomData;
+
+use super::Lid;
+
+/// What a [`Field`] can hold.
+pub trait Scalar: Copy {
+    /// The value in the low bits.
+    fn from_bits(bits: u64) -> Self;
+    /// The other way round.
+    fn into_bits(self) -> u64;
+}
+
+macro_rules! integer_scalars {
+    ($($integer:ty),*) => {$(
+        impl Scalar for $integer {
+            fn from_bits(bits: u64) -> Self {
+                bits as Self
+            }
+
+            fn into_bits(self) -> u64 {
+                self.into()
+            }
+        }
+    )*};
+}
+
+integer_scalars!(u8, u16, u32, u64);
+
+impl Scalar for bool {
+    fn from_bits(bits: u64) -> Self {
+        bits != 0
+    }
+
+    fn into_bits(self) -> u64 {
+        self.into()
+    }
+}
+
+impl Scalar for Lid {
+    fn from_bits(bits: u64) -> Self {
+        Self(bits as u16)
+    }
+
+    fn into_bits(self) -> u64 {
+        self.0.into()
+    }
+}
+
+/// A big-endian field within eight bytes. In a structure that is too short for it, it is zero.
+#[derive(Clone, Copy)]
+pub struct Field<T> {
+    start: usize,
+    end: usize,
+    shift: u32,
+    mask: u64,
+    value: PhantomData<T>,
+}
+
+impl<T: Scalar> Field<T> {
+    /// The field with an offset and a width in bits, as the specification's tables give them.
+    pub const fn at(offset: usize, width: u32) -> Self {
+        let end = offset.wrapping_add(width as usize);
+        Self {
+            start: offset / 8,
+            end: end.div_ceil(8),
+            shift: (end.wrapping_neg() % 8) as u32,
+            mask: u64::MAX.wrapping_shr(width.wrapping_neg()),
+            value: PhantomData,
+        }
+    }
+
+    /// Reads it.
+    #[inline]
+    pub fn get(self, bytes: &[u8]) -> T {
+        T::from_bits((self.word(bytes) >> self.shift) & self.mask)
+    }
+
+    /// Writes as many bits of `value` as it has.
+    #[inline]
+    pub fn set(self, bytes: &mut [u8], value: T) {
+        let others = self.word(bytes) & !(self.mask << self.shift);
+        let word = others | ((value.into_bits() & self.mask) << self.shift);
+        let span = bytes.get_mut(self.start..self.end).unwrap_or_default();
+        for (byte, new) in span.iter_mut().rev().zip(word.to_le_bytes()) {
+            *byte = new;
+        }
+    }
+
+    /// Writes `value`, or the most that it can hold.
+    pub fn set_saturating(self, bytes: &mut [u8], value: u64) {
+        self.set(bytes, T::from_bits(value.min(self.mask)));
+    }
+
+    /// Copies it between two structures, and returns whether that changed it.
+    pub fn copy(self, from: &[u8], to: &mut [u8]) -> bool {
+        let (old, new) = (self.get(to), self.get(from));
+        self.set(to, new);
+        old.into_bits() != new.into_bits()
+    }
+
+    #[inline]
+    fn word(self, bytes: &[u8]) -> u64 {
+        let span = bytes.get(self.start..self.end).unwrap_or_default();
+        span.iter()
+            .fold(0, |word, &byte| (word << 8) | u64::from(byte))
+    }
+}

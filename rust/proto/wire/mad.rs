@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Management datagrams.
+
+#![expect(missing_docs, reason = "the constants have the specification's names")]
+
+use super::{
+    field::Scalar, Body, Field, Header, Lid, Packet, Psn, Routing, BTH_LEN, DEFAULT_PKEY, ICRC_LEN,
+};
+
+pub const MAD_LEN: usize = 256;
+/// The queue pair of subnet management.
+pub const SUBNET_QP: u32 = 0;
+/// The queue pair of all other management, and its key.
+pub const GENERAL_QP: u32 = 1;
+pub const GENERAL_QKEY: u32 = 0x8001_0000;
+
+pub const BASE_VERSION: Field<u8> = Field::at(0, 8);
+pub const CLASS: Field<u8> = Field::at(8, 8);
+pub const CLASS_VERSION: Field<u8> = Field::at(16, 8);
+pub const METHOD: Field<u8> = Field::at(24, 8);
+/// Only in a directed SMP. Other MADs have a bit of their status here, which we never set.
+pub const RETURNING: Field<bool> = Field::at(32, 1);
+pub const STATUS: Field<u16> = Field::at(33, 15);
+pub const HOP_POINTER: Field<u8> = Field::at(48, 8);
+pub const HOP_COUNT: Field<u8> = Field::at(56, 8);
+pub const TRANSACTION: Field<u64> = Field::at(64, 64);
+pub const ATTRIBUTE: Field<u16> = Field::at(128, 16);
+pub const MODIFIER: Field<u32> = Field::at(160, 32);
+pub const M_KEY: Field<u64> = Field::at(192, 64);
+pub const DIRECTED_SOURCE: Field<Lid> = Field::at(256, 16);
+pub const DIRECTED_DESTINATION: Field<Lid> = Field::at(272, 16);
+
+pub mod class {
+    pub const SUBNET: u8 = 0x01;
+    pub const PERFORMANCE: u8 = 0x04;
+    pub const DIRECTED: u8 = 0x81;
+}
+
+pub mod method {
+    pub const GET: u8 = 0x01;
+    pub const SET: u8 = 0x02;
+    pub const SEND: u8 = 0x03;
+    pub const TRAP: u8 = 0x05;
+    pub const TRAP_REPRESS: u8 = 0x07;
+    pub const RESPONSE: u8 = 0x80;
+    pub const GET_RESPONSE: u8 = GET | RESPONSE;
+}
+
+/// Why a request was refused, as its status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refused {
+    Busy = 0x01,
+    BadVersion = 0x04,
+    UnknownMethod = 0x08,
+    UnknownAttribute = 0x0c,
+    InvalidValue = 0x1c,
+}
+
+/// The attribute in a subnet management packet.
+pub type Attribute = [u8; 64];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mad(pub [u8; MAD_LEN]);
+
+/// A MAD with its headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Datagram {
+    pub routing: Routing,
+    pub pkey: u16,
+    pub source_qp: u32,
+    pub dest_qp: u32,
+    pub qkey: u32,
+    pub mad: Mad,
+}
+
+impl Mad {
+    /// A request of version 1, with nothing else filled in.
+    pub fn new(class: u8, method: u8, attribute: u16) -> Self {
+        let mut mad = Self([0; MAD_LEN]);
+        mad.set(BASE_VERSION, 1);
+        mad.set(CLASS, class);
+        mad.set(CLASS_VERSION, 1);
+        mad.set(METHOD, method);
+        mad.set(ATTRIBUTE, attribute);
+        mad
+    }
+
+    #[inline]
+    pub fn get<T: Scalar>(&self, field: Field<T>) -> T {
+        field.get(&self.0)
+    }
+
+    #[inline]
+    pub fn set<T: Scalar>(&mut self, field: Field<T>, value: T) {
+        field.set(&mut self.0, value);
+    }
+
+    pub fn is_smp(&self) -> bool {
+        matches!(self.get(CLASS), class::SUBNET | class::DIRECTED)
+    }
+
+    /// Whether its sender waits for a response.
+    pub fn is_request(&self) -> bool {
+        use method::*;
+        !matches!(self.get(METHOD), SEND | TRAP | TRAP_REPRESS | RESPONSE..)
+    }
+
+    /// Whether an agent of version 1 is to set, rather than get, the attribute.
+    pub fn sets(&self) -> Result<bool, Refused> {
+        match (
+            self.get(BASE_VERSION),
+            self.get(CLASS_VERSION),
+            self.get(METHOD),
+        ) {
+            (1, 1, method::GET) => Ok(false),
+            (1, 1, method::SET) => Ok(true),
+            (1, 1, _) => Err(Refused::UnknownMethod),
+            _ => Err(Refused::BadVersion),
+        }
+    }
+
+    /// Turns a request into its response.
+    pub fn respond(&mut self, outcome: Result<(), Refused>) {
+        let method = match self.get(METHOD) {
+            method::SET => method::GET,
+            other => other,
+        };
+        self.set(METHOD, method | method::RESPONSE);
+        self.set(RETURNING, self.get(CLASS) == class::DIRECTED);
+        self.set(STATUS, outcome.err().map_or(0, |refused| refused as u16));
+    }
+
+    /// The attribute of an SMP.
+    pub fn attribute(&self) -> Attribute {
+        self.0[64..].first_chunk().copied().unwrap_or([0; 64])
+    }
+
+    pub fn set_attribute(&mut self, attribute: &Attribute) {
+        self.0[64..128].copy_from_slice(attribute);
+    }
+
+    /// The ports by which a directed SMP leaves each node, from index 1 on.
+    pub fn initial_path(&mut self) -> &mut [u8] {
+        &mut self.0[128..192]
+    }
+
+    /// The ports by which it has entered them.
+    pub fn return_path(&mut self) -> &mut [u8] {
+        &mut self.0[192..]
+    }
+}
+
+impl Datagram {
+    /// Its bytes from the BTH to the ICRC.
+    pub const LEN: usize = BTH_LEN + 8 + MAD_LEN + ICRC_LEN;
+
+    /// A subnet management packet between two LIDs.
+    pub fn smp(source: Lid, destination: Lid, mad: Mad) -> Self {
+        Self {
+            routing: Routing {
+                source,
+                destination,
+                service_level: 0,
+                management: true,
+                global: None,
+            },
+            pkey: DEFAULT_PKEY,
+            source_qp: SUBNET_QP,
+            dest_qp: SUBNET_QP,
+            qkey: 0,
+            mad,
+        }
+    }
+
+    /// Takes a packet from its BTH to its ICRC, if it holds a MAD.
+    pub fn parse(routing: Routing, packet: &[u8; Self::LEN]) -> Option<Self> {
+        let Packet { header, payload } = Packet::parse(&packet[..Self::LEN - ICRC_LEN]).ok()?;
+        let Body::Datagram {
+            qkey, source_qp, ..
+        } = header.body
+        else {
+            return None;
+        };
+        let mad = Mad(payload.try_into().ok()?);
+        Some(Self {
+            routing,
+            pkey: header.pkey,
+            source_qp,
+            dest_qp: header.dest_qp,
+            qkey,
+            mad,
+        })
+    }
+
+    /// The packet from its BTH on, with zeros for its ICRC.
+    pub fn encode(&self) -> [u8; Self::LEN] {
+        let header = Header {
+            pkey: self.pkey,
+            dest_qp: self.dest_qp,
+            psn: Psn::default(),
+            unreliable: false,
+            solicited: false,
+            ack_request: false,
+            body: Body::Datagram {
+                qkey: self.qkey,
+                source_qp: self.source_qp,
+                immediate: None,
+            },
+        };
+        let mut packet = [0; Self::LEN];
+        header.encode(MAD_LEN as u32, &mut packet);
+        packet[Self::LEN - ICRC_LEN - MAD_LEN..Self::LEN - ICRC_LEN].copy_from_slice(&self.mad.0);
+        packet
+    }
+
+    /// Addresses it to its sender.
+    pub fn turn_back(&mut self) {
+        self.routing = self.routing.reversed();
+        core::mem::swap(&mut self.source_qp, &mut self.dest_qp);
+    }
+}
+
+/// As much of `text` as fits an attribute, and zeros after it.
+pub fn padded(mut text: impl Iterator<Item = u8>) -> Attribute {
+    core::array::from_fn(|_| text.next().unwrap_or(0))
+}
