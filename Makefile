@@ -10,7 +10,7 @@ shell_scripts := .ci/run scripts/harness/inside/init \
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module setup demo shell test test-debug test-long bench profile lint format clean help
+.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -31,29 +31,36 @@ debug-module:
 	@scripts/workbench/setup debug
 	$(call kbuild,debug,debug) LLVM=1
 
+softibctl: setup ## Build softibctl
+	$(cargo) build --quiet --workspace --bin softibctl
+	cp --remove-destination .build/cargo/debug/softibctl softibctl
+
 setup: ## Build the workbench; the targets below do so when they need it
 	@scripts/workbench/setup
 
 demo: module ## Run perftest over softib in a guest
 	@$(enter) python3 scripts/demo.py
 
-shell: module ## Open a shell in a guest with the module loaded and two links up
+demo-fabric: module softibctl ## Run OpenSM, the diagnostics and IPoIB on a fat tree in a guest
+	@$(enter) python3 scripts/demo_fabric.py
+
+shell: module softibctl ## Open a shell in a guest with the module loaded and two links up
 	@$(enter) python3 scripts/shell.py
 
-test: module ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
+test: module softibctl ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
 	@$(enter) python3 scripts/run_tests.py $(if $(TEST),'$(TEST)',--host)
 
-test-debug: debug-module ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
+test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
 	@$(enter) python3 scripts/run_tests.py --kernel debug $(if $(TEST),'$(TEST)')
 
-test-long: module ## Run the guest tests that are too long for the two above, or TEST=NAME of them
+test-long: module softibctl ## Run the guest tests that are too long for the two above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
-bench: module ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
+bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
 		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(DRIVER),--driver $(DRIVER))
 
-profile: module ## Show where the benchmark's row ROW=REGEX spends its time
+profile: module softibctl ## Show where the benchmark's row ROW=REGEX spends its time
 	@$(enter) python3 scripts/profiler.py --row '$(ROW)' $(if $(DRIVER),--driver $(DRIVER))
 
 lint: setup ## Run rustfmt, clippy, shellcheck, ruff and mypy
@@ -72,7 +79,7 @@ format: setup ## Format the Rust and Python sources
 	$(enter) env -C scripts ruff format
 
 clean: ## Remove what was built and logged in the checkout; the workbench stays
-	rm -rf .build softib.ko rust/Cargo.lock
+	rm -rf .build softib.ko softibctl rust/Cargo.lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s%s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line. The comments here are its `--help`.
+
+use std::path::PathBuf;
+
+use clap::{value_parser, Parser, Subcommand};
+
+use crate::topology::PortName;
+
+/// Lists softib's HCAs, and builds its InfiniBand fabric
+#[derive(Parser)]
+#[command(
+    name = "softibctl",
+    after_help = "Examples:
+  softibctl list
+  softibctl fabric generate fat-tree | softibctl fabric load -
+  softibctl fabric unplug leaf0/5"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print data as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the HCAs and their ports
+    #[command(after_help = "Example:\n  softibctl list --json")]
+    List,
+    /// Print HCAs that arrive or leave, and ports that become active or go down
+    ///
+    /// It starts with the HCAs that are present, and runs until it is interrupted.
+    #[command(after_help = "Example:\n  softibctl watch --json > events.jsonl &")]
+    Watch,
+    /// Build, show and change the InfiniBand fabric
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  softibctl fabric generate ring --switches 5 > ring.net
+  softibctl fabric load ring.net
+  softibctl fabric show"
+    )]
+    Fabric(FabricCommand),
+}
+
+#[derive(Subcommand)]
+pub enum FabricCommand {
+    /// Build a fabric from a file: all of it, or nothing
+    #[command(after_help = "Examples:
+  ibnetdiscover > cluster.net
+  softibctl fabric load cluster.net --hcas 4")]
+    Load {
+        /// The output of ibnetdiscover or a net file of ibsim, or - for standard input
+        file: PathBuf,
+        /// The first N adapters become the devices hca0, hca1, ..., and the others stubs
+        /// [default: 16, or what a dumped file says]
+        #[arg(long, value_name = "N")]
+        hcas: Option<usize>,
+    },
+    /// Print a file that describes a fabric of a regular shape
+    #[command(
+        subcommand,
+        after_help = "Example:\n  softibctl fabric generate torus 4x4 > torus.net"
+    )]
+    Generate(Shape),
+    /// Show the nodes and cables of the fabric, or of a file
+    #[command(after_help = "Example:\n  softibctl fabric show --dot | dot -Tsvg > fabric.svg")]
+    Show {
+        /// Show what loading this file would build
+        file: Option<PathBuf>,
+        /// As for load
+        #[arg(long, value_name = "N", requires = "file")]
+        hcas: Option<usize>,
+        /// Print a Graphviz graph
+        #[arg(long, conflicts_with = "json")]
+        dot: bool,
+    },
+    /// Print the fabric as a file that loads again
+    #[command(after_help = "Example:\n  softibctl fabric dump > saved.net")]
+    Dump,
+    /// Remove all nodes but those of "rdma link add"
+    #[command(after_help = "Example:\n  softibctl fabric clear && rmmod softib")]
+    Clear,
+    /// Pull a cable
+    #[command(after_help = "Example:\n  softibctl fabric unplug hca0/1")]
+    Unplug {
+        /// Either end of the cable
+        #[arg(value_name = "NODE/PORT")]
+        port: PortName,
+    },
+    /// Restore a cable
+    #[command(after_help = "Example:\n  softibctl fabric plug hca0/1")]
+    Plug {
+        /// Either end of the cable
+        #[arg(value_name = "NODE/PORT")]
+        port: PortName,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Shape {
+    /// Leaf switches with adapters, each cabled to every spine switch
+    #[command(after_help = "Example:
+  softibctl fabric generate fat-tree --leaves 64 --spines 32 --adapters-per-switch 32")]
+    FatTree {
+        /// Leaf switches
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(1..))]
+        leaves: u8,
+        /// Spine switches
+        #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(1..))]
+        spines: u8,
+        /// Adapters on each leaf
+        #[arg(long, value_name = "N", default_value_t = 2)]
+        adapters_per_switch: u8,
+    },
+    /// Switches in a circle
+    #[command(after_help = "Example:\n  softibctl fabric generate ring --switches 6")]
+    Ring {
+        /// Switches
+        #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(2..))]
+        switches: u16,
+        /// Adapters on each switch
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        adapters_per_switch: u8,
+    },
+    /// Switches in a grid whose edges wrap around
+    #[command(
+        after_help = "Example:\n  softibctl fabric generate torus 4x4x2 --adapters-per-switch 2"
+    )]
+    Torus {
+        /// Switches in each dimension, such as 4x4x2
+        #[arg(default_value = "3x3", value_delimiter = 'x', num_args = 1, value_parser = value_parser!(u16).range(2..))]
+        size: Vec<u16>,
+        /// Adapters on each switch
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        adapters_per_switch: u8,
+    },
+}

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Building a topology, or else leaving the fabric as it was.
+
+use std::iter::once;
+
+use anyhow::{anyhow, bail, ensure, Context, Error, Result};
+use nix::{
+    errno::Errno,
+    sys::{
+        signal::{SigSet, Signal},
+        signalfd::{SfdFlags, SignalFd},
+    },
+};
+
+use super::{errno_of, Fabric, Folder};
+use crate::topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES};
+
+struct Loader {
+    made: Vec<Folder>,
+    interruptions: SignalFd,
+}
+
+impl Fabric {
+    pub fn load(&self, topology: &Topology) -> Result<()> {
+        let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+        signals.thread_block()?;
+        let mut loader = Loader {
+            made: Vec::new(),
+            interruptions: SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)?,
+        };
+        let outcome = loader.build(topology);
+        if let Err(error) = &outcome {
+            loader
+                .made
+                .iter()
+                .rev()
+                .try_for_each(Folder::remove)
+                .with_context(|| format!("{error:#}, and undoing the rest failed too"))?;
+        }
+        outcome
+    }
+}
+
+impl Loader {
+    /// Nothing is turned on before all is in place, and the devices come last.
+    fn build(&mut self, topology: &Topology) -> Result<()> {
+        let mut nodes: Vec<_> = topology.nodes.iter().collect();
+        nodes.sort_by_key(|node| node.role == Role::Hca);
+        for step in [Self::make, Self::lay_cables, Self::enable] {
+            for node in &nodes {
+                ensure!(
+                    self.interruptions.read_signal()?.is_none(),
+                    "interrupted; nothing was loaded"
+                );
+                step(self, node, Folder::root().child(&node.name))
+                    .map_err(|error| blame(node, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn make(&mut self, node: &Node, folder: Folder) -> Result<()> {
+        folder.make()?;
+        self.made.push(folder.clone());
+        if folder.is_set("enable")? {
+            bail!(
+                "\"rdma link add\" has made a node {} already: delete its link first",
+                node.name
+            );
+        }
+        folder.write("type", node.role.name())?;
+        folder.write("ports", node.ports)?;
+        folder.write("description", &node.description)?;
+        if let Some(guid) = node.guid {
+            // The kernel takes only the first few, and counts on from the node's for the others.
+            let mut ports = node.port_guids.iter().zip(1..=node.ports);
+            let guids: Vec<_> = once(&guid)
+                .chain(
+                    ports
+                        .by_ref()
+                        .take(MAX_HCA_PORTS.into())
+                        .map(|(own, _)| own),
+                )
+                .map(ToString::to_string)
+                .collect();
+            ensure!(
+                ports.all(|(&own, number)| own == guid.of_port(number)),
+                "only the first {MAX_HCA_PORTS} ports of an adapter can be given GUIDs"
+            );
+            folder.write("guid", guids.join(" "))?;
+        }
+        Ok(())
+    }
+
+    fn lay_cables(&mut self, node: &Node, folder: Folder) -> Result<()> {
+        for (&number, cable) in node
+            .cables
+            .iter()
+            .filter(|(&number, cable)| node.port(number) < cable.peer)
+        {
+            let port = folder.child(number);
+            port.make()?;
+            port.write("peer", &cable.peer)?;
+            if !cable.plugged {
+                port.write("plugged", 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enable(&mut self, node: &Node, folder: Folder) -> Result<()> {
+        folder.write("enable", u8::from(node.enabled))
+    }
+}
+
+fn blame(node: &Node, error: Error) -> Error {
+    let name = &node.name;
+    let error = match errno_of(&error) {
+        Some(Errno::EEXIST) => anyhow!("a node or an RDMA device is named {name} already: run \"softibctl fabric clear\" or \"rdma link delete {name}\" first"),
+        Some(Errno::EADDRINUSE) => anyhow!("duplicate GUID: another node has one of those of {name}; \"softibctl fabric show\" lists them"),
+        Some(Errno::ENOSPC) => anyhow!("with the nodes that it has already, the fabric would have more than {MAX_NODES}"),
+        _ => error,
+    };
+    match &node.place {
+        Some(place) => error.context(place.to_string()),
+        None => error,
+    }
+}

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's fabric, through configfs.
+
+mod load;
+mod survey;
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{anyhow, bail, Context, Error, Result};
+use nix::{
+    errno::Errno,
+    fcntl::{Flock, FlockArg},
+    mount::{mount, MsFlags},
+};
+
+use crate::{
+    control::{self, errno},
+    topology::PortName,
+};
+
+const CONFIGFS: &str = "/sys/kernel/config";
+const ROOT: &str = "/sys/kernel/config/softib";
+
+/// No other `softibctl` works on the fabric while this exists.
+pub struct Fabric {
+    _lock: Flock<File>,
+}
+
+/// The folder of a node or a port.
+#[derive(Clone)]
+struct Folder(PathBuf);
+
+/// A folder that goes again if it was made just for a look. Only that shows the far end of a cable, and
+/// the nodes of `rdma link add`.
+struct Visit {
+    folder: Folder,
+    made: bool,
+}
+
+fn explain(error: io::Error, path: &Path) -> Error {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => anyhow!("this needs root: run it with sudo"),
+        _ => Error::new(error).context(path.display().to_string()),
+    }
+}
+
+fn errno_of(error: &Error) -> Option<Errno> {
+    error.downcast_ref().map(errno)
+}
+
+impl Folder {
+    fn root() -> Self {
+        Self(ROOT.into())
+    }
+
+    fn child(&self, name: impl ToString) -> Self {
+        Self(self.0.join(name.to_string()))
+    }
+
+    fn make(&self) -> Result<()> {
+        fs::create_dir(&self.0).map_err(|error| explain(error, &self.0))
+    }
+
+    fn visit(self) -> Result<Visit> {
+        let made = !self.0.exists();
+        if made {
+            self.make()?;
+        }
+        Ok(Visit { folder: self, made })
+    }
+
+    /// The names of the folders in it.
+    fn children(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.0).map_err(|error| explain(error, &self.0))? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+        }
+        Ok(names)
+    }
+
+    /// With the folders in it.
+    fn remove(&self) -> Result<()> {
+        let ports = self.children()?.into_iter().map(|name| self.0.join(name));
+        ports
+            .chain([self.0.clone()])
+            .try_for_each(|path| fs::remove_dir(&path).map_err(|error| explain(error, &path)))
+    }
+
+    fn read(&self, file: &str) -> Result<String> {
+        let path = self.0.join(file);
+        let bytes = fs::read(&path).map_err(|error| explain(error, &path))?;
+        Ok(String::from_utf8_lossy(&bytes).trim_end().into())
+    }
+
+    fn is_set(&self, file: &str) -> Result<bool> {
+        Ok(self.read(file)? == "1")
+    }
+
+    fn write(&self, file: &str, value: impl ToString) -> Result<()> {
+        let path = self.0.join(file);
+        // The newline makes even an empty value reach the kernel.
+        fs::write(&path, value.to_string() + "\n").map_err(|error| explain(error, &path))
+    }
+}
+
+impl Visit {
+    /// Making the folder of a name that is unknown makes a new node, which is off.
+    fn node(name: &str) -> Result<Option<Self>> {
+        let visit = Folder::root().child(name).visit()?;
+        Ok((!visit.made || visit.folder.is_set("enable")?).then_some(visit))
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.made.then(|| self.folder.remove()) {
+            eprintln!("softibctl: {error:#}");
+        }
+    }
+}
+
+impl Fabric {
+    pub fn open() -> Result<Self> {
+        control::require_module()?;
+        if !Path::new(ROOT).exists() {
+            mount(Some("configfs"), CONFIGFS, Some("configfs"), MsFlags::empty(), None::<&str>)
+                .with_context(|| format!("configfs is not mounted: as root, run \"mount -t configfs configfs {CONFIGFS}\""))?;
+        }
+        let root = File::open(ROOT).context(ROOT)?;
+        let lock = Flock::lock(root, FlockArg::LockExclusive).map_err(|(_, error)| error);
+        Ok(Self {
+            _lock: lock.context(ROOT)?,
+        })
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        let root = Folder::root();
+        root.children()?
+            .into_iter()
+            .try_for_each(|name| root.child(name).remove())
+    }
+
+    pub fn plug(&self, PortName { node, number }: &PortName, plugged: bool) -> Result<()> {
+        let Some(visit) = Visit::node(node)? else {
+            bail!("there is no node {node}: \"softibctl fabric show\" lists them");
+        };
+        let port = visit.folder.child(number).visit();
+        port.and_then(|port| port.folder.write("plugged", u8::from(plugged)))
+            .map_err(|error| match errno_of(&error) {
+                Some(Errno::ERANGE) => {
+                    anyhow!("{node} has no port {number}: \"softibctl fabric show\" lists them")
+                }
+                Some(Errno::ENOTCONN) => {
+                    anyhow!("{node}/{number} has no cable: \"softibctl fabric show\" lists them")
+                }
+                _ => error,
+            })
+    }
+}

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `softibctl`: lists softib's HCAs, and builds its InfiniBand fabric.
+
+mod cli;
+mod control;
+mod fabric;
+mod hcas;
+mod netfile;
+mod topology;
+
+use std::{
+    io::{self, BufWriter, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::{
+    cli::{Cli, Command, FabricCommand},
+    fabric::Fabric,
+    topology::{generate, view, Topology},
+};
+
+type Format = fn(&Topology, &mut dyn Write) -> io::Result<()>;
+
+/// Writes `value` as one line.
+fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(out, "{}", serde_json::to_string(value)?)?)
+}
+
+fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Result<()> {
+    let (topology, write): (_, Format) = match command {
+        FabricCommand::Load { file, hcas } => {
+            let topology = netfile::read(&file, hcas)?;
+            Fabric::open()?.load(&topology)?;
+            return match json {
+                true => write_json(out, &topology.census()),
+                false => Ok(writeln!(out, "Loaded {}.", topology.census())?),
+            };
+        }
+        FabricCommand::Clear => return Fabric::open()?.clear(),
+        FabricCommand::Unplug { port } => return Fabric::open()?.plug(&port, false),
+        FabricCommand::Plug { port } => return Fabric::open()?.plug(&port, true),
+        FabricCommand::Generate(shape) => (generate::shape(&shape)?, netfile::write),
+        FabricCommand::Dump => (Fabric::open()?.survey()?, netfile::write_with_roles),
+        FabricCommand::Show { file, hcas, dot } => {
+            let topology = match file {
+                Some(file) => netfile::read(&file, hcas)?,
+                None => Fabric::open()?.survey()?,
+            };
+            (
+                topology,
+                if dot {
+                    view::write_dot
+                } else {
+                    view::write_text
+                },
+            )
+        }
+    };
+    match json {
+        true => write_json(out, &topology),
+        false => Ok(write(&topology, out)?),
+    }
+}
+
+fn run(Cli { command, json }: Cli) -> Result<()> {
+    let out = &mut BufWriter::new(io::stdout().lock());
+    match command {
+        Command::List => hcas::list(json, out),
+        Command::Watch => hcas::watch(json, out),
+        Command::Fabric(command) => run_fabric(command, json, out),
+    }?;
+    Ok(out.flush()?)
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // A reader such as `head` has seen enough.
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+                return ExitCode::SUCCESS;
+            }
+            eprintln!("softibctl: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

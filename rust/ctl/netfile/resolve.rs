@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checks that the records of a file fit together, and gives the nodes their names.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{bail, ensure, Context, Result};
+
+use super::{
+    line::{Kind, Port},
+    records::Record,
+};
+use crate::topology::{
+    is_name, is_name_character, Cable, Guid, Node, Place, PortName, Role, Topology,
+    MAX_DESCRIPTION_LEN, MAX_HCA_PORTS, MAX_NAME_LEN,
+};
+
+/// Where each GUID is first used. A port may have the GUID of a node.
+#[derive(Default)]
+struct Claims<'a> {
+    nodes: HashMap<Guid, &'a Place>,
+    ports: HashMap<Guid, &'a Place>,
+}
+
+pub fn topology(records: &[Record], hcas: usize) -> Result<Topology> {
+    let mut indices = HashMap::new();
+    let mut claims = Claims::default();
+    for (index, record) in records.iter().enumerate() {
+        if let Some(first) = indices.insert(&*record.header.id, index) {
+            return Err(record.place.error(format_args!(
+                "{:?} is defined twice: here and on line {}",
+                record.header.id, records[first].place.line
+            )));
+        }
+        claims.add(record)?;
+    }
+
+    let named = roles_and_names(records, hcas);
+    let mut nodes = Vec::new();
+    for (record, (role, name)) in records.iter().zip(&named) {
+        let mut node =
+            node(record, *role, name, &mut claims).with_context(|| record.place.to_string())?;
+        for (&number, (place, port)) in &record.ports {
+            let (index, far) =
+                far_end(record, port, records, &indices).with_context(|| place.to_string())?;
+            let peer = PortName {
+                node: named[index].1.clone(),
+                number: far.number,
+            };
+            node.cables.insert(
+                number,
+                Cable {
+                    peer,
+                    plugged: port.plugged && far.plugged,
+                },
+            );
+        }
+        nodes.push(node);
+    }
+    Ok(Topology { nodes })
+}
+
+fn node<'a>(record: &'a Record, role: Role, name: &str, claims: &mut Claims<'a>) -> Result<Node> {
+    let header = &record.header;
+    let description = header.description.as_ref().unwrap_or(&header.id).clone();
+    ensure!(
+        description.len() <= MAX_DESCRIPTION_LEN,
+        "a node's description can have at most {MAX_DESCRIPTION_LEN} bytes"
+    );
+    ensure!(role != Role::Hca || header.ports <= MAX_HCA_PORTS, "a device can have at most {MAX_HCA_PORTS} ports: make this adapter a stub, with a smaller --hcas");
+    let port_guids = match record.guid.filter(|_| role != Role::Switch) {
+        Some(guid) => (1..=header.ports)
+            .map(|number| claims.port_guid(record, guid, number))
+            .collect(),
+        None => Vec::new(),
+    };
+    Ok(Node {
+        guid: record.guid,
+        port_guids,
+        description,
+        enabled: header.enabled,
+        place: Some(record.place.clone()),
+        ..Node::new(name.into(), role, header.ports)
+    })
+}
+
+/// The index of the node that `port` leads to, and its port, which has to lead back.
+fn far_end<'a>(
+    own: &Record,
+    port: &Port,
+    records: &'a [Record],
+    indices: &HashMap<&str, usize>,
+) -> Result<(usize, &'a Port)> {
+    let Port {
+        peer,
+        peer_number: number,
+        ..
+    } = port;
+    let Some(&index) = indices.get(&**peer) else {
+        match records
+            .iter()
+            .find(|record| record.header.id.eq_ignore_ascii_case(peer.trim()))
+        {
+            Some(similar) => bail!(
+                "unknown peer {peer:?}: line {} spells it {:?}",
+                similar.place.line,
+                similar.header.id
+            ),
+            None => bail!(
+                "unknown peer {peer:?}: no Switch or Ca line defines it; is the file cut off?"
+            ),
+        }
+    };
+    let Record {
+        header,
+        place,
+        ports,
+        ..
+    } = &records[index];
+    ensure!(
+        *number <= header.ports,
+        "{peer:?} has no port {number}: line {} gives it {}",
+        place.line,
+        header.ports
+    );
+    ensure!(
+        (peer, *number) != (&own.header.id, port.number),
+        "a port cannot be cabled to itself"
+    );
+    let Some((far_place, far)) = ports.get(number) else {
+        bail!("{peer:?} (line {}) does not list this cable at its port {number}; is the file cut off?", place.line);
+    };
+    ensure!(
+        (&far.peer, far.peer_number) == (&own.header.id, port.number),
+        "port {number} of {peer:?} is used twice: line {} cables it to {:?}[{}]",
+        far_place.line,
+        far.peer,
+        far.peer_number
+    );
+    Ok((index, far))
+}
+
+/// Devices are numbered. The other nodes keep their names as far as the kernel allows.
+fn roles_and_names(records: &[Record], hcas: usize) -> Vec<(Role, String)> {
+    let mut devices = (0..hcas).map(|number| format!("hca{number}"));
+    let mut named: Vec<_> = records
+        .iter()
+        .map(|record| match record.header.kind {
+            Kind::Switch => (Role::Switch, None),
+            Kind::Adapter => devices
+                .next()
+                .map_or((Role::Stub, None), |name| (Role::Hca, Some(name))),
+        })
+        .collect();
+    let mut taken: HashSet<_> = named.iter().filter_map(|(_, name)| name.clone()).collect();
+    for (Record { header, .. }, (_, name)) in records.iter().zip(&mut named) {
+        if name.is_none() && is_name(&header.id) && taken.insert(header.id.clone()) {
+            *name = Some(header.id.clone());
+        }
+    }
+    let mut suffix = 1;
+    let mut adapt = |id: &str| {
+        let mut stem = id
+            .replace(|character| !is_name_character(character), "_")
+            .trim_start_matches('.')
+            .to_owned();
+        stem.truncate(MAX_NAME_LEN - 8);
+        let mut name = stem.clone();
+        while !is_name(&name) || !taken.insert(name.clone()) {
+            suffix += 1;
+            name = format!("{stem}_{suffix}");
+        }
+        name
+    };
+    records
+        .iter()
+        .zip(named)
+        .map(|(record, (role, name))| (role, name.unwrap_or_else(|| adapt(&record.header.id))))
+        .collect()
+}
+
+impl<'a> Claims<'a> {
+    /// Those that the file states.
+    fn add(&mut self, record: &'a Record) -> Result<()> {
+        let claim = |claims: &mut HashMap<_, &'a Place>, guid, place: &'a Place| match claims
+            .insert(guid, place)
+        {
+            Some(first) => Err(place.error(format_args!(
+                "duplicate GUID {guid}: line {} has it too",
+                first.line
+            ))),
+            None => Ok(()),
+        };
+        if let Some(guid) = record.guid {
+            claim(&mut self.nodes, guid, &record.place)?;
+            if record.header.kind == Kind::Switch {
+                return claim(&mut self.ports, guid, &record.place);
+            }
+        }
+        for (place, port) in record
+            .ports
+            .values()
+            .filter(|_| record.header.kind == Kind::Adapter)
+        {
+            if let Some(guid) = port.guid {
+                ensure!(
+                    record.guid.is_some(),
+                    place.error("a port with a GUID needs a caguid= line above its node")
+                );
+                claim(&mut self.ports, guid, place)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A port whose GUID the file does not state gets a free one.
+    fn port_guid(&mut self, record: &'a Record, node: Guid, number: u8) -> Guid {
+        record
+            .ports
+            .get(&number)
+            .and_then(|(_, port)| port.guid)
+            .unwrap_or_else(|| {
+                let mut guid = node.of_port(number);
+                while guid.0 == 0 || self.ports.contains_key(&guid) {
+                    guid.0 = guid.0.wrapping_add(1 << 32);
+                }
+                self.ports.insert(guid, &record.place);
+                guid
+            })
+    }
+}

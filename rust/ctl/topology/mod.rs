@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A fabric's nodes and cables, apart from where they came from.
+
+pub mod generate;
+pub mod view;
+
+use std::{collections::BTreeMap, fmt, rc::Rc, str::FromStr};
+
+use anyhow::{anyhow, Context, Error, Result};
+use serde::{Serialize, Serializer};
+
+/// The limits of the kernel.
+pub const MAX_NODES: usize = 32_768;
+pub const MAX_PORTS: u8 = 254;
+pub const MAX_HCA_PORTS: u8 = 8;
+pub const MAX_NAME_LEN: usize = 63;
+pub const MAX_DESCRIPTION_LEN: usize = 64;
+
+pub const DEFAULT_HCAS: usize = 16;
+
+#[derive(Default, Serialize)]
+pub struct Topology {
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub role: Role,
+    pub ports: u8,
+    /// Without one, the kernel derives it from the name.
+    pub guid: Option<Guid>,
+    /// One for each port of an adapter that has a `guid`.
+    pub port_guids: Vec<Guid>,
+    pub description: String,
+    pub enabled: bool,
+    /// Each cable is listed at both of its ends.
+    pub cables: BTreeMap<u8, Cable>,
+    #[serde(skip)]
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Switch,
+    Hca,
+    Stub,
+}
+
+#[derive(Serialize)]
+pub struct Cable {
+    pub peer: PortName,
+    pub plugged: bool,
+}
+
+/// `NODE/PORT`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PortName {
+    pub node: String,
+    pub number: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Guid(pub u64);
+
+/// A line of a file.
+#[derive(Clone)]
+pub struct Place {
+    pub file: Rc<str>,
+    pub line: usize,
+}
+
+#[derive(Serialize)]
+pub struct Census {
+    pub switches: usize,
+    pub hcas: usize,
+    pub stubs: usize,
+    pub cables: usize,
+}
+
+pub fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-_.:+".contains(character)
+}
+
+pub fn is_name(text: &str) -> bool {
+    (1..=MAX_NAME_LEN).contains(&text.len())
+        && text.chars().all(is_name_character)
+        && !text.starts_with('.')
+}
+
+impl Topology {
+    /// Each cable once, with its nearer end.
+    pub fn cables(&self) -> impl Iterator<Item = (PortName, &Cable)> {
+        let ends = self.nodes.iter().flat_map(|node| {
+            node.cables
+                .iter()
+                .map(|(&number, cable)| (node.port(number), cable))
+        });
+        ends.filter(|(end, cable)| *end < cable.peer)
+    }
+
+    pub fn census(&self) -> Census {
+        let count = |role| self.nodes.iter().filter(|node| node.role == role).count();
+        Census {
+            switches: count(Role::Switch),
+            hcas: count(Role::Hca),
+            stubs: count(Role::Stub),
+            cables: self.cables().count(),
+        }
+    }
+}
+
+impl Node {
+    /// One that is on, and is described by its name.
+    pub fn new(name: String, role: Role, ports: u8) -> Self {
+        Self {
+            description: name.clone(),
+            name,
+            role,
+            ports,
+            guid: None,
+            port_guids: Vec::new(),
+            enabled: true,
+            cables: BTreeMap::new(),
+            place: None,
+        }
+    }
+
+    pub fn port(&self, number: u8) -> PortName {
+        PortName {
+            node: self.name.clone(),
+            number,
+        }
+    }
+
+    /// Its description, without anything that could end a line or steer a terminal.
+    pub fn plain_description(&self) -> String {
+        self.description.replace(char::is_control, " ")
+    }
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Switch, Self::Hca, Self::Stub];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Switch => "switch",
+            Self::Hca => "hca",
+            Self::Stub => "stub",
+        }
+    }
+}
+
+impl Guid {
+    /// What a port gets unless it is given another.
+    pub fn of_port(self, number: u8) -> Self {
+        Self(self.0.wrapping_add(number.into()))
+    }
+}
+
+impl Place {
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        anyhow!("{self}: {cause}")
+    }
+}
+
+impl FromStr for PortName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.split_once('/').filter(|(node, _)| is_name(node));
+        let (node, number) = parts.context("expected a node and a port, such as hca0/1")?;
+        let number = number
+            .parse()
+            .ok()
+            .filter(|number| (1..=MAX_PORTS).contains(number));
+        Ok(Self {
+            node: node.into(),
+            number: number.with_context(|| format!("a port is a number from 1 to {MAX_PORTS}"))?,
+        })
+    }
+}
+
+impl FromStr for Guid {
+    type Err = Error;
+
+    /// Hexadecimal, with or without `0x`.
+    fn from_str(text: &str) -> Result<Self> {
+        let guid = u64::from_str_radix(text.to_lowercase().trim_start_matches("0x"), 16);
+        guid.ok()
+            .filter(|&guid| guid != 0)
+            .map(Self)
+            .with_context(|| {
+                format!("{text:?} is not a GUID: up to 16 hexadecimal digits, not all zero")
+            })
+    }
+}
+
+impl fmt::Display for PortName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.node, self.number)
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#018x}", self.0)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.file, self.line)
+    }
+}
+
+impl fmt::Display for Census {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let some = |count, one, more| format!("{count} {}", if count == 1 { one } else { more });
+        write!(
+            f,
+            "{}, {}, {} and {}",
+            some(self.switches, "switch", "switches"),
+            some(self.hcas, "HCA", "HCAs"),
+            some(self.stubs, "stub", "stubs"),
+            some(self.cables, "cable", "cables")
+        )
+    }
+}
+
+impl Serialize for PortName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// As text, since many readers of JSON would round a number of 64 bits.
+impl Serialize for Guid {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
