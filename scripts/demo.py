@@ -2,11 +2,13 @@
 """Boots a guest, loads softib and shows unmodified perftest running between two namespaces."""
 
 import sys
+from collections.abc import Callable
 
 from harness import tools, topology
 from harness.driver import Driver
 from harness.guest import Guest
 from harness.machine import kvm_works
+from harness.topology import Pair
 from harness.workspace import Workspace, built_module
 
 COMMANDS = (
@@ -18,7 +20,15 @@ COMMANDS = (
 )
 
 
-def show(guest: Guest) -> None:
+def show_perftest(pair: Pair, command: str) -> None:
+    exchange = tools.perftest(pair.left, pair.right, command)
+    print(f"\n{pair.right.netns or ''}$ {exchange.server.description} &")
+    print(f"{pair.left.netns or ''}$ {exchange.client.description}", flush=True)
+    output = exchange.wait()
+    print(output[output.index(" #bytes") :].rstrip("-\n"))
+
+
+def show_roce(guest: Guest) -> None:
     print(f"$ uname -r\n{guest.run('uname -r').output}")
     driver = Driver(guest, "softib")
     print("$ insmod softib.ko")
@@ -31,14 +41,10 @@ def show(guest: Guest) -> None:
         print(f"{end.netns}$ {command}\n{end.run(command).output.strip()}")
 
     for command in COMMANDS:
-        exchange = tools.perftest(pair.left, pair.right, command)
-        print(f"\n{pair.right.netns}$ {exchange.server.description} &")
-        print(f"{pair.left.netns}$ {exchange.client.description}", flush=True)
-        output = exchange.wait()
-        print(output[output.index(" #bytes") :].rstrip("-\n"))
+        show_perftest(pair, command)
 
 
-def main() -> None:
+def present(show: Callable[[Guest], None]) -> None:
     how = "with KVM" if kvm_works() else "under emulation, which is many times slower than KVM"
     print(f"Booting Debian's stock kernel in QEMU {how}.\n", flush=True)
     with Workspace(module=built_module("stock")) as workspace, Guest(workspace) as guest:
@@ -48,4 +54,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    present(show_roce)

@@ -3,7 +3,7 @@
 
 from collections.abc import Callable
 
-from harness import topology
+from harness import fabric, topology
 from harness.driver import Driver
 from harness.topology import Pair
 
@@ -39,3 +39,8 @@ def one_device(driver: Driver) -> Pair:
     # The programs find a namespace by its name.
     end.run("ip netns attach initial 1")
     return Pair(end, end)
+
+
+def three_switches(driver: Driver) -> Pair:
+    """rdma_rxe has no fabric, so it gets the network on which it is fastest."""
+    return fabric.managed_pair(driver) if driver.name == "softib" else one_device(driver)

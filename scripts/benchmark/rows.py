@@ -3,10 +3,10 @@
 
 import re
 
-from benchmark import measures
+from benchmark import measures, subnets
 from benchmark.measures import BANDWIDTH, TIMED, perftest, program
 from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, ratio_at_most
-from benchmark.networks import Network, jumbo, lossy, no_offload, one_device, veth
+from benchmark.networks import Network, jumbo, lossy, no_offload, one_device, three_switches, veth
 
 # Also for the limits, which use no driver but are best taken close to the figures that they bound.
 SOFTIB = ("softib",)
@@ -36,6 +36,7 @@ _LIMIT_ON: dict[Network, Limit] = {
     no_offload: Limit("UDP and CRC", (UDP_NO_OFFLOAD, CRC_1K, CRC_1K)),
     lossy: Limit("UDP and CRC", (UDP_LOSSY, CRC_1K, CRC_1K)),
     one_device: _ONE_COPY,
+    three_switches: _ONE_COPY,
 }
 
 
@@ -61,6 +62,7 @@ SPEED = (
     Row("64-byte SEND latency, median", _LATENCY, "t_typical[usec]", "µs", _THIRD),
     Row("64-byte SEND latency, p99", _LATENCY, "99% percentile[usec]", "µs", _THIRD),
     _bandwidth("WRITE", "one device", one_device, 15),
+    _bandwidth("WRITE", "three switches", three_switches, 15),
     _bandwidth("WRITE", "offload off", no_offload, 1.5),
     _bandwidth("WRITE", "1% loss", lossy, 3),
     Row("NVMe-oF, 4 KiB random reads", _NVME, "iops", "1000/s", ratio_at_least(2), scale=0.001),
@@ -87,6 +89,21 @@ SCALING = (
     Row("Register 2 GiB, memory beyond ib_umem's", _LARGE, "bytes_a_page", "B/page", at_most(16)),
 )
 
+_OPENSM = Job(veth, subnets.opensm_beside_ibsim, SOFTIB)
+_LOADING = Job(veth, subnets.loading, SOFTIB)
+
+FABRIC = (
+    Row("OpenSM, 2,048 adapters", _OPENSM, "softib", "s"),
+    Row("OpenSM, 2,048 adapters, on ibsim", _OPENSM, "ibsim", "s"),
+    Row("OpenSM, 2,048 adapters, against ibsim", _OPENSM, "ratio", "times", at_most(1)),
+    Row("Load 10,000 nodes, time", _LOADING, "seconds", "s"),
+    Row("Load 10,000 nodes, time against a tenth", _LOADING, "time_growth", "times", at_most(13)),
+    Row(
+        "Load 10,000 nodes, memory against a tenth", _LOADING, "memory_growth", "times", at_most(13)
+    ),
+    Row("Load 10,000 nodes, memory for each stub", _LOADING, "kib_a_stub", "KiB", at_most(4)),
+)
+
 
 def _instructions(work: str, network: Network, case: str) -> Row:
     job = Job(network, program(f"instructions {case}"), counting=True)
@@ -105,6 +122,7 @@ INSTRUCTIONS = (
 SECTIONS = {
     "Beside rdma_rxe": SPEED,
     "Scaling": SCALING,
+    "Large fabrics": FABRIC,
     "Instructions for an operation, at both ends": INSTRUCTIONS,
     "The machine's limits": LIMITS,
 }

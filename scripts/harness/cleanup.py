@@ -4,6 +4,7 @@
 import contextlib
 import time
 
+from harness import configfs
 from harness.driver import MODULES, loaded_modules
 from harness.guest import Guest
 
@@ -12,11 +13,17 @@ KMEMLEAK_MINIMUM_AGE_SECONDS = 5
 
 
 def reset(guest: Guest) -> None:
-    """Ends every process and removes every link, namespace and added netdev. The driver stays."""
+    """Ends every process and removes every node, link, namespace and added netdev.
+
+    The driver stays.
+    """
     for process in guest.processes:
         process.kill()
     for process in list(guest.processes):
         process.wait(check=False)
+    with contextlib.suppress(FileNotFoundError):
+        if guest.list_folder(configfs.FABRIC):
+            guest.run("softibctl fabric clear")
     for link in guest.list_folder("/sys/class/infiniband"):
         # A link may be on its way out already, with its netdev.
         guest.run(f"rdma link delete {link}", check=False)

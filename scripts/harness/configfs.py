@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from harness.guest import Guest
 
 ROOT = "/sys/kernel/config"
+FABRIC = f"{ROOT}/softib"
 
 
 class Changes:
@@ -25,8 +26,12 @@ class Changes:
         self._undo.enter_context(self._guest.finally_run(["rm", "-f", path]))
 
 
+def mount(guest: Guest) -> None:
+    guest.run(f"mountpoint -q {ROOT} || mount -t configfs configfs {ROOT}")
+
+
 @contextmanager
 def changes(guest: Guest) -> Iterator[Changes]:
-    guest.run(f"mountpoint -q {ROOT} || mount -t configfs configfs {ROOT}")
+    mount(guest)
     with ExitStack() as undo:
         yield Changes(guest, undo)

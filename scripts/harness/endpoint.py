@@ -91,6 +91,10 @@ class Endpoint:
         assert index is not None
         return index
 
+    def gid_option(self, flag: str, ip_version: int = 4) -> str:
+        """How to tell a tool, whose option for a GID's index is `flag`, which address to use."""
+        return f"{flag} {self.gid_index(ip_version)}"
+
     def counters(self) -> dict[str, int]:
         """The link's counters, by netlink: sysfs would serve cached values."""
         (row,) = json.loads(self.run(f"rdma -j statistic show link {self.link}/1").output)

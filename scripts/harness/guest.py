@@ -123,7 +123,7 @@ class Guest:
         self._replies = self.machine.agent.makefile("rb")
         self._receive(HANG_SECONDS)
         self.request("prepend_path", str(workspace.programs))
-        self.run("modprobe -a ib_uverbs rdma_ucm veth")
+        self.run("modprobe -a configfs ib_uverbs rdma_ucm veth")
         self.take_complaints()
 
     def __enter__(self) -> Self:

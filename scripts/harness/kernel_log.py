@@ -7,7 +7,8 @@ from typing import Self
 
 KERN_WARNING = 4
 
-# Warnings that no driver can avoid: about an out-of-tree module, a virtual netdev or a busy host.
+# Warnings that no driver can avoid: about an out-of-tree module, a virtual netdev, a busy host or
+# IPoIB's connected mode.
 HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel"
     r"|speed is unknown, defaulting to"
@@ -15,6 +16,7 @@ HARMLESS = re.compile(
     r"|^clocksource: "
     r"|^sched: (DL replenish lagged|RT throttling activated)"
     r"|^workqueue: .* hogged CPU"
+    r"|^ib\d+: (enabling connected mode|mtu > \d+) will cause multicast packet drops"
 )
 
 # A cycle between nvmet and rdma_cm, in which no driver has a part. lockdep sees it when a port is

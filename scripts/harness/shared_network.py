@@ -15,8 +15,7 @@ from harness.topology import Pair
 
 @dataclass(frozen=True)
 class Layout:
-    build: Callable[[Driver, int], Pair]
-    mtu: int = 1500
+    build: Callable[[Driver], Pair]
     module_parameters: str = ""
 
 
@@ -39,7 +38,7 @@ class SharedNetwork:
             cleanup.reset(guest)
             driver = self._pool.driver(guest, self._driver_name)
             driver.load(layout.module_parameters)
-            pair = layout.build(driver, layout.mtu)
+            pair = layout.build(driver)
 
         yield pair
 

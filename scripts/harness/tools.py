@@ -48,7 +48,7 @@ def perftest(
         # Without -F, perftest fails when a busy host upsets its estimate of the CPU's frequency.
         line = f"{command} -F -d {end.link}"
         if not uses_cm:
-            return f"{line} -x {end.gid_index(ip_version)}"
+            return f"{line} {end.gid_option('-x', ip_version)}"
         return f"{line} --ipv6 --ipv6-addr" if ip_version == 6 else line
 
     listener = server.start(on(server))
@@ -66,7 +66,8 @@ def pingpong(
     """`command` is such as "ibv_rc_pingpong -c". `gid` is an index that overrides `ip_version`."""
 
     def on(end: Endpoint) -> str:
-        return f"{command} -d {end.link} -g {end.gid_index(ip_version) if gid is None else gid}"
+        option = end.gid_option("-g", ip_version) if gid is None else f"-g {gid}"
+        return f"{command} -d {end.link} {option}"
 
     listener = server.start(on(server))
     server.wait_for_tcp_listener(listener, PINGPONG_PORT)

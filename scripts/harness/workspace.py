@@ -10,6 +10,7 @@ from typing import Self
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / ".build"
+SOFTIBCTL = CHECKOUT / "softibctl"
 
 
 class Workspace:
@@ -26,6 +27,9 @@ class Workspace:
         self.scratch = self.logs / "scratch"
         self.scratch.mkdir()
         self.programs = self.scratch / "programs"
+        self.programs.mkdir()
+        if SOFTIBCTL.exists():
+            shutil.copy(SOFTIBCTL, self.programs)
         self.module = self.scratch / "softib.ko"
         if module:
             shutil.copy(module, self.module)
@@ -43,7 +47,7 @@ class Workspace:
             ["flock", BUILD / "programs.lock", "make", "-s", "-C", source, f"O={output}"],
             check=True,
         )
-        shutil.copytree(output, self.programs)
+        shutil.copytree(output, self.programs, dirs_exist_ok=True)
 
 
 def built_module(kernel: str) -> Path:

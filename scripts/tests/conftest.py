@@ -14,6 +14,7 @@ import pytest
 from harness import topology
 from harness.driver import MODULES
 from harness.pool import GuestPool
+from harness.shared_network import SharedNetwork
 from harness.workspace import Workspace, built_module
 
 POOL = pytest.StashKey[GuestPool]()
@@ -50,6 +51,14 @@ def leak_check(pool):
     yield
     if report := pool.find_leaks():
         pytest.fail(f"after the tests of this file:\n{report}", pytrace=False)
+
+
+@pytest.fixture(scope="module")
+def network(pool, leak_check, pytestconfig):
+    """A `SharedNetwork`. It is rebuilt whenever the layout changes, so keep tests in order of that."""
+    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
+    yield network
+    network.close()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from harness import topology
 from harness.cases import case_names
-from harness.shared_network import Layout, SharedNetwork
+from harness.shared_network import Layout
 from harness.workspace import BUILD, CHECKOUT
 
 SOURCES = CHECKOUT / "scripts/tests/kernel"
@@ -24,13 +24,6 @@ def module(pool):
     compiler = ["LLVM=1"] if kernel == "debug" else []
     subprocess.run(["flock", f"{output}.lock", *make, *compiler, "modules"], check=True)
     return shutil.copy(output / "check.ko", pool.workspace.scratch)
-
-
-@pytest.fixture(scope="module")
-def network(pool, leak_check, pytestconfig):
-    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
-    yield network
-    network.close()
 
 
 @pytest.mark.parametrize("case", CASES)

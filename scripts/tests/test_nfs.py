@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import nfs, traffic
+from harness import fabric, nfs, traffic
 
 TREE = "/tmp/tree"
 
@@ -46,6 +46,10 @@ def copy_and_compare(client, server):
 
 def test_nfs_between_namespaces(pair):
     copy_and_compare(*pair.ends)
+
+
+def test_nfs_across_a_fabric(driver):
+    copy_and_compare(*fabric.managed_pair(driver).with_ipoib().ends)
 
 
 @pytest.mark.long

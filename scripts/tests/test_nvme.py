@@ -3,7 +3,7 @@
 
 import signal
 
-from harness import fio, nvme, traffic
+from harness import fabric, fio, nvme, traffic
 from harness.waiting import wait_until
 
 
@@ -22,6 +22,11 @@ def verify_between(host, target_end):
 
 def test_nvme_on_one_device(lone):
     verify_between(lone, lone)
+
+
+def test_nvme_on_one_native_hca(driver):
+    end = fabric.lone_hca(driver)
+    verify_between(end, end)
 
 
 def test_nvme_between_guests(cabled):

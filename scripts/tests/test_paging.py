@@ -2,24 +2,18 @@
 """On-demand paging, with a region for each buffer and with one for the whole address space."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from harness import topology
 from harness.cases import each_case
-from harness.shared_network import Layout, SharedNetwork
+from harness.shared_network import Layout
 from harness.topology import Pair
 
 # Its MTU admits a datagram of a page.
-DIRECT = Layout(topology.veth_pair, mtu=9000)
+DIRECT = Layout(partial(topology.veth_pair, mtu=9000))
 TASKLETS = replace(DIRECT, module_parameters="force_tasklets=1")
-
-
-@pytest.fixture(scope="module")
-def network(pool, leak_check, pytestconfig):
-    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
-    yield network
-    network.close()
 
 
 @each_case("paging", "paging_changes", "prefetch")

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import topology
+from harness import fabric, topology
+from harness.shared_network import Layout
+from harness.topology import Pair
 from harness.workspace import CHECKOUT
 
 SHIPPED = Path("/usr/share/doc/rdma-core/tests")
@@ -18,6 +20,14 @@ RUNNER = CHECKOUT / "scripts/harness/inside/rdma_core_suite.py"
 FOR_OTHER_HARDWARE = re.compile("mlx5|efa|cuda")
 HUGE_PAGES = "/proc/sys/vm/nr_hugepages"
 TIMEOUT_SECONDS = 600
+
+LINKS = {
+    "roce": Layout(lambda driver: Pair(*2 * [topology.lone_endpoint(driver)])),
+    "native": Layout(lambda driver: Pair(*2 * [fabric.lone_hca(driver)])),
+}
+
+# They need a RoCE port, and a GID table with an empty entry.
+ONLY_ON_ROCE = re.compile("test_create_ah_roce|test_query_gid_ex_bad_flow")
 
 
 @dataclass(frozen=True)
@@ -74,21 +84,29 @@ def test_every_file_is_listed(suite):
     assert {name for name in shipped if not FOR_OTHER_HARDWARE.search(name)} == FILES.keys()
 
 
-@pytest.mark.parametrize("file", FILES)
-def test_suite(guest, driver, suite, file):
-    end = topology.lone_endpoint(driver)
+def run_file(end, suite, file):
     report = f"/tmp/{file}.json"
     # Without a GID, each test would first read the whole table.
     options = ["--dev", end.link, "--gid", end.gid_index()]
-
-    guest.write(HUGE_PAGES, "16")
+    end.guest.write(HUGE_PAGES, "16")
     end.run(["python3", RUNNER, suite, file, report, *options], TIMEOUT_SECONDS)
-    guest.write(HUGE_PAGES, "0")
+    end.guest.write(HUGE_PAGES, "0")
+    outcomes = json.loads(end.guest.read(report))
+    end.guest.note(json.dumps(outcomes, indent=2))
+    return outcomes
 
-    outcomes, expected = json.loads(guest.read(report)), FILES[file]
-    guest.note(json.dumps(outcomes, indent=2))
+
+@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize("link", LINKS)
+def test_suite(network, suite, link, file):
+    with network.use(LINKS[link]) as pair:
+        outcomes, expected = run_file(pair.left, suite, file), FILES[file]
+
     if outcomes["failed"]:
         pytest.fail("\n".join(map(":\n".join, outcomes["failed"].items())), pytrace=False)
-    skips = outcomes["skipped"].items()
-    assert {test: why for test, why in skips if not expected.allows_skipping(test)} == {}
-    assert len(outcomes["passed"]) >= expected.passes
+    skips = {
+        test: why for test, why in outcomes["skipped"].items() if not expected.allows_skipping(test)
+    }
+    excused = [test for test in skips if link == "native" and ONLY_ON_ROCE.search(test)]
+    assert list(skips) == excused, skips
+    assert len(outcomes["passed"]) + len(excused) >= expected.passes

@@ -2,29 +2,22 @@
 """The cases of programs/ that need only two links. Each program's first comment says its aim."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from harness import topology
 from harness.cases import Case, each_case
-from harness.shared_network import Layout, SharedNetwork
+from harness.shared_network import Layout
 from harness.topology import Pair
 
 # Bursts cross it whole, and its MTU admits every path MTU.
-DIRECT = Layout(topology.veth_pair, mtu=9000)
+DIRECT = Layout(partial(topology.veth_pair, mtu=9000))
 TASKLETS = replace(DIRECT, module_parameters="force_tasklets=1")
 # A scripted peer must see single packets.
 BRIDGED = Layout(topology.bridged_pair)
 
 each_ip_version = pytest.mark.parametrize("ip_version", [4, 6], ids=["ipv4", "ipv6"])
-
-
-@pytest.fixture(scope="module")
-def network(pool, leak_check, pytestconfig):
-    """It is rebuilt whenever the layout changes, so the tests are in order of layout."""
-    network = SharedNetwork(pool, pytestconfig.getoption("driver"))
-    yield network
-    network.close()
 
 
 def total(pair, counter):
@@ -38,7 +31,7 @@ def test_data(network, case, ip_version):
         case.run_between(pair, ip_version)
 
 
-@each_case("completions", "states", "protection", "limits", "rings", "streams")
+@each_case("completions", "states", "protection", "limits", "rings", "streams", "checksums")
 def test_semantics(network, case):
     with network.use(DIRECT) as pair:
         case.run_between(pair)

@@ -46,6 +46,30 @@ TEST_CASE(every_polling_context)
 	}
 }
 
+static atomic_t events;
+
+static void count_event(struct ib_cq *cq, void *context)
+{
+	atomic_inc(&events);
+}
+
+TEST_CASE(a_missed_completion_causes_the_event)
+{
+	struct pair pair = pair_open(OPTIONS(.context = IB_POLL_DIRECT));
+	struct ib_cq *cq = pair.responder->cq;
+
+	atomic_set(&events, 0);
+	cq->comp_handler = count_event;
+	CHECK_EQ(post_receive(pair.responder, slot(pair.responder, 0), received), 0);
+	CHECK_EQ(post_send(pair.requester, slot(pair.requester, 0), sent), 0);
+	expect_outcome(pair.requester, sent, IB_WC_SUCCESS);
+
+	CHECK_EQ(ib_req_notify_cq(cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS), 0);
+	WAIT_UNTIL(atomic_read(&events) == 1);
+	expect_outcome(pair.responder, received, IB_WC_SUCCESS);
+	pair_close(pair);
+}
+
 static void expect_handled_on(int cpu, struct pair pair)
 {
 	int poster;

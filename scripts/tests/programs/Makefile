@@ -10,7 +10,7 @@ CFLAGS := -std=gnu17 -O1 -g -pthread -Wall -Wextra -Werror -Wno-override-init \
 	  -Wmissing-prototypes -Wshadow
 CPPFLAGS := -D_GNU_SOURCE -I../../../rust/sys/uapi -MMD -MP
 LDFLAGS := -no-pie -pthread
-LDLIBS := -libverbs -lz
+LDLIBS := -libverbs -libumad -lz
 
 programs := $(patsubst %.c,$(O)/check-%,$(wildcard *.c))
 library := $(patsubst %.c,$(O)/obj/%.o,$(wildcard lib/*.c))

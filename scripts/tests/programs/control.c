@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -161,6 +162,29 @@ TEST_CASE(each_provider_hears_from_its_open_on)
 
 	expect_event(late, SOFTIB_EVENT_HCA_REMOVED, 1);
 	expect_no_event(late);
+}
+
+TEST_CASE(port_events_are_for_those_who_ask)
+{
+	int deaf = open_with_first_link(O_NONBLOCK), watching = control_open(0);
+	static const struct {
+		const char *command;
+		uint32_t kind;
+	} steps[] = {
+		{ "ip link set lower0 down", SOFTIB_EVENT_PORT_DOWN },
+		{ "ip link set lower0 up", SOFTIB_EVENT_PORT_ACTIVE },
+	};
+	struct softib_event event;
+
+	CHECK_SYS(ioctl(watching, SOFTIB_IOCTL_WATCH_PORTS));
+	FOR_EACH(step, steps) {
+		CHECK_EQ(system(step->command), 0);
+		CHECK_EQ(CHECK_SYS(read(watching, &event, sizeof(event))), sizeof(event));
+		CHECK_EQ(event.kind, step->kind);
+		CHECK_EQ(event.port, 1);
+		CHECK(hca_is_link(&event.hca, 0));
+	}
+	expect_no_event(deaf);
 }
 
 TEST_CASE(read_returns_whole_events)

@@ -106,11 +106,14 @@ TEST_CASE(query_returns_what_was_set)
 	CHECK_EQ(attr.max_dest_rd_atomic, 8);
 	CHECK_EQ(attr.port_num, PORT);
 	CHECK_EQ(attr.pkey_index, 0);
-	CHECK(attr.ah_attr.is_global);
 	CHECK_EQ(attr.ah_attr.port_num, PORT);
-	CHECK_EQ(attr.ah_attr.grh.sgid_index, host_a()->gid_index);
-	CHECK_EQ(attr.ah_attr.grh.hop_limit, endpoint->path.grh.hop_limit);
-	CHECK(!memcmp(&attr.ah_attr.grh.dgid, &host_b()->gid, sizeof(union ibv_gid)));
+	CHECK_EQ(attr.ah_attr.dlid, host_b()->lid);
+	CHECK_EQ(attr.ah_attr.is_global, endpoint->path.is_global);
+	if (endpoint->path.is_global) {
+		CHECK_EQ(attr.ah_attr.grh.sgid_index, host_a()->gid_index);
+		CHECK_EQ(attr.ah_attr.grh.hop_limit, endpoint->path.grh.hop_limit);
+		CHECK(!memcmp(&attr.ah_attr.grh.dgid, &host_b()->gid, sizeof(union ibv_gid)));
+	}
 	CHECK(!memcmp(&created.cap, &endpoint->options.cap, sizeof(created.cap)));
 	CHECK(created.sq_sig_all);
 

@@ -96,6 +96,7 @@ struct transition endpoint_transition(const struct endpoint *endpoint, enum ibv_
 		.attr = {
 			.qp_state = state,
 			.port_num = PORT,
+			.pkey_index = options->pkey_index,
 			.qp_access_flags = options->access,
 			.qkey = QKEY,
 			.ah_attr = endpoint->path,

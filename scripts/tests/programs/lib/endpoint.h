@@ -29,6 +29,7 @@ struct endpoint_options {
 	/* The first PSN, in both directions. */
 	uint32_t psn;
 	unsigned int access;
+	uint16_t pkey_index;
 	uint8_t timeout;
 	uint8_t retry_cnt;
 	uint8_t rnr_retry;

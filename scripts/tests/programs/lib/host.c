@@ -63,8 +63,12 @@ static struct host *open_once(struct host *host, const char *option)
 	host->context = open_device(device);
 	host->pd = CHECK_PTR(ibv_alloc_pd(host->context));
 	set_address(host, address);
-	/* ib_core fills the GID table from a workqueue. */
-	WAIT_UNTIL(find_gid_index(host));
+	host->lid = host_port_attr(host).lid;
+	/* On RoCE, ib_core fills the GID table from a workqueue. */
+	if (host->lid)
+		CHECK_EQ(ibv_query_gid(host->context, PORT, 0, &host->gid), 0);
+	else
+		WAIT_UNTIL(find_gid_index(host));
 	return host;
 }
 
@@ -99,7 +103,8 @@ struct host *host_with_new_pd(const struct host *host)
 struct ibv_ah_attr host_path(const struct host *from, const struct host *to)
 {
 	return (struct ibv_ah_attr){
-		.is_global = 1,
+		.is_global = !from->lid || from->ipv6,
+		.dlid = to->lid,
 		.port_num = PORT,
 		.grh = { .dgid = to->gid, .sgid_index = from->gid_index, .hop_limit = 64 },
 	};

@@ -2,7 +2,7 @@
 /*
  * The two hosts of a test, each an RDMA device with an address in a network namespace. One process
  * drives both. They come from the options "a" and "b", each NAMESPACE,NETDEV,DEVICE,ADDRESS.
- * The initial namespace is "-".
+ * The initial namespace is "-". On InfiniBand, an IPv6 address only asks for global route headers.
  */
 #ifndef HOST_H
 #define HOST_H
@@ -21,6 +21,8 @@ struct host {
 	bool ipv6;
 	union ibv_gid gid;
 	int gid_index;
+	/* Zero on RoCE. */
+	uint16_t lid;
 };
 
 struct host *host_a(void);

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The stock subnet manager."""
+
+import contextlib
+import re
+import signal
+
+from harness.guest import Guest
+from harness.waiting import wait_until
+
+
+class OpenSm:
+    """Starts on the port with this GUID, with no memory of an earlier subnet.
+
+    It sweeps only when a trap tells it to, and waits long enough for a busy machine.
+    """
+
+    def __init__(self, guest: Guest, guid: int, options: str = "", environment: str = "") -> None:
+        self.guest = guest
+        self.folder = guest.run("mktemp -d /tmp/opensm.XXXX").output.strip()
+        self.process = guest.start(
+            f"env OSM_CACHE_DIR={self.folder} OSM_TMP_DIR={self.folder} {environment} opensm"
+            f" --guid {guid:#x} --log_file {self.folder}/log -d2 --sweep 0 --timeout 5000 {options}"
+        )
+
+    @property
+    def log(self) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return self.guest.read(f"{self.folder}/log")
+        return ""
+
+    @property
+    def errors(self) -> list[str]:
+        return re.findall(r"^.*(?:\bERR\b|[Ee]rror).*$", self.log, re.MULTILINE)
+
+    def wait_for(self, text: str, times: int = 1) -> None:
+        def is_logged() -> bool:
+            self.process.require_running()
+            return self.log.count(text) >= times
+
+        try:
+            wait_until(is_logged, f"{text!r} from OpenSM")
+        except Exception as error:
+            error.add_note(self.log[-4000:] if self.guest.alive else "")
+            raise
+
+    def stop(self) -> None:
+        self.process.kill(signal.SIGKILL)
+        self.process.wait(check=False)

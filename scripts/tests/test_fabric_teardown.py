@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Taking parts of a fabric away under traffic."""
+
+import re
+
+import pytest
+
+from harness import fabric, tools
+from harness.cases import Case
+from harness.configfs import FABRIC
+from harness.fabric import Fabric
+from harness.waiting import wait_until
+
+IPOIB_COMPLAINTS = r"^ib\d+: "
+
+
+def start_traffic(left, right):
+    exchange = tools.perftest(left, right, "ib_write_bw -b -D 3600")
+
+    def flows():
+        exchange.client.require_running()
+        return right.counters()["rcvd_pkts"] > 2000
+
+    wait_until(flows, "traffic")
+    return exchange
+
+
+def assert_fails(exchange):
+    result = exchange.client.wait(check=False)
+    assert result.status > 0
+    assert re.search("Completion with error|Couldn't post send", result.output)
+
+
+@pytest.mark.parametrize("nodes", ["hca0", "hca1", "leaf1", "hca2 spine0 spine1"])
+def test_removing_nodes_under_traffic(guest, driver, nodes):
+    guest.allow_complaint(IPOIB_COMPLAINTS)
+    pair = fabric.managed_pair(driver).with_ipoib()
+    pair.left.start(f"ping -q -i 0.05 {pair.right.ipv4}")
+    exchange = start_traffic(*pair.ends)
+
+    guest.run(f"cd {FABRIC}; find {nodes} -depth -type d -exec rmdir {{}} +")
+
+    assert_fails(exchange)
+    assert not pair.fabric.nodes().keys() & nodes.split()
+
+
+def test_a_switch_that_is_turned_off_and_on_is_programmed_again(guest, driver):
+    pair = fabric.managed_pair(driver)
+
+    guest.write(f"{FABRIC}/leaf1/enable", "0")
+    assert pair.right.port_state == "DOWN"
+    guest.write(f"{FABRIC}/leaf1/enable", "1")
+
+    pair.right.wait_for_state("ACTIVE")
+    Case("transfers", "fetch_and_add").run_between(pair)
+
+
+def test_unloading_under_traffic(guest, driver):
+    subnet = Fabric(driver)
+    ends = subnet.add_link(0), subnet.add_link(1)
+    subnet.manage()
+    exchange = start_traffic(*ends)
+
+    driver.unload()
+
+    assert_fails(exchange)
+    assert guest.list_folder("/sys/class/infiniband") == []
+
+
+def test_racing_changes(guest, driver):
+    subnet = Fabric(driver)
+    subnet.generate("ring", hcas=1)
+    subnet.manage()
+    loops = [
+        "rdma link add extra type softib netdev lo; rdma link delete extra",
+        "mkdir extra default; rmdir extra default",
+        "echo hca > hca1/type; echo 1 > hca1/enable; echo 0 > hca1/enable",
+        "rdma link delete hca1; echo 0 > switch2/enable; echo 1 > switch2/enable",
+    ]
+
+    racers = [
+        guest.start(f"cd {FABRIC}; set +e; for _ in 1 2 3 4 5 6; do {loop}; done; true")
+        for loop in loops
+    ]
+    for racer in racers:
+        racer.wait()
+
+    subnet.control("clear")
+    guest.run("rdma link delete extra", check=False)
+    assert subnet.nodes() == {}
+    assert "softib" not in guest.list_folder("/dev")
