@@ -4,12 +4,14 @@
 //!
 //! An [`Endpoint`] is one queue pair, which a test can step by hand. A [`Simulation`] joins two by
 //! a [`Network`] and runs their tasks in random order. A [`Scenario`] adds applications that post a
-//! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by hand.
+//! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by hand,
+//! and a [`Managed`] one has the embedded manager.
 
 mod application;
 mod endpoint;
 mod frame;
 mod host;
+mod managed;
 mod memory;
 mod monitor;
 mod network;
@@ -22,6 +24,7 @@ mod workload;
 pub use endpoint::{Endpoint, Settings, Task};
 pub use frame::{Crc, Frame};
 pub use host::{Heap, Host, PostedReceive, PostedSend};
+pub use managed::{Bench, Managed, Mishap};
 pub use memory::{Regions, ALL_ACCESS};
 pub use monitor::Monitor;
 pub use network::{Network, Weather};

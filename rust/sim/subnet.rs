@@ -2,7 +2,7 @@
 
 //! An InfiniBand fabric, with a record of all that reaches the software behind its adapters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use softib::proto::{
     fabric::{
@@ -31,6 +31,8 @@ pub struct Software {
     pub mads: Vec<(PortId, Datagram)>,
     /// Whether it has room for MADs.
     pub listens: bool,
+    /// The ports that it has been given.
+    pub ports: BTreeSet<PortId>,
 }
 
 /// A fabric and its software.
@@ -58,7 +60,9 @@ impl Hosts for Software {
         self.now
     }
 
-    fn update(&mut self, _: HostPort, _: &Port) {}
+    fn update(&mut self, at: HostPort, _: &Port) {
+        self.ports.insert(NodeId(at.host).port(at.number));
+    }
 
     fn raise(&mut self, at: HostPort, event: PortEvent) {
         self.events.push((NodeId(at.host).port(at.number), event));
@@ -75,18 +79,24 @@ impl Hosts for Software {
 impl Default for Subnet {
     fn default() -> Self {
         Self {
-            fabric: Fabric::new(NodeMap::default()),
+            fabric: Fabric::new(NodeMap::default(), None),
             hosts: Software {
                 now: Instant(0),
                 events: Vec::new(),
                 mads: Vec::new(),
                 listens: true,
+                ports: BTreeSet::new(),
             },
         }
     }
 }
 
 impl Subnet {
+    /// Each node with its number.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node<Heap>)> {
+        self.fabric.nodes.0.iter().map(|(&id, node)| (id, node))
+    }
+
     /// Adds a node without software, and turns it on. Nodes are numbered from 1.
     pub fn add(&mut self, kind: Kind, ports: u8) -> NodeId {
         let id = NodeId(self.fabric.nodes.0.len() as u32 + 1);

@@ -8,7 +8,7 @@ use super::{
 use crate::proto::wire::{
     mad::Attribute,
     performance::Tally,
-    subnet::port_info::{physical, state, *},
+    subnet::port_info::{capability, physical, state, *},
 };
 
 /// Why the fabric was left as it was.
@@ -147,6 +147,9 @@ impl<N: Nodes> Fabric<N> {
         if new != old {
             self.raise_trap(id, Cause::Capabilities);
         }
+        if (new ^ old) & capability::IS_SM != 0 {
+            self.note_handover();
+        }
     }
 
     /// Changes a node's description.
@@ -213,6 +216,7 @@ impl<N: Nodes> Fabric<N> {
             }
             _ => return,
         }
+        self.note_change(hosts);
         self.report(
             id,
             (old == state::ACTIVE).then_some(PortEvent::Inactive),

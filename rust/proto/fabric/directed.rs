@@ -4,9 +4,6 @@
 
 use crate::proto::wire::{mad::*, Lid};
 
-/// The most cables on a directed route.
-const MAX_HOPS: u8 = 63;
-
 /// Where a directed SMP goes from a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hop {

@@ -32,7 +32,10 @@ impl<N: Nodes> Fabric<N> {
                 break;
             };
             if let Some(at) = arrival.host {
-                let delivered = hosts.deliver(at, arrival.path_bits, datagram);
+                let delivered = match self.is_mail(arrival.port, &datagram.mad) {
+                    true => self.take_mail(arrival.port, datagram, hosts),
+                    false => hosts.deliver(at, arrival.path_bits, datagram),
+                };
                 if let Some(port) = self.port_mut(arrival.port).filter(|_| !delivered) {
                     port.counters.add(Tally::ManagementDropped, 1);
                 }
@@ -85,7 +88,7 @@ impl<N: Nodes> Fabric<N> {
     }
 
     /// Checks the queue pair and the keys, and gives `datagram` the P_Key for its answer.
-    fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Option<()> {
+    pub(super) fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Option<()> {
         let is_smp = datagram.mad.is_smp();
         let qp = if is_smp { SUBNET_QP } else { GENERAL_QP };
         if datagram.routing.management != is_smp || datagram.dest_qp != qp {

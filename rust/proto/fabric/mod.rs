@@ -9,17 +9,19 @@ mod agent;
 mod cabling;
 mod directed;
 mod forward;
+mod mailbox;
 mod management;
 mod node;
 mod port;
 mod port_control;
 mod switch;
 mod trap;
-mod window;
+pub(super) mod window;
 
 pub use agent::Verdict;
 pub use cabling::CablingError;
 pub use forward::{Arrival, Load};
+pub use mailbox::{Alerts, Changes, Mailbox, TRANSACTION_MARK};
 pub use node::{Kind, Node, MAX_PORTS};
 pub use port::{Port, PKEYS};
 pub use window::Account;
@@ -95,9 +97,11 @@ pub trait Hosts {
 }
 
 /// The whole fabric, which may be in several parts.
-pub struct Fabric<N> {
+pub struct Fabric<N: Nodes> {
     /// A node may be added at any time, and removed once it is [isolated](Self::isolate).
     pub nodes: N,
+    /// That of the embedded subnet manager, if there is one.
+    pub mailbox: Option<Mailbox<N::Storage>>,
     /// How many packets have been routed. The switches that one passes are marked with its number.
     walks: u64,
     traps: trap::Traps,
@@ -112,9 +116,10 @@ impl NodeId {
 
 impl<N: Nodes> Fabric<N> {
     /// A fabric of `nodes`.
-    pub fn new(nodes: N) -> Self {
+    pub fn new(nodes: N, mailbox: Option<Mailbox<N::Storage>>) -> Self {
         Self {
             nodes,
+            mailbox,
             walks: 0,
             traps: trap::Traps::new(),
         }

@@ -16,7 +16,6 @@ use crate::proto::{
 /// Entries in a port's P_Key table.
 pub const PKEYS: usize = 32;
 
-const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
 /// 1X and 4X.
 const WIDTHS: u8 = 0b11;
 /// SDR, DDR and QDR. A link reports a rate, but is as fast as the CPU.
@@ -47,6 +46,8 @@ pub struct Port {
     pub(super) plugged: bool,
     /// When the M_Key stops protecting it, unless its manager is heard from.
     pub(super) lease_end: Option<Instant>,
+    /// The embedded subnet manager answers at its address.
+    pub(super) is_seat: bool,
 }
 
 impl Port {
@@ -59,6 +60,7 @@ impl Port {
             peer: None,
             plugged: true,
             lease_end: None,
+            is_seat: false,
         }
     }
 
@@ -76,6 +78,16 @@ impl Port {
     /// Its P_Key table.
     pub fn pkeys(&self) -> &[u16; PKEYS] {
         &self.pkeys
+    }
+
+    /// Its GUID.
+    pub fn guid(&self) -> u64 {
+        self.guid
+    }
+
+    /// Whether its software runs a subnet manager.
+    pub fn has_manager(&self) -> bool {
+        self.get(CAPABILITIES) & capability::IS_SM != 0
     }
 
     /// Its only GID.

@@ -9,9 +9,6 @@ use crate::proto::wire::{
     Lid,
 };
 
-/// In a field that may also be left as it is.
-const UNCHANGED: u8 = 0;
-
 impl Port {
     /// Whether the link can do what `new` asks for.
     fn allows_link(&self, new: &Attribute) -> bool {

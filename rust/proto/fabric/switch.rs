@@ -11,9 +11,7 @@ use crate::proto::{
     },
 };
 
-const NO_ROUTE: u8 = 0xff;
 const UNICAST_LIDS: u16 = Lid::FIRST_MULTICAST.0;
-const GROUPS: u16 = 1024;
 /// Bytes in a group's entry: a word for each 16 ports.
 const MASK_LEN: usize = 32;
 const MULTICAST_LEN: usize = GROUPS as usize * MASK_LEN;

@@ -15,6 +15,9 @@ pub const SUBNET_QP: u32 = 0;
 pub const GENERAL_QP: u32 = 1;
 pub const GENERAL_QKEY: u32 = 0x8001_0000;
 
+/// The most cables on a directed route.
+pub const MAX_HOPS: u8 = 63;
+
 pub const BASE_VERSION: Field<u8> = Field::at(0, 8);
 pub const CLASS: Field<u8> = Field::at(8, 8);
 pub const CLASS_VERSION: Field<u8> = Field::at(16, 8);
@@ -33,6 +36,7 @@ pub const DIRECTED_DESTINATION: Field<Lid> = Field::at(272, 16);
 
 pub mod class {
     pub const SUBNET: u8 = 0x01;
+    pub const ADMINISTRATION: u8 = 0x03;
     pub const PERFORMANCE: u8 = 0x04;
     pub const DIRECTED: u8 = 0x81;
 }
@@ -42,9 +46,13 @@ pub mod method {
     pub const SET: u8 = 0x02;
     pub const SEND: u8 = 0x03;
     pub const TRAP: u8 = 0x05;
+    pub const REPORT: u8 = 0x06;
     pub const TRAP_REPRESS: u8 = 0x07;
+    pub const GET_TABLE: u8 = 0x12;
+    pub const DELETE: u8 = 0x15;
     pub const RESPONSE: u8 = 0x80;
     pub const GET_RESPONSE: u8 = GET | RESPONSE;
+    pub const REPORT_RESPONSE: u8 = REPORT | RESPONSE;
 }
 
 /// Why a request was refused, as its status.
@@ -55,6 +63,13 @@ pub enum Refused {
     UnknownMethod = 0x08,
     UnknownAttribute = 0x0c,
     InvalidValue = 0x1c,
+    // Only subnet administration has the rest.
+    NoResources = 0x100,
+    InvalidRequest = 0x200,
+    NoRecords = 0x300,
+    TooManyRecords = 0x400,
+    InvalidGid = 0x500,
+    TooFewComponents = 0x600,
 }
 
 /// The attribute in a subnet management packet.
@@ -170,6 +185,21 @@ impl Datagram {
             dest_qp: SUBNET_QP,
             qkey: 0,
             mad,
+        }
+    }
+
+    /// Any other MAD between two LIDs, in the default partition.
+    pub fn gmp(source: Lid, destination: Lid, mad: Mad) -> Self {
+        let smp = Self::smp(source, destination, mad);
+        Self {
+            routing: Routing {
+                management: false,
+                ..smp.routing
+            },
+            source_qp: GENERAL_QP,
+            dest_qp: GENERAL_QP,
+            qkey: GENERAL_QKEY,
+            ..smp
         }
     }
 

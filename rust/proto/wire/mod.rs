@@ -2,8 +2,10 @@
 
 //! The bytes of a packet.
 
+pub mod administration;
 mod body;
 mod bytes;
+mod component;
 mod crc;
 mod envelope;
 mod field;
@@ -17,6 +19,7 @@ mod routing;
 pub mod subnet;
 
 pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
+pub use component::{Component, Layout, Template};
 pub use crc::{Crc32, Icrc, BLOCK_LEN};
 pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_PORT};
 pub use field::{Field, Scalar};
@@ -36,11 +39,12 @@ pub const MAX_PACKET_LEN: usize = BTH_LEN + 20 + 4096 + ICRC_LEN;
 pub const MULTICAST_QP: u32 = 0xff_ffff;
 /// The full-member key of the default partition.
 pub const DEFAULT_PKEY: u16 = 0xffff;
+/// The bit of a P_Key that a limited member lacks.
+pub const FULL_MEMBER: u16 = 0x8000;
 
 /// Whether two P_Keys are of one partition, and at least one is that of a full member.
 #[inline]
 pub fn shares_partition(one: u16, other: u16) -> bool {
-    const FULL_MEMBER: u16 = 0x8000;
     let partition = one & !FULL_MEMBER;
     partition != 0 && partition == other & !FULL_MEMBER && (one | other) & FULL_MEMBER != 0
 }

@@ -27,7 +27,17 @@ pub mod notice {
     pub const ISSUER: Field<Lid> = Field::at(48, 16);
 
     pub const URGENT: u8 = 1;
+    pub const SUBNET_MANAGEMENT: u8 = 3;
     pub const INFORMATIONAL: u8 = 4;
+
+    /// The producer of what the subnet manager itself has found.
+    pub const CLASS_MANAGER: u32 = 4;
+
+    /// A port or a multicast group has come or gone. The details have its GID.
+    pub const PORT_ARRIVED: u16 = 64;
+    pub const PORT_LEFT: u16 = 65;
+    pub const GROUP_CREATED: u16 = 66;
+    pub const GROUP_DELETED: u16 = 67;
 
     /// A link of a switch has gone up or down.
     pub const LINK_CHANGED: u16 = 128;
@@ -69,10 +79,28 @@ pub mod switch_info {
     pub const LINEAR_TOP: Field<Lid> = Field::at(48, 16);
     pub const LIFETIME: Field<u8> = Field::at(88, 5);
     pub const PORT_STATE_CHANGE: Field<bool> = Field::at(93, 1);
+
+    /// In a linear table.
+    pub const NO_ROUTE: u8 = 0xff;
+    /// The entries in the multicast table of each of our switches.
+    pub const GROUPS: u16 = 1024;
+}
+
+pub mod sm_info {
+    use crate::proto::wire::Field;
+
+    pub const GUID: Field<u64> = Field::at(0, 64);
+    pub const ACTIVITY: Field<u32> = Field::at(128, 32);
+    pub const STATE: Field<u8> = Field::at(164, 4);
+
+    pub const MASTER: u8 = 3;
 }
 
 pub mod port_info {
     use crate::proto::wire::{Field, Lid};
+
+    /// The GID prefix of a port that has been given no other.
+    pub const DEFAULT_PREFIX: u64 = 0xfe80 << 48;
 
     pub const M_KEY: Field<u64> = Field::at(0, 64);
     pub const GID_PREFIX: Field<u64> = Field::at(64, 64);
@@ -108,6 +136,9 @@ pub mod port_info {
     pub const SUBNET_TIMEOUT: Field<u8> = Field::at(411, 5);
     pub const RESPONSE_TIME: Field<u8> = Field::at(419, 5);
     pub const ERROR_THRESHOLDS: Field<u8> = Field::at(424, 8);
+
+    /// In a Set, for a field that may also be left as it is.
+    pub const UNCHANGED: u8 = 0;
 
     /// Values of [`STATE`].
     pub mod state {

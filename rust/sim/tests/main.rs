@@ -3,6 +3,7 @@
 //! Tests of the protocol, through its public interface.
 
 mod access;
+mod administration;
 mod agents;
 mod checksums;
 mod datagrams;
@@ -12,6 +13,8 @@ mod fifo;
 mod forwarding;
 mod headers;
 mod keys;
+mod managed;
+mod membership;
 mod pace;
 mod paging;
 mod pair;
@@ -22,5 +25,6 @@ mod recovery;
 mod relay;
 mod responder;
 mod states;
+mod sweeps;
 mod trail;
 mod traps;

@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Multicast groups and their members.
+//!
+//! All parts of the fabric share them, so that a group has one LID when parts are joined.
+
+use super::{records::Table, reports::Reports, Query};
+use crate::proto::{
+    list::{List, Lists},
+    sm::{map::Map, PACKET_LIFETIME},
+    wire::{
+        administration::member_record::*,
+        mad::Refused,
+        subnet::{notice, port_info, switch_info::GROUPS},
+        Gid, Lid, Template, DEFAULT_PKEY, FULL_MEMBER,
+    },
+};
+
+const MAX_MEMBERS: usize = 1 << 16;
+const LINK_LOCAL: u8 = 2;
+/// The components that have to be equal, with no bounds or membership bit to consider.
+const PLAIN: u64 = MGID.bit
+    | QKEY.bit
+    | MLID.bit
+    | TRAFFIC_CLASS.bit
+    | SL.bit
+    | FLOW_LABEL.bit
+    | HOP_LIMIT.bit
+    | SCOPE.bit;
+
+type Record = [u8; LEN];
+
+#[derive(Clone, Copy)]
+struct Member {
+    group: u16,
+    guid: u64,
+    state: u8,
+}
+
+pub(in crate::proto::sm) struct Groups<L: Lists> {
+    /// In the order of their LIDs. The first place is for IPoIB's default broadcast group, which always exists.
+    groups: L::List<Option<Record>>,
+    members: L::List<Member>,
+    changed_blocks: u32,
+}
+
+/// IPoIB's broadcast group of a partition, which a join does not describe. It has OpenSM's defaults, so that
+/// an interface's MTU is the same with either manager.
+fn broadcast_group(pkey: u16) -> Record {
+    const MTU_2048: u8 = 4;
+    const RATE_10: u8 = 3;
+    let mut record = [0; LEN];
+    MGID.set(
+        &mut record,
+        Gid::new(0xff12, 0x401b, pkey, 0, 0, 0, 0xffff, 0xffff),
+    );
+    QKEY.set(&mut record, 0x0b1b);
+    MLID.set(&mut record, Lid::FIRST_MULTICAST);
+    PKEY.set(&mut record, pkey);
+    SCOPE.set(&mut record, LINK_LOCAL);
+    MTU.set(&mut record, MTU_2048);
+    RATE.set(&mut record, RATE_10);
+    LIFETIME.set(&mut record, PACKET_LIFETIME);
+    record
+}
+
+fn fits(template: Template<'_>, group: &Record) -> bool {
+    template.only(PLAIN).matches(LAYOUT, group)
+        && PKEY
+            .given(template)
+            .is_none_or(|pkey| pkey | FULL_MEMBER == PKEY.get(group))
+        && [MTU, RATE, LIFETIME]
+            .iter()
+            .all(|each| each.allows(template, each.value.get(group)))
+}
+
+/// The group that a join would create. Without a GID it gets one in the subnet's prefix.
+fn describe(template: Template<'_>, lid: Lid, prefix: u64) -> Result<Record, Refused> {
+    let (mut record, mut gid) = ([0; LEN], MGID.get(template.record));
+    let broadcast = broadcast_group(gid.segments()[2] | FULL_MEMBER);
+    if gid == MGID.get(&broadcast) {
+        record = broadcast;
+    } else if !template.has(QKEY.bit | PKEY.bit | SL.bit | FLOW_LABEL.bit | TRAFFIC_CLASS.bit) {
+        return Err(Refused::TooFewComponents);
+    } else {
+        if gid.is_unspecified() {
+            let head =
+                0xff10_a01b | (u128::from(SCOPE.given(template).unwrap_or(LINK_LOCAL)) << 16);
+            gid = Gid::from_bits((head << 96) | (u128::from(prefix) << 32) | u128::from(lid.0));
+        }
+        MGID.set(
+            &mut record,
+            Some(gid)
+                .filter(Gid::is_multicast)
+                .ok_or(Refused::InvalidGid)?,
+        );
+        SCOPE.set(&mut record, gid.octets()[1] & 0xf);
+        PKEY.set(&mut record, PKEY.get(template.record) | FULL_MEMBER);
+        for given in [QKEY, SL, FLOW_LABEL, TRAFFIC_CLASS, HOP_LIMIT] {
+            given.set(&mut record, given.given(template).unwrap_or(0));
+        }
+        for bounded in [MTU, RATE, LIFETIME] {
+            bounded
+                .choose(template, &[], &mut record)
+                .ok_or(Refused::InvalidRequest)?;
+        }
+    }
+    MLID.set(&mut record, lid);
+    Ok(record)
+}
+
+fn with_member(mut group: Record, gid: Gid, state: u8) -> Record {
+    PORT_GID.set(&mut group, gid);
+    JOIN_STATE.set(&mut group, state);
+    group
+}
+
+impl Member {
+    fn block(&self) -> u32 {
+        u32::from(self.group) / u32::BITS
+    }
+}
+
+impl<L: Lists> Query<'_, L> {
+    /// The GUID of the port that joins or leaves, and the bits of the state. It can speak only for itself.
+    fn membership(&self) -> Result<(u64, u8), Refused> {
+        let (Some(_), Some(port), Some(state)) = (
+            MGID.given(self.template),
+            PORT_GID.given(self.template),
+            JOIN_STATE.given(self.template),
+        ) else {
+            return Err(Refused::TooFewComponents);
+        };
+        let station = self
+            .map
+            .by_gid(self.part, port)
+            .ok_or(Refused::InvalidGid)?;
+        (station == self.client && state != 0)
+            .then_some((port.to_bits() as u64, state))
+            .ok_or(Refused::InvalidRequest)
+    }
+
+    fn is_in_partition_of(&self, group: &Record) -> bool {
+        self.addressed(self.client).is_some_and(|client| {
+            client
+                .partitions()
+                .any(|own| own | FULL_MEMBER == PKEY.get(group))
+        })
+    }
+}
+
+impl<L: Lists> Groups<L> {
+    pub(super) fn new() -> Self {
+        Self {
+            groups: Default::default(),
+            members: Default::default(),
+            changed_blocks: 0,
+        }
+    }
+
+    /// The blocks of the multicast tables that have members.
+    pub(in crate::proto::sm) fn blocks(&self) -> u32 {
+        self.members
+            .iter()
+            .fold(0, |blocks, member| blocks | (1 << member.block()))
+    }
+
+    /// The GUID of each member in a block, and the bit of its group there.
+    pub(in crate::proto::sm) fn members_in(
+        &self,
+        block: u32,
+    ) -> impl Iterator<Item = (u64, u32)> + '_ {
+        let members = self
+            .members
+            .iter()
+            .filter(move |member| member.block() == block);
+        members.map(|member| (member.guid, 1 << (u32::from(member.group) % u32::BITS)))
+    }
+
+    pub(super) fn take_changed_blocks(&mut self) -> u32 {
+        core::mem::take(&mut self.changed_blocks)
+    }
+
+    /// Drops the members that have gone. So has one whose link has been down, since it forgets its groups then.
+    pub(super) fn follow(&mut self, map: &Map<L>, reports: &mut Reports<L>) {
+        self.members.keep(|member| {
+            let port = map
+                .find_managed(member.guid)
+                .and_then(|(index, _)| map.own_port(index));
+            port.is_some_and(|port| port.get(port_info::STATE) == port_info::state::ACTIVE)
+        });
+        (0..self.groups.len() as u16).for_each(|group| self.drop_if_deserted(group, reports));
+        self.changed_blocks = 0;
+    }
+
+    pub(super) fn join(
+        &mut self,
+        query: &Query<'_, L>,
+        reports: &mut Reports<L>,
+    ) -> Result<Record, Refused> {
+        let (guid, state) = query.membership()?;
+        let existing = self.find(MGID.get(query.template.record));
+        let (group, record) = match existing {
+            Some(found) => found,
+            None if state & FULL_MEMBERS == 0 => return Err(Refused::InvalidRequest),
+            None => {
+                let free = (1..GROUPS)
+                    .find(|&group| self.get(group).is_none())
+                    .ok_or(Refused::NoResources)?;
+                let lid = Lid(Lid::FIRST_MULTICAST.0 | free);
+                (
+                    free,
+                    describe(query.template, lid, query.map.prefix(query.part))?,
+                )
+            }
+        };
+        if !fits(query.template.only(!MGID.bit), &record) || !query.is_in_partition_of(&record) {
+            return Err(Refused::InvalidRequest);
+        }
+
+        self.groups.fit(
+            self.groups.len().max(usize::from(group).saturating_add(1)),
+            None,
+        )?;
+        let mut member = Member { group, guid, state };
+        let has_room = self.members.len() < MAX_MEMBERS;
+        match self.member(group, guid) {
+            Some(known) => {
+                known.state |= state;
+                member = *known;
+            }
+            None if has_room => self.members.add(member)?,
+            None => return Err(Refused::NoResources),
+        }
+        if let (None, Some(place)) = (existing, self.groups.get_mut(usize::from(group))) {
+            *place = Some(record);
+            reports.announce_group(notice::GROUP_CREATED, MGID.get(&record));
+        }
+        self.changed_blocks |= 1 << member.block();
+        Ok(with_member(
+            record,
+            PORT_GID.get(query.template.record),
+            member.state,
+        ))
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        query: &Query<'_, L>,
+        reports: &mut Reports<L>,
+    ) -> Result<Record, Refused> {
+        let (guid, state) = query.membership()?;
+        let (group, record) = self
+            .find(MGID.get(query.template.record))
+            .ok_or(Refused::InvalidRequest)?;
+        let member = self
+            .member(group, guid)
+            .filter(|member| member.state & state != 0)
+            .ok_or(Refused::InvalidRequest)?;
+        member.state &= !state;
+        self.changed_blocks |= 1 << member.block();
+        self.members.keep(|member| member.state != 0);
+        self.drop_if_deserted(group, reports);
+        Ok(with_member(
+            record,
+            PORT_GID.get(query.template.record),
+            state,
+        ))
+    }
+
+    /// A record for each group or, if the query `is_trusted` or names a member, for each member.
+    pub(super) fn list(
+        &self,
+        query: &Query<'_, L>,
+        is_trusted: bool,
+        table: &mut Table<L>,
+    ) -> Result<(), Refused> {
+        let (map, template) = (
+            query.map,
+            query.template.only(PORT_GID.bit | JOIN_STATE.bit),
+        );
+        for (group, record) in self
+            .all()
+            .filter(|(_, record)| fits(query.template, record))
+        {
+            let mut members = self
+                .members
+                .iter()
+                .filter(|member| member.group == group)
+                .filter_map(|member| {
+                    let (_, station) = map
+                        .find_managed(member.guid)
+                        .filter(|(index, _)| query.part.stations().contains(index))?;
+                    Some(with_member(record, map.gid(station), member.state))
+                })
+                .peekable();
+            if template.mask == 0 && (!is_trusted || members.peek().is_none()) {
+                table.add(&record)?;
+            } else {
+                members
+                    .filter(|member| template.matches(LAYOUT, member))
+                    .try_for_each(|member| table.add(&member))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn get(&self, group: u16) -> Option<Record> {
+        match group {
+            0 => Some(broadcast_group(DEFAULT_PKEY)),
+            _ => *self.groups.get(usize::from(group))?,
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = (u16, Record)> + '_ {
+        (0..self.groups.len().max(1) as u16).filter_map(|group| Some((group, self.get(group)?)))
+    }
+
+    fn find(&self, gid: Gid) -> Option<(u16, Record)> {
+        self.all().find(|(_, record)| MGID.get(record) == gid)
+    }
+
+    fn member(&mut self, group: u16, guid: u64) -> Option<&mut Member> {
+        self.members
+            .iter_mut()
+            .find(|member| (member.group, member.guid) == (group, guid))
+    }
+
+    fn drop_if_deserted(&mut self, group: u16, reports: &mut Reports<L>) {
+        let is_deserted = |_: &mut Record| {
+            !self
+                .members
+                .iter()
+                .any(|member| member.group == group && member.state & FULL_MEMBERS != 0)
+        };
+        if let Some(record) = self
+            .groups
+            .get_mut(usize::from(group))
+            .and_then(|place| place.take_if(is_deserted))
+        {
+            self.members.keep(|member| member.group != group);
+            reports.announce_group(notice::GROUP_DELETED, MGID.get(&record));
+        }
+    }
+}

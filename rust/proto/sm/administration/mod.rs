@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Subnet administration: what clients may ask of the manager, and tell it.
+
+mod groups;
+mod paths;
+mod records;
+mod reports;
+mod transfers;
+
+pub(super) use self::groups::Groups;
+use self::{records::Table, reports::Reports, transfers::Transfers};
+use super::{
+    map::{Map, Part},
+    World, PACKET_LIFETIME,
+};
+use crate::proto::{
+    list::{Lists, NoMemory},
+    transport::Instant,
+    wire::{
+        administration::*,
+        mad::{self, method, Attribute, Datagram, Mad, Refused},
+        Template,
+    },
+};
+
+pub(super) struct Administrator<L: Lists> {
+    groups: Groups<L>,
+    reports: Reports<L>,
+    transfers: Transfers<L>,
+}
+
+/// A request, and who has made it.
+struct Query<'a, L: Lists> {
+    map: &'a Map<L>,
+    part: Part,
+    client: usize,
+    template: Template<'a>,
+}
+
+impl From<NoMemory> for Refused {
+    fn from(_: NoMemory) -> Self {
+        Self::NoResources
+    }
+}
+
+impl<L: Lists> Administrator<L> {
+    pub(super) fn new() -> Self {
+        Self {
+            groups: Groups::new(),
+            reports: Reports::new(),
+            transfers: Transfers::new(),
+        }
+    }
+
+    pub(super) fn groups(&self) -> &Groups<L> {
+        &self.groups
+    }
+
+    /// The blocks of the multicast tables whose members have changed since the last call.
+    pub(super) fn take_changed_blocks(&mut self) -> u32 {
+        self.groups.take_changed_blocks()
+    }
+
+    /// Takes note of a new map.
+    pub(super) fn follow(&mut self, before: &Map<L>, map: &Map<L>) {
+        self.reports.follow(before, map);
+        self.groups.follow(map, &mut self.reports);
+    }
+
+    /// Reports the notice in a trap to those who have subscribed.
+    pub(super) fn pass_on(&mut self, map: &Map<L>, part: Part, notice: &Attribute) {
+        self.reports.pass_on(map, part, notice);
+    }
+
+    /// Sends the segments of tables and the reports that are due, and returns when to do so again.
+    pub(super) fn send_due(&mut self, map: &Map<L>, world: &mut impl World) -> Option<Instant> {
+        Instant::earliest(
+            self.transfers.send_due(world),
+            self.reports.send_due(map, world),
+        )
+    }
+
+    /// Takes a MAD that is addressed to its sender already. Returns whether it has become an answer to send.
+    pub(super) fn serve(&mut self, map: &Map<L>, part: Part, datagram: &mut Datagram) -> bool {
+        let request = datagram.mad;
+        if request.get(mad::METHOD) == method::REPORT_RESPONSE {
+            self.reports.acknowledge(&request);
+        }
+        if self.transfers.take(part.seat, datagram) || !request.is_request() {
+            return false;
+        }
+        let Some(client) = map.by_lid(part, datagram.routing.destination) else {
+            return false;
+        };
+        let query = Query {
+            map,
+            part,
+            client,
+            template: request.template(),
+        };
+        let answer = &mut datagram.mad;
+        answer.clear_rmpp();
+        answer.set(SM_KEY, 0);
+        answer.set(STRIDE, 0);
+        let outcome = self
+            .answer(&query, &request, datagram.dest_qp)
+            .and_then(|table| {
+                datagram.mad.set(STRIDE, table.stride());
+                match request.get(mad::METHOD) {
+                    method::GET_TABLE => self
+                        .transfers
+                        .start(part.seat, datagram, table.bytes)
+                        .map(|()| false),
+                    _ => table
+                        .only_record()
+                        .map(|record| datagram.mad.set_records(record))
+                        .map(|()| true),
+                }
+            });
+        datagram.mad.respond(outcome.map(drop));
+        outcome.unwrap_or(true)
+    }
+
+    fn answer(
+        &mut self,
+        query: &Query<'_, L>,
+        request: &Mad,
+        qp: u32,
+    ) -> Result<Table<L>, Refused> {
+        use method::*;
+        if (
+            request.get(mad::BASE_VERSION),
+            request.get(mad::CLASS_VERSION),
+        ) != (1, VERSION)
+        {
+            return Err(Refused::BadVersion);
+        }
+        let mut table = Table::new(match request.get(mad::METHOD) {
+            GET_TABLE => self.transfers.room(),
+            // Two are enough to refuse it.
+            _ => 2 * DATA_LEN,
+        });
+        let found = match (request.get(mad::METHOD), request.get(mad::ATTRIBUTE)) {
+            (GET, CLASS_PORT_INFO) => table.add(&class_port_info()),
+            (GET | GET_TABLE, NODE_RECORD) => query.nodes(&mut table),
+            (GET | GET_TABLE, PORT_INFO_RECORD) => {
+                query.ports(request.get(mad::MODIFIER), &mut table)
+            }
+            (GET | GET_TABLE, PATH_RECORD) => query.paths(&mut table),
+            (GET | GET_TABLE, MEMBER_RECORD) => {
+                self.groups
+                    .list(query, request.get(SM_KEY) != 0, &mut table)
+            }
+            (SET, MEMBER_RECORD) => table.add(&self.groups.join(query, &mut self.reports)?),
+            (DELETE, MEMBER_RECORD) => table.add(&self.groups.leave(query, &mut self.reports)?),
+            (SET, INFORM_INFO) => table.add(&self.reports.subscribe(query, qp)?),
+            (GET | GET_TABLE | SET | DELETE, _) => Err(Refused::UnknownAttribute),
+            _ => Err(Refused::UnknownMethod),
+        };
+        match found {
+            Err(Refused::NoResources) if request.get(mad::METHOD) == GET => {
+                Err(Refused::TooManyRecords)
+            }
+            _ => found.map(|()| table),
+        }
+    }
+}
+
+fn class_port_info() -> [u8; class_info::LEN] {
+    use class_info::*;
+    let mut info = [0; LEN];
+    BASE_VERSION.set(&mut info, 1);
+    CLASS_VERSION.set(&mut info, VERSION);
+    for capability in [MATCHES_CAPABILITIES, HAS_MULTICAST, HAS_SEND_ONLY_MEMBERS] {
+        capability.set(&mut info, true);
+    }
+    RESPONSE_TIME.set(&mut info, PACKET_LIFETIME);
+    info
+}

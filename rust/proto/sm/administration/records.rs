@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tables of records, and those of nodes and ports.
+
+use core::ops::Range;
+
+use super::Query;
+use crate::proto::{
+    list::{List, Lists},
+    sm::map::Station,
+    wire::{
+        administration::{node_record, port_record},
+        mad::Refused,
+        subnet::port_info,
+        Component, Lid,
+    },
+};
+
+/// Bytes in a NodeInfo.
+const NODE_INFO_LEN: usize = 40;
+
+/// Records of one kind.
+pub(super) struct Table<L: Lists> {
+    pub(super) bytes: L::List<u8>,
+    record_len: usize,
+    pub(super) max_len: usize,
+}
+
+impl<L: Lists> Table<L> {
+    pub(super) fn new(max_len: usize) -> Self {
+        Self {
+            bytes: Default::default(),
+            record_len: 0,
+            max_len,
+        }
+    }
+
+    /// Appends a record, whose length is a multiple of eight.
+    pub(super) fn add(&mut self, record: &[u8]) -> Result<(), Refused> {
+        let start = self.bytes.len();
+        let end = start
+            .checked_add(record.len())
+            .filter(|&end| end <= self.max_len);
+        self.bytes.fit(end.ok_or(Refused::NoResources)?, 0)?;
+        if let Some(place) = self.bytes.get_mut(start..) {
+            place.copy_from_slice(record);
+        }
+        self.record_len = record.len();
+        Ok(())
+    }
+
+    pub(super) fn stride(&self) -> u16 {
+        (self.record_len / 8) as u16
+    }
+
+    pub(super) fn only_record(&self) -> Result<&[u8], Refused> {
+        match self.bytes.len() {
+            0 => Err(Refused::NoRecords),
+            len if len == self.record_len => Ok(&self.bytes),
+            _ => Err(Refused::TooManyRecords),
+        }
+    }
+}
+
+impl<L: Lists> Query<'_, L> {
+    /// The stations of the part, or only the one whose LID the template gives.
+    pub(super) fn candidates(&self, lid: Component<Lid>) -> Range<usize> {
+        match lid.given(self.template) {
+            Some(lid) => just(self.map.by_lid(self.part, lid)),
+            None => self.part.stations(),
+        }
+    }
+
+    pub(super) fn addressed(&self, index: usize) -> Option<&Station> {
+        self.map
+            .stations
+            .get(index)
+            .filter(|station| station.lid.is_unicast())
+    }
+
+    pub(super) fn nodes(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        use node_record::*;
+        for station in self
+            .candidates(LID)
+            .filter_map(|index| self.addressed(index))
+        {
+            let mut record = [0; LEN];
+            LID.set(&mut record, station.lid);
+            record[4..44].copy_from_slice(&station.info[..NODE_INFO_LEN]);
+            record[44..108].copy_from_slice(&station.description);
+            if self.template.only(!LID.bit).matches(LAYOUT, &record) {
+                table.add(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn ports(&self, modifier: u32, table: &mut Table<L>) -> Result<(), Refused> {
+        use port_record::*;
+        let at_least = CAPABILITIES
+            .given(self.template)
+            .filter(|_| modifier & AT_LEAST != 0);
+        let exact = self
+            .template
+            .only(!(LID.bit | at_least.map_or(0, |_| CAPABILITIES.bit)));
+        for station in self
+            .candidates(LID)
+            .filter_map(|index| self.addressed(index))
+        {
+            for (number, port) in self.map.ports_of(station) {
+                let mut record = [0; LEN];
+                LID.set(&mut record, station.lid);
+                NUMBER.set(&mut record, number);
+                record[4..68].copy_from_slice(&port.info);
+                M_KEY.set(&mut record, 0);
+                let lacks = at_least.unwrap_or(0) & !port.get(port_info::CAPABILITIES);
+                if port.get(port_info::STATE) != 0 && lacks == 0 && exact.matches(LAYOUT, &record) {
+                    table.add(&record)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The range of one station, or of none.
+pub(super) fn just(station: Option<usize>) -> Range<usize> {
+    station.map_or(0..0, |station| station..station.saturating_add(1))
+}

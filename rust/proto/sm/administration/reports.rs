@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Subscriptions to notices, and the reports that they bring.
+
+use super::Query;
+use crate::proto::{
+    fabric::{
+        window::{Due, Outcome, Window},
+        PortId, TRANSACTION_MARK,
+    },
+    list::{List, Lists},
+    sm::{
+        map::{Map, Part, Station},
+        World,
+    },
+    transport::Instant,
+    wire::{
+        administration::{inform_info, report, VERSION},
+        mad::{self, class, method, Attribute, Datagram, Mad, Refused},
+        subnet::{node_info, notice::*, NOTICE},
+        Gid, Lid,
+    },
+};
+
+const MAX_SUBSCRIPTIONS: usize = 1024;
+/// Reports that wait for a place in the window. Further ones are lost.
+const MAX_WAITING: usize = 1 << 16;
+const MAX_OUTSTANDING: usize = 16;
+const TIMEOUT_NS: u64 = 1_000_000_000;
+const MAX_ATTEMPTS: u8 = 4;
+
+type Filter = [u8; inform_info::LEN];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Subscriber {
+    guid: u64,
+    qp: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Notice {
+    number: u16,
+    /// The node's type, if it is not the manager that has noticed.
+    producer: u32,
+    /// The port or the group that it is about.
+    gid: Gid,
+    lid: Lid,
+    capabilities: u32,
+}
+
+pub(super) struct Reports<L: Lists> {
+    subscriptions: L::List<(Subscriber, Filter)>,
+    waiting: L::List<(Subscriber, Notice)>,
+    window: Window<(Subscriber, Notice), MAX_OUTSTANDING>,
+}
+
+impl Notice {
+    fn about<L: Lists>(number: u16, map: &Map<L>, index: usize, station: &Station) -> Self {
+        Self {
+            number,
+            producer: match number {
+                PORT_ARRIVED | PORT_LEFT => CLASS_MANAGER,
+                _ => node_info::TYPE.get(&station.info).into(),
+            },
+            gid: map.gid(station),
+            lid: station.lid,
+            capabilities: map.capabilities(index),
+        }
+    }
+
+    fn kind(&self) -> u8 {
+        match self.number {
+            LINK_CHANGED => URGENT,
+            LOCAL_CHANGES => INFORMATIONAL,
+            _ => SUBNET_MANAGEMENT,
+        }
+    }
+
+    fn passes(&self, filter: &Filter) -> bool {
+        use inform_info::{
+            ANY, ANY_PRODUCER, FIRST_LID, GID, IS_GENERIC, LAST_LID, PRODUCER, TRAP_NUMBER, TYPE,
+        };
+        let (gid, first) = (GID.get(filter), FIRST_LID.get(filter));
+        let is_about_it = match gid.is_unspecified() {
+            true => {
+                first == Lid(ANY) || (first..=LAST_LID.get(filter).max(first)).contains(&self.lid)
+            }
+            false => gid == self.gid,
+        };
+        is_about_it
+            && IS_GENERIC.get(filter) == 1
+            && [ANY, self.kind().into()].contains(&TYPE.get(filter))
+            && [ANY, self.number].contains(&TRAP_NUMBER.get(filter))
+            && [ANY_PRODUCER, self.producer].contains(&PRODUCER.get(filter))
+    }
+
+    fn encode(&self, manager: (Lid, Gid)) -> [u8; report::LEN] {
+        let mut bytes = [0; report::LEN];
+        IS_GENERIC.set(&mut bytes, true);
+        TYPE.set(&mut bytes, self.kind());
+        PRODUCER.set(&mut bytes, self.producer);
+        TRAP_NUMBER.set(&mut bytes, self.number);
+        match self.number {
+            LINK_CHANGED => SWITCH.set(&mut bytes, self.lid),
+            LOCAL_CHANGES => {
+                PORT.set(&mut bytes, self.lid);
+                CAPABILITIES.set(&mut bytes, self.capabilities);
+            }
+            _ => report::SUBJECT.set(&mut bytes, self.gid),
+        }
+        let (lid, gid) = if self.producer == CLASS_MANAGER {
+            manager
+        } else {
+            (self.lid, self.gid)
+        };
+        ISSUER.set(&mut bytes, lid);
+        report::ISSUER.set(&mut bytes, gid);
+        bytes
+    }
+}
+
+impl<L: Lists> Reports<L> {
+    pub(super) fn new() -> Self {
+        Self {
+            subscriptions: Default::default(),
+            waiting: Default::default(),
+            window: Window::with_patience(TIMEOUT_NS, MAX_ATTEMPTS),
+        }
+    }
+
+    /// Begins or ends a subscription for the queue pair that has asked.
+    pub(super) fn subscribe(&mut self, query: &Query<'_, L>, qp: u32) -> Result<Filter, Refused> {
+        use inform_info::{QP, SUBSCRIBE};
+        let mut answer: Filter = *query
+            .template
+            .record
+            .first_chunk()
+            .ok_or(Refused::InvalidRequest)?;
+        let guid = query
+            .addressed(query.client)
+            .ok_or(Refused::InvalidRequest)?
+            .guid();
+        QP.set(&mut answer, qp);
+        let mut entry = (Subscriber { guid, qp }, answer);
+        SUBSCRIBE.set(&mut entry.1, 0);
+        inform_info::RESPONSE_TIME.set(&mut entry.1, 0);
+        match (SUBSCRIBE.get(&answer), self.subscriptions.contains(&entry)) {
+            (0, true) => self.subscriptions.keep(|other| *other != entry),
+            (1, true) => {}
+            (1, false) if self.subscriptions.len() < MAX_SUBSCRIPTIONS => {
+                self.subscriptions.add(entry)?
+            }
+            (1, false) => return Err(Refused::NoResources),
+            _ => return Err(Refused::InvalidRequest),
+        }
+        Ok(answer)
+    }
+
+    /// Reports how the part of each subscriber has changed between two maps.
+    pub(super) fn follow(&mut self, before: &Map<L>, map: &Map<L>) {
+        self.subscriptions
+            .keep(|(subscriber, _)| map.find_managed(subscriber.guid).is_some());
+        if self.subscriptions.is_empty() {
+            return;
+        }
+        let is_near = |map: &Map<L>, guid, subscriber: &Subscriber| {
+            let part = |guid| map.find_managed(guid).map(|(_, station)| station.part);
+            part(guid).is_some() && part(guid) == part(subscriber.guid)
+        };
+        for (number, present, absent) in [(PORT_LEFT, before, map), (PORT_ARRIVED, map, before)] {
+            for (index, station) in present.stations.iter().enumerate() {
+                let guid = station.guid();
+                self.publish(
+                    Notice::about(number, present, index, station),
+                    |subscriber| {
+                        is_near(present, guid, subscriber) && !is_near(absent, guid, subscriber)
+                    },
+                );
+            }
+        }
+        // From the map and not from the trap, so that a query that follows gets the news too.
+        for (index, station) in map.stations.iter().enumerate() {
+            let has_changed =
+                before
+                    .find_managed(station.guid())
+                    .is_some_and(|(old_index, old)| {
+                        old.description != station.description
+                            || before.capabilities(old_index) != map.capabilities(index)
+                    });
+            if has_changed {
+                let notice = Notice::about(LOCAL_CHANGES, map, index, station);
+                self.publish(notice, |subscriber| {
+                    is_near(map, station.guid(), subscriber)
+                });
+            }
+        }
+    }
+
+    pub(super) fn pass_on(&mut self, map: &Map<L>, part: Part, trap: &Attribute) -> Option<()> {
+        let index = map
+            .by_lid(part, ISSUER.get(trap))
+            .filter(|_| TRAP_NUMBER.get(trap) == LINK_CHANGED)?;
+        self.publish(
+            Notice::about(LINK_CHANGED, map, index, map.stations.get(index)?),
+            |subscriber| {
+                map.find(subscriber.guid)
+                    .is_some_and(|station| part.stations().contains(&station))
+            },
+        );
+        Some(())
+    }
+
+    pub(super) fn announce_group(&mut self, number: u16, gid: Gid) {
+        let notice = Notice {
+            number,
+            producer: CLASS_MANAGER,
+            gid,
+            lid: Lid(0),
+            capabilities: 0,
+        };
+        self.publish(notice, |_| true);
+    }
+
+    pub(super) fn acknowledge(&mut self, response: &Mad) {
+        self.window.retire(
+            response.get(mad::TRANSACTION) ^ TRANSACTION_MARK,
+            Outcome::Answered,
+        );
+    }
+
+    pub(super) fn send_due(&mut self, map: &Map<L>, world: &mut impl World) -> Option<Instant> {
+        let mut has_room = true;
+        self.waiting.keep(|report| {
+            has_room = has_room && self.window.accept(*report).is_some();
+            !has_room
+        });
+        while let Some(due) = self.window.next(world.now()) {
+            match due {
+                Due::Send(transaction, report) => {
+                    let addressed = address(map, transaction, report);
+                    if !addressed
+                        .is_some_and(|(seat, mut datagram)| world.send(seat, &mut datagram))
+                    {
+                        self.window.retire(transaction, Outcome::Failed);
+                    }
+                }
+                // Its program has ended without a word.
+                Due::TimedOut((gone, _)) => {
+                    self.subscriptions
+                        .keep(|(subscriber, _)| *subscriber != gone);
+                    self.waiting.keep(|(subscriber, _)| *subscriber != gone);
+                }
+            }
+        }
+        self.window
+            .deadline()
+            .or((!self.waiting.is_empty()).then(|| world.now()))
+    }
+
+    /// Queues `notice` for each subscription that it passes, if it `concerns` that subscriber.
+    fn publish(&mut self, notice: Notice, concerns: impl Fn(&Subscriber) -> bool) {
+        for &(subscriber, _) in self
+            .subscriptions
+            .iter()
+            .filter(|(subscriber, filter)| concerns(subscriber) && notice.passes(filter))
+        {
+            if self.waiting.len() >= MAX_WAITING || self.waiting.add((subscriber, notice)).is_err()
+            {
+                return;
+            }
+        }
+    }
+}
+
+fn address<L: Lists>(
+    map: &Map<L>,
+    transaction: u64,
+    (subscriber, notice): (Subscriber, Notice),
+) -> Option<(PortId, Datagram)> {
+    let (_, station) = map.find_managed(subscriber.guid)?;
+    let part = map.part_of(station)?;
+    let seat = map.seat_of(part)?;
+    let mut mad = Mad::new(class::ADMINISTRATION, method::REPORT, NOTICE);
+    mad.set(mad::CLASS_VERSION, VERSION);
+    mad.set(mad::TRANSACTION, transaction ^ TRANSACTION_MARK);
+    mad.set_records(&notice.encode((seat.lid, map.gid(seat))));
+    let mut datagram = Datagram::gmp(seat.lid, station.lid, mad);
+    datagram.dest_qp = subscriber.qp;
+    Some((part.seat, datagram))
+}

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending tables by the reliable multi-packet protocol.
+
+use crate::proto::{
+    fabric::PortId,
+    list::{List, Lists},
+    sm::World,
+    transport::Instant,
+    wire::{
+        administration::{rmpp::*, DATA_LEN, HEADER_LEN},
+        mad::{Datagram, Refused, TRANSACTION},
+    },
+};
+
+const MAX_TRANSFERS: usize = 128;
+/// Bytes in all of their tables.
+const MAX_BYTES: usize = 32 << 20;
+/// The most segments that are unacknowledged, whatever the receiver grants.
+const MAX_WINDOW: u32 = 128;
+const TIMEOUT_NS: u64 = 1_000_000_000;
+const MAX_RETRIES: u8 = 4;
+
+pub(super) struct Transfers<L: Lists>(L::List<Transfer<L>>);
+
+/// Segments are numbered from 1.
+struct Transfer<L: Lists> {
+    seat: PortId,
+    /// What all segments have in common.
+    response: Datagram,
+    table: L::List<u8>,
+    acknowledged: u32,
+    sent: u32,
+    window_end: u32,
+    retries: u8,
+    /// When to go back, once a segment is unacknowledged.
+    deadline: Option<Instant>,
+}
+
+impl<L: Lists> Transfer<L> {
+    fn segments(&self) -> u32 {
+        self.table.len().div_ceil(DATA_LEN).max(1) as u32
+    }
+
+    fn is_for(&self, seat: PortId, answer: &Datagram) -> bool {
+        let key = |datagram: &Datagram| {
+            (
+                datagram.routing.destination,
+                datagram.dest_qp,
+                datagram.mad.get(TRANSACTION),
+            )
+        };
+        self.seat == seat && key(&self.response) == key(answer)
+    }
+
+    /// Returns whether there is more to send.
+    fn acknowledge(&mut self, segment: u32, window_end: u32) -> bool {
+        if (self.acknowledged..=self.window_end).contains(&segment) {
+            if segment > self.acknowledged {
+                (self.retries, self.deadline) = (0, None);
+            }
+            (self.acknowledged, self.sent) = (segment, self.sent.max(segment));
+            self.window_end = self
+                .window_end
+                .max(window_end.min(segment.saturating_add(MAX_WINDOW)));
+        }
+        self.acknowledged < self.segments()
+    }
+
+    fn segment(&self, number: u32) -> Datagram {
+        let (mut datagram, segments) = (self.response, self.segments());
+        let start = (number as usize).saturating_sub(1).saturating_mul(DATA_LEN);
+        let rest = self.table.get(start..).unwrap_or_default();
+        let length = match number {
+            _ if number == segments => rest.len().saturating_add(HEADER_LEN),
+            1 => rest
+                .len()
+                .saturating_add(HEADER_LEN.saturating_mul(segments as usize)),
+            _ => 0,
+        };
+        let mad = &mut datagram.mad;
+        mad.set(TYPE, DATA);
+        mad.set(FIRST, number == 1);
+        mad.set(LAST, number == segments);
+        mad.set(SEGMENT, number);
+        mad.set(LENGTH, length as u32);
+        mad.set_records(rest);
+        datagram
+    }
+
+    /// Returns whether it goes on.
+    fn send_due(&mut self, world: &mut impl World) -> bool {
+        let now = world.now();
+        if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
+            if self.retries == MAX_RETRIES {
+                self.response.mad.set(TYPE, ABORT);
+                self.response.mad.set(STATUS, TOO_MANY_RETRIES);
+                world.send(self.seat, &mut self.response);
+                return false;
+            }
+            (self.sent, self.retries) = (self.acknowledged, self.retries.saturating_add(1));
+        }
+        while self.sent < self.window_end.min(self.segments()) {
+            self.sent = self.sent.saturating_add(1);
+            world.send(self.seat, &mut self.segment(self.sent));
+        }
+        self.deadline.get_or_insert(now.after(TIMEOUT_NS));
+        true
+    }
+}
+
+impl<L: Lists> Transfers<L> {
+    pub(super) fn new() -> Self {
+        Self(Default::default())
+    }
+
+    /// The bytes that another table may have.
+    pub(super) fn room(&self) -> usize {
+        self.0.iter().fold(MAX_BYTES, |room, transfer| {
+            room.saturating_sub(transfer.table.len())
+        })
+    }
+
+    pub(super) fn start(
+        &mut self,
+        seat: PortId,
+        request: &Datagram,
+        table: L::List<u8>,
+    ) -> Result<(), Refused> {
+        if self.0.len() >= MAX_TRANSFERS {
+            return Err(Refused::NoResources);
+        }
+        let mut response = *request;
+        response.mad.respond(Ok(()));
+        response.mad.set(VERSION, 1);
+        response.mad.set(RESPONSE_TIME, NO_RESPONSE_TIME);
+        response.mad.set(ACTIVE, true);
+        response.mad.set_records(&[]);
+        Ok(self.0.add(Transfer {
+            seat,
+            response,
+            table,
+            acknowledged: 0,
+            sent: 0,
+            window_end: 1,
+            retries: 0,
+            deadline: None,
+        })?)
+    }
+
+    /// Takes an acknowledgement, a receiver's word to stop, or the repeat of a request whose table is on its
+    /// way. Returns whether `datagram`, which is addressed to its sender, was one of them.
+    pub(super) fn take(&mut self, seat: PortId, datagram: &Datagram) -> bool {
+        let mad = &datagram.mad;
+        let is_control = mad.get(ACTIVE) && mad.get(TYPE) != DATA;
+        let mut is_known = false;
+        self.0.keep(|transfer| {
+            if !transfer.is_for(seat, datagram) {
+                return true;
+            }
+            is_known = true;
+            !is_control
+                || (mad.get(TYPE) == ACK
+                    && transfer.acknowledge(mad.get(SEGMENT), mad.get(WINDOW_END)))
+        });
+        is_control || is_known
+    }
+
+    pub(super) fn send_due(&mut self, world: &mut impl World) -> Option<Instant> {
+        self.0.keep(|transfer| transfer.send_due(world));
+        self.0.iter().filter_map(|transfer| transfer.deadline).min()
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Giving the ports their addresses, and making them active.
+
+use super::{exchange::Exchange, map::End, World, PACKET_LIFETIME};
+use crate::proto::wire::{
+    mad::Attribute,
+    subnet::{
+        port_info::{state, *},
+        PKEY_TABLE, PORT_INFO,
+    },
+    DEFAULT_PKEY,
+};
+
+/// An adapter's software acts as soon as its port is active, so that comes last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Arm,
+    ActivateSwitches,
+    ActivateAdapters,
+}
+
+impl<W: World> Exchange<'_, W> {
+    /// The routes are in place already.
+    pub(super) fn configure(&mut self) {
+        for station in 0..self.map.stations.len() {
+            if let Some(table) = self.with_default_partition(station) {
+                self.set(station, PKEY_TABLE, 0, &table);
+            }
+        }
+        for stage in [Stage::Arm, Stage::ActivateSwitches, Stage::ActivateAdapters] {
+            for station in 0..self.map.stations.len() {
+                let numbers = self.map.managed(station).map(|station| station.numbers());
+                for number in numbers.into_iter().flatten() {
+                    if let Some(info) = self.next_info(End { station, number }, stage) {
+                        self.set(station, PORT_INFO, number.into(), &info);
+                    }
+                }
+            }
+            self.finish();
+        }
+    }
+
+    /// The P_Key table that makes a station a full member of the default partition, unless it is one.
+    /// What an earlier manager has put in the other entries stays.
+    fn with_default_partition(&self, station: usize) -> Option<Attribute> {
+        let mut table = self.map.managed(station)?.pkeys?;
+        let find = |pkey: u16| {
+            table
+                .chunks_exact(2)
+                .position(|word| word == pkey.to_be_bytes())
+        };
+        if find(DEFAULT_PKEY).is_some() {
+            return None;
+        }
+        let index = find(DEFAULT_PKEY >> 1).or(find(0)).unwrap_or(0);
+        table
+            .chunks_exact_mut(2)
+            .nth(index)?
+            .copy_from_slice(&DEFAULT_PKEY.to_be_bytes());
+        Some(table)
+    }
+
+    /// The PortInfo to set at this stage, if any.
+    fn next_info(&self, end: End, stage: Stage) -> Option<Attribute> {
+        let (station, port) = (self.map.stations.get(end.station)?, self.map.port(end)?);
+        let mut info = port.info;
+        let has_address = end.number == *station.numbers().start();
+        if has_address {
+            let part = self.map.part_of(station)?;
+            LID.set(&mut info, Some(station.lid).filter(|lid| lid.is_unicast())?);
+            LMC.set(&mut info, station.lmc);
+            GID_PREFIX.set(&mut info, self.map.prefix(part));
+            SM_LID.set(&mut info, self.map.seat_of(part)?.lid);
+            SM_SL.set(&mut info, 0);
+            SUBNET_TIMEOUT.set(&mut info, PACKET_LIFETIME);
+        }
+        let activation = match station.is_switch() {
+            true => Stage::ActivateSwitches,
+            false => Stage::ActivateAdapters,
+        };
+        let has_lost_clients = station.is_stranger && !station.is_switch();
+        let next_state = match port.get(STATE) {
+            _ if !has_address && port.peer.is_none() => return None,
+            state::INIT if stage == Stage::Arm => state::ARMED,
+            state::ARMED if stage == activation => state::ACTIVE,
+            state::ACTIVE if stage == activation && (info != port.info || has_lost_clients) => {
+                UNCHANGED
+            }
+            _ => return None,
+        };
+        STATE.set(&mut info, next_state);
+        CLIENT_REREGISTER.set(&mut info, has_lost_clients && stage == activation);
+        for field in [PHYSICAL_STATE, WIDTH_ENABLED, SPEED_ENABLED] {
+            field.set(&mut info, UNCHANGED);
+        }
+        Some(info)
+    }
+}

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending directed SMPs through a window, and entering their replies in the map.
+
+use super::{
+    map::{End, Map},
+    World,
+};
+use crate::proto::{
+    fabric::{
+        window::{Due, Outcome, Window},
+        Account, PortId, TRANSACTION_MARK,
+    },
+    list::NoMemory,
+    wire::{
+        mad::{self, class, method, Attribute, Datagram, Mad, Refused},
+        subnet::*,
+        Lid,
+    },
+};
+
+const MAX_OUTSTANDING: usize = 16;
+/// An HCA answers from a workqueue, which a busy machine can hold up.
+const TIMEOUT_NS: u64 = 500_000_000;
+const MAX_ATTEMPTS: u8 = 6;
+
+/// Whom an SMP is for.
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    /// The seat of the part that is being discovered.
+    Seat,
+    Station(usize),
+    /// Whatever is at the other end of this port's cable.
+    Beyond(End),
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    target: Target,
+    attribute: u16,
+    modifier: u32,
+    /// For a Set.
+    value: Option<Attribute>,
+}
+
+/// The window, which is empty between exchanges.
+pub(super) struct Smps(Window<Request, MAX_OUTSTANDING>);
+
+/// Requests, which are outstanding together until [`Self::finish`]. One that fails stops no other.
+pub(super) struct Exchange<'a, W: World> {
+    smps: &'a mut Smps,
+    pub(super) map: &'a mut Map<W::Lists>,
+    pub(super) world: &'a mut W,
+    has_failures: bool,
+    memory: Result<(), NoMemory>,
+}
+
+impl Smps {
+    pub(super) fn new() -> Self {
+        Self(Window::with_patience(TIMEOUT_NS, MAX_ATTEMPTS))
+    }
+
+    pub(super) fn account(&self) -> Account {
+        self.0.account()
+    }
+}
+
+impl<'a, W: World> Exchange<'a, W> {
+    pub(super) fn new(smps: &'a mut Smps, map: &'a mut Map<W::Lists>, world: &'a mut W) -> Self {
+        Self {
+            smps,
+            map,
+            world,
+            has_failures: false,
+            memory: Ok(()),
+        }
+    }
+
+    pub(super) fn get(&mut self, target: Target, attribute: u16, modifier: u32) {
+        self.submit(Request {
+            target,
+            attribute,
+            modifier,
+            value: None,
+        });
+    }
+
+    pub(super) fn set(&mut self, station: usize, attribute: u16, modifier: u32, value: &Attribute) {
+        let (target, value) = (Target::Station(station), Some(*value));
+        self.submit(Request {
+            target,
+            attribute,
+            modifier,
+            value,
+        });
+    }
+
+    /// Waits until every request has retired.
+    pub(super) fn finish(&mut self) {
+        while self.smps.account().outstanding != 0 {
+            self.wait();
+        }
+    }
+
+    /// Whether the map has taken every reply.
+    pub(super) fn memory(&self) -> Result<(), NoMemory> {
+        self.memory
+    }
+
+    pub(super) fn is_flawless(&self) -> bool {
+        !self.has_failures
+    }
+
+    /// Whether an outside manager has come or gone since the map was begun. Then nothing more is sent.
+    pub(super) fn is_displaced(&mut self) -> bool {
+        self.world.mail(|mailbox| mailbox.handovers) != self.map.handovers
+    }
+
+    /// For a long computation, which has to give other threads their turn.
+    pub(super) fn map_and_pause(&mut self) -> (&Map<W::Lists>, impl FnMut() + use<'_, 'a, W>) {
+        (self.map, || self.world.progress(self.smps.account()))
+    }
+
+    fn submit(&mut self, request: Request) {
+        if self.is_displaced() {
+            return self.fail(request);
+        }
+        while self.smps.0.accept(request).is_none() {
+            self.wait();
+        }
+        self.step();
+    }
+
+    fn wait(&mut self) {
+        if let Some(deadline) = self.smps.0.deadline() {
+            self.world.wait(deadline);
+        }
+        self.step();
+    }
+
+    /// Retires what has been answered, and sends what is due.
+    fn step(&mut self) {
+        while let Some(reply) = self.world.mail(|mailbox| mailbox.replies.pop()) {
+            self.take_reply(&reply);
+        }
+        let now = self.world.now();
+        while let Some(due) = self.smps.0.next(now) {
+            let failed = match due {
+                Due::Send(transaction, request) if !self.transmit(transaction, &request) => {
+                    self.smps.0.retire(transaction, Outcome::Failed)
+                }
+                Due::Send(..) => None,
+                Due::TimedOut(request) => Some(request),
+            };
+            if let Some(request) = failed {
+                self.fail(request);
+            }
+        }
+        self.world.progress(self.smps.account());
+    }
+
+    fn transmit(&mut self, transaction: u64, request: &Request) -> bool {
+        let method = request.value.map_or(method::GET, |_| method::SET);
+        let mut smp = Mad::new(class::DIRECTED, method, request.attribute);
+        smp.set(mad::TRANSACTION, transaction ^ TRANSACTION_MARK);
+        smp.set(mad::MODIFIER, request.modifier);
+        smp.set_attribute(&request.value.unwrap_or([0; 64]));
+        let Some(seat) = self
+            .direct(&mut smp, request.target)
+            .filter(|_| !self.is_displaced())
+        else {
+            return false;
+        };
+        self.world.send(
+            seat,
+            &mut Datagram::smp(Lid::PERMISSIVE, Lid::PERMISSIVE, smp),
+        )
+    }
+
+    /// Writes the route to `target`, and returns the port where that starts.
+    fn direct(&self, smp: &mut Mad, target: Target) -> Option<PortId> {
+        let (station, mut last) = match target {
+            Target::Seat => (None, None),
+            Target::Station(index) => {
+                // An earlier manager may have left a key, which any Get reveals.
+                smp.set(mad::M_KEY, self.map.own_port(index)?.get(port_info::M_KEY));
+                let station = self.map.stations.get(index)?;
+                (Some(station), station.parent)
+            }
+            Target::Beyond(end) => (self.map.stations.get(end.station), Some(end)),
+        };
+        while let Some(end) = last {
+            let above = self.map.stations.get(end.station)?;
+            let hop = above.depth.saturating_add(1);
+            *smp.initial_path().get_mut(usize::from(hop))? = end.number;
+            smp.set(mad::HOP_COUNT, smp.get(mad::HOP_COUNT).max(hop));
+            last = above.parent;
+        }
+        smp.set(mad::HOP_POINTER, smp.get(mad::HOP_COUNT).min(1));
+        smp.set(mad::DIRECTED_SOURCE, Lid::PERMISSIVE);
+        smp.set(mad::DIRECTED_DESTINATION, Lid::PERMISSIVE);
+        let part = station.map_or(self.map.last_part(), |station| self.map.part_of(station));
+        part.map(|part| part.seat)
+    }
+
+    fn take_reply(&mut self, reply: &Mad) {
+        let status = reply.get(mad::STATUS);
+        // It is sent again when it times out.
+        if status == Refused::Busy as u16 {
+            return;
+        }
+        let transaction = reply.get(mad::TRANSACTION) ^ TRANSACTION_MARK;
+        match self.smps.0.retire(transaction, Outcome::Answered) {
+            Some(request) if status == 0 => self.record(request, &reply.attribute()),
+            Some(request) => self.fail(request),
+            None => {}
+        }
+    }
+
+    fn record(&mut self, request: Request, value: &Attribute) {
+        let index = match request.target {
+            Target::Station(index) => index,
+            Target::Seat => return self.memory = self.memory.and(self.map.meet(None, value)),
+            Target::Beyond(end) => {
+                return self.memory = self.memory.and(self.map.meet(Some(end), value))
+            }
+        };
+        let Some(station) = self.map.stations.get_mut(index) else {
+            return;
+        };
+        match request.attribute {
+            NODE_DESCRIPTION => station.description = *value,
+            PKEY_TABLE => station.pkeys = Some(*value),
+            PORT_INFO => {
+                station.is_stranger &= !request
+                    .value
+                    .is_some_and(|set| port_info::CLIENT_REREGISTER.get(&set));
+                let number = request.modifier as u8;
+                if let Some(port) = self.map.port_mut(End {
+                    station: index,
+                    number,
+                }) {
+                    port.info = *value;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, request: Request) {
+        self.has_failures = true;
+        if let (Target::Station(index), MULTICAST_TABLE) = (request.target, request.attribute) {
+            if let Some(station) = self.map.stations.get_mut(index) {
+                station.blocks |= 1 << (request.modifier % u32::BITS);
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Giving out LIDs. A port keeps the one that it has, or gets the one that it had.
+
+use super::{index::Index, map::Map};
+use crate::proto::{
+    list::{List, Lists, NoMemory},
+    wire::{subnet::port_info, Lid},
+};
+
+/// The GUID that has held each LID last, or zero. It outlasts the ports.
+pub(super) struct Ledger<L: Lists>(L::List<u64>);
+
+impl<L: Lists> Ledger<L> {
+    pub(super) fn new() -> Self {
+        Self(Default::default())
+    }
+
+    /// Addresses the stations of the managed parts. Where two have one LID, its last holder keeps it.
+    pub(super) fn assign(&mut self, map: &mut Map<L>) -> Result<(), NoMemory> {
+        self.offer(map, |ledger, _, guid, (lid, lmc)| {
+            (ledger.holder(lid) == guid).then_some((lid, lmc))
+        })?;
+        self.offer(map, |_, _, _, present| Some(present))?;
+
+        let mut held = Index::<L>::new();
+        for (lid, &guid) in self.0.iter().enumerate().rev() {
+            if map.find(guid).is_some() {
+                held.insert(guid, lid)?;
+            }
+        }
+        self.offer(map, |_, _, guid, _| Some((Lid(held.get(guid)? as u16), 0)))?;
+
+        // Those of departed ports come last.
+        for takes_old in [false, true] {
+            let mut lids = (1..Lid::FIRST_MULTICAST.0).map(Lid);
+            self.offer(map, |ledger, map, _, _| {
+                let lid =
+                    lids.find(|&lid| is_free(map, lid.0) && (takes_old || ledger.holder(lid) == 0));
+                Some((lid?, 0))
+            })?;
+        }
+        self.forget_abandoned(map);
+        Ok(())
+    }
+
+    fn holder(&self, lid: Lid) -> u64 {
+        self.0.get(usize::from(lid.0)).copied().unwrap_or(0)
+    }
+
+    /// Gives each station that has none yet the LID and LMC that `choose` picks from its GUID and its present
+    /// ones, if they are free.
+    fn offer(
+        &mut self,
+        map: &mut Map<L>,
+        mut choose: impl FnMut(&Self, &Map<L>, u64, (Lid, u8)) -> Option<(Lid, u8)>,
+    ) -> Result<(), NoMemory> {
+        for index in 0..map.stations.len() {
+            let station = map.managed(index).filter(|station| station.lid == Lid(0));
+            let choice = station
+                .zip(map.own_port(index).filter(|port| port.is_up()))
+                .and_then(|(station, port)| {
+                    choose(
+                        self,
+                        map,
+                        station.guid(),
+                        (port.get(port_info::LID), port.get(port_info::LMC)),
+                    )
+                });
+            if let Some((lid, lmc)) = choice {
+                self.claim(map, index, lid, lmc)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, map: &mut Map<L>, index: usize, lid: Lid, lmc: u8) -> Result<(), NoMemory> {
+        let lids = lid.0..lid.0.saturating_add(1 << lmc);
+        let is_usable = lid.is_unicast()
+            && lid.0.trailing_zeros() >= lmc.into()
+            && lids.clone().all(|lid| is_free(map, lid));
+        let Some(station) = map.stations.get_mut(index).filter(|_| is_usable) else {
+            return Ok(());
+        };
+        let range = usize::from(lids.start)..usize::from(lids.end);
+        map.owners.fit(map.owners.len().max(range.end), None)?;
+        self.0.fit(self.0.len().max(range.end), 0)?;
+        (station.lid, station.lmc) = (lid, lmc);
+        map.owners
+            .get_mut(range.clone())
+            .unwrap_or_default()
+            .fill(Some(index));
+        self.0
+            .get_mut(range)
+            .unwrap_or_default()
+            .fill(station.guid());
+        Ok(())
+    }
+
+    /// Frees the LIDs whose holders have others now.
+    fn forget_abandoned(&mut self, map: &Map<L>) {
+        for (lid, guid) in (0..Lid::FIRST_MULTICAST.0).zip(self.0.iter_mut()) {
+            if is_free(map, lid) && map.find_managed(*guid).is_some() {
+                *guid = 0;
+            }
+        }
+    }
+}
+
+fn is_free<L: Lists>(map: &Map<L>, lid: u16) -> bool {
+    map.owners.get(usize::from(lid)).is_none_or(Option::is_none)
+}

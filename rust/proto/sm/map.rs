@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one sweep has found.
+
+use core::ops::{Range, RangeInclusive};
+
+use super::index::Index;
+use crate::proto::{
+    fabric::PortId,
+    list::{List, Lists, NoMemory},
+    wire::{
+        mad::Attribute,
+        subnet::{
+            node_info,
+            port_info::{self, capability, state, DEFAULT_PREFIX},
+        },
+        Field, Gid, Lid, Scalar,
+    },
+};
+
+/// What has an address: a switch, or one port of an adapter.
+#[derive(Clone, Copy)]
+pub(super) struct Station {
+    pub(super) info: Attribute,
+    pub(super) description: Attribute,
+    pub(super) pkeys: Option<Attribute>,
+    /// The port from which it was found. A seat has none. These cables form a tree.
+    pub(super) parent: Option<End>,
+    /// The cables between it and the seat.
+    pub(super) depth: u8,
+    pub(super) part: usize,
+    first_port: usize,
+    /// The first of its LIDs, or zero.
+    pub(super) lid: Lid,
+    pub(super) lmc: u8,
+    /// Somebody else may have managed it since we last did, so its clients have to register again.
+    pub(super) is_stranger: bool,
+    /// The blocks of a switch's multicast table that may have entries.
+    pub(super) blocks: u32,
+}
+
+/// A port of a station.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct End {
+    pub(super) station: usize,
+    pub(super) number: u8,
+}
+
+/// All zeros until it has been read.
+#[derive(Clone, Copy)]
+pub(super) struct Port {
+    pub(super) info: Attribute,
+    pub(super) peer: Option<End>,
+}
+
+/// The stations that are joined to a seat, which is the first of them.
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    pub(super) seat: PortId,
+    first: usize,
+    end: usize,
+    is_managed: bool,
+}
+
+pub(super) struct Map<L: Lists> {
+    /// The mailbox's count when the sweep began. The map is void once that has changed.
+    pub(super) handovers: u64,
+    /// Each comes after its parent.
+    pub(super) stations: L::List<Station>,
+    /// The station that has each LID, up to the highest.
+    pub(super) owners: L::List<Option<usize>>,
+    ports: L::List<Port>,
+    parts: L::List<Part>,
+    by_guid: Index<L>,
+}
+
+impl Station {
+    pub(super) fn guid(&self) -> u64 {
+        node_info::PORT_GUID.get(&self.info)
+    }
+
+    pub(super) fn is_switch(&self) -> bool {
+        node_info::TYPE.get(&self.info) == node_info::SWITCH
+    }
+
+    /// The port by which it was found.
+    pub(super) fn entered(&self) -> u8 {
+        node_info::LOCAL_PORT.get(&self.info)
+    }
+
+    /// The numbers of its ports. The first has its address.
+    pub(super) fn numbers(&self) -> RangeInclusive<u8> {
+        match self.is_switch() {
+            true => 0..=node_info::PORTS.get(&self.info),
+            false => self.entered()..=self.entered(),
+        }
+    }
+
+    pub(super) fn lids(&self) -> Range<u16> {
+        let count = u16::from(self.lid.is_unicast()) << self.lmc;
+        self.lid.0..self.lid.0.saturating_add(count)
+    }
+
+    /// Its P_Key table, without the empty entries.
+    pub(super) fn partitions(&self) -> impl Iterator<Item = u16> + '_ {
+        let words = self.pkeys.iter().flat_map(|table| table.chunks_exact(2));
+        words
+            .filter_map(|word| word.try_into().ok().map(u16::from_be_bytes))
+            .filter(|pkey| pkey << 1 != 0)
+    }
+}
+
+impl Port {
+    pub(super) fn get<T: Scalar>(&self, field: Field<T>) -> T {
+        field.get(&self.info)
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.get(port_info::STATE) > state::DOWN
+    }
+}
+
+impl Part {
+    pub(super) fn stations(self) -> Range<usize> {
+        self.first..self.end
+    }
+}
+
+impl<L: Lists> Map<L> {
+    pub(super) fn new(handovers: u64) -> Self {
+        Self {
+            handovers,
+            stations: Default::default(),
+            owners: Default::default(),
+            ports: Default::default(),
+            parts: Default::default(),
+            by_guid: Index::new(),
+        }
+    }
+
+    /// Starts a part, to which the stations that are added from now on belong.
+    pub(super) fn add_part(&mut self, seat: PortId) -> Result<(), NoMemory> {
+        self.parts.add(Part {
+            seat,
+            first: self.stations.len(),
+            end: self.stations.len(),
+            is_managed: false,
+        })
+    }
+
+    /// Takes the NodeInfo that has come from beyond `parent`, or else from the seat.
+    pub(super) fn meet(&mut self, parent: Option<End>, info: &Attribute) -> Result<(), NoMemory> {
+        let station = match self.find(node_info::PORT_GUID.get(info)) {
+            Some(known) => known,
+            None => self.add_station(parent, info)?,
+        };
+        let far = End {
+            station,
+            number: node_info::LOCAL_PORT.get(info),
+        };
+        // Anything else means that cables have moved meanwhile, and another sweep will follow.
+        let is_free = |end: End| {
+            self.parts
+                .last()
+                .is_some_and(|part| part.stations().contains(&end.station))
+                && self.port(end).is_some_and(|port| port.peer.is_none())
+        };
+        if let Some(near) = parent.filter(|&near| is_free(near) && is_free(far)) {
+            for (end, peer) in [(near, far), (far, near)] {
+                if let Some(port) = self.port_mut(end) {
+                    port.peer = Some(peer);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_station(&mut self, parent: Option<End>, info: &Attribute) -> Result<usize, NoMemory> {
+        let above = parent.and_then(|parent| self.stations.get(parent.station));
+        let station = Station {
+            info: *info,
+            description: [0; 64],
+            pkeys: None,
+            parent,
+            depth: above.map_or(0, |above| above.depth.saturating_add(1)),
+            part: self.parts.len().saturating_sub(1),
+            first_port: self.ports.len(),
+            lid: Lid(0),
+            lmc: 0,
+            is_stranger: false,
+            blocks: 0,
+        };
+        let (index, unread) = (
+            self.stations.len(),
+            Port {
+                info: [0; 64],
+                peer: None,
+            },
+        );
+        station.numbers().try_for_each(|_| self.ports.add(unread))?;
+        self.stations.add(station)?;
+        self.by_guid.insert(station.guid(), index)?;
+        if let Some(part) = self.parts.last_mut() {
+            part.end = self.stations.len();
+        }
+        Ok(index)
+    }
+
+    /// Decides which parts are ours, and carries over what only the map `before` can tell.
+    ///
+    /// Unless the discovery was `undisturbed`, a part may belong to a manager that seemed to be outside it.
+    pub(super) fn settle(&mut self, before: &Self, undisturbed: bool) {
+        let is_manager = |map: &Self, station| map.capabilities(station) & capability::IS_SM != 0;
+        let is_safe = undisturbed || !(0..self.stations.len()).any(|each| is_manager(self, each));
+        for index in 0..self.parts.len() {
+            let is_managed = self.parts.get(index).is_some_and(|part| {
+                is_safe
+                    && part.stations().len() > 1
+                    && self.own_port(part.first).is_some_and(Port::is_up)
+                    && !part.stations().any(|each| is_manager(self, each))
+            });
+            if let Some(part) = self.parts.get_mut(index) {
+                part.is_managed = is_managed;
+            }
+        }
+        for index in 0..self.stations.len() {
+            let was_managed = self
+                .own_port(index)
+                .is_some_and(|port| port.get(port_info::SM_LID) != Lid(0));
+            if let Some(station) = self.stations.get_mut(index) {
+                (station.is_stranger, station.blocks) = match before.find_managed(station.guid()) {
+                    Some((_, ours)) => (ours.is_stranger, ours.blocks),
+                    None if was_managed => (true, u32::MAX),
+                    None => (false, 0),
+                };
+            }
+        }
+    }
+
+    pub(super) fn find(&self, guid: u64) -> Option<usize> {
+        self.by_guid.get(guid)
+    }
+
+    /// The station with this GUID, if it has been given a LID.
+    pub(super) fn find_managed(&self, guid: u64) -> Option<(usize, &Station)> {
+        let index = self.find(guid)?;
+        Some((
+            index,
+            self.stations
+                .get(index)
+                .filter(|station| station.lid.is_unicast())?,
+        ))
+    }
+
+    /// The station of `part` with this LID.
+    pub(super) fn by_lid(&self, part: Part, lid: Lid) -> Option<usize> {
+        self.owners
+            .get(usize::from(lid.0))?
+            .filter(|owner| part.stations().contains(owner))
+    }
+
+    /// The same for a GID.
+    pub(super) fn by_gid(&self, part: Part, gid: Gid) -> Option<usize> {
+        let (index, _) = self.find_managed(gid.to_bits() as u64)?;
+        let prefix = (gid.to_bits() >> 64) as u64;
+        (part.stations().contains(&index) && [DEFAULT_PREFIX, self.prefix(part)].contains(&prefix))
+            .then_some(index)
+    }
+
+    pub(super) fn gid(&self, station: &Station) -> Gid {
+        let prefix = self
+            .part_of(station)
+            .map_or(DEFAULT_PREFIX, |part| self.prefix(part));
+        Gid::from_bits((u128::from(prefix) << 64) | u128::from(station.guid()))
+    }
+
+    /// That of the seat, which an earlier manager may have set.
+    pub(super) fn prefix(&self, part: Part) -> u64 {
+        self.own_port(part.first)
+            .map_or(DEFAULT_PREFIX, |port| port.get(port_info::GID_PREFIX))
+    }
+
+    pub(super) fn capabilities(&self, station: usize) -> u32 {
+        self.own_port(station)
+            .map_or(0, |port| port.get(port_info::CAPABILITIES))
+    }
+
+    pub(super) fn last_part(&self) -> Option<Part> {
+        self.parts.last().copied()
+    }
+
+    pub(super) fn managed_parts(&self) -> impl Iterator<Item = Part> + '_ {
+        self.parts.iter().copied().filter(|part| part.is_managed)
+    }
+
+    /// The managed part with this seat.
+    pub(super) fn part_at(&self, seat: PortId) -> Option<Part> {
+        self.managed_parts().find(|part| part.seat == seat)
+    }
+
+    pub(super) fn part_of(&self, station: &Station) -> Option<Part> {
+        self.parts.get(station.part).copied()
+    }
+
+    /// The station at `index`, if its part is ours.
+    pub(super) fn managed(&self, index: usize) -> Option<&Station> {
+        self.stations
+            .get(index)
+            .filter(|station| self.part_of(station).is_some_and(|part| part.is_managed))
+    }
+
+    pub(super) fn seat_of(&self, part: Part) -> Option<&Station> {
+        self.stations.get(part.first)
+    }
+
+    pub(super) fn stations_of(
+        &self,
+        part: Part,
+    ) -> impl Iterator<Item = (usize, &Station)> + Clone {
+        part.stations()
+            .zip(self.stations.get(part.stations()).unwrap_or_default())
+    }
+
+    /// A station's ports, with their numbers.
+    pub(super) fn ports_of<'a>(
+        &'a self,
+        station: &Station,
+    ) -> impl Iterator<Item = (u8, &'a Port)> {
+        station
+            .numbers()
+            .zip(self.ports.get(station.first_port..).unwrap_or_default())
+    }
+
+    /// The port that has a station's address.
+    pub(super) fn own_port(&self, station: usize) -> Option<&Port> {
+        self.ports.get(self.stations.get(station)?.first_port)
+    }
+
+    pub(super) fn port(&self, end: End) -> Option<&Port> {
+        self.ports.get(self.port_index(end)?)
+    }
+
+    pub(super) fn port_mut(&mut self, end: End) -> Option<&mut Port> {
+        let index = self.port_index(end)?;
+        self.ports.get_mut(index)
+    }
+
+    fn port_index(&self, end: End) -> Option<usize> {
+        let station = self.stations.get(end.station)?;
+        let numbers = Some(station.numbers()).filter(|numbers| numbers.contains(&end.number))?;
+        station
+            .first_port
+            .checked_add(end.number.wrapping_sub(*numbers.start()).into())
+    }
+}

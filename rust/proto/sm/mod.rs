@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The embedded subnet manager.
+//!
+//! It knows the fabric only through MADs, which it sends from the port of an HCA to the same agents that
+//! OpenSM talks to. Unlike the transport it may wait, so a sweep is plain sequential code.
+
+mod administration;
+mod configure;
+mod discover;
+mod exchange;
+mod index;
+mod lids;
+mod map;
+mod routes;
+mod schedule;
+mod trees;
+
+use self::{
+    administration::Administrator,
+    exchange::{Exchange, Smps},
+    lids::Ledger,
+    map::Map,
+    routes::HopTables,
+    schedule::Schedule,
+};
+use super::{
+    fabric::{Account, Mailbox, PortId},
+    fifo::Storage,
+    list::{Lists, NoMemory},
+    transport::Instant,
+    wire::{
+        mad::{self, method, Datagram, Mad},
+        subnet::sm_info,
+    },
+};
+
+/// About a second, as 4.096 µs × 2^18. IPoIB's connected mode gives up at the first timeout, and a
+/// software peer can be that late.
+const PACKET_LIFETIME: u8 = 18;
+/// The requests that are served before a sweep gets its turn.
+const BUDGET: usize = 512;
+
+/// The manager's environment.
+pub trait World {
+    /// Where the manager's own tables are.
+    type Lists: Lists;
+    /// Where its mailbox is.
+    type Storage: Storage;
+
+    /// The time.
+    fn now(&self) -> Instant;
+
+    /// The next of the ports that have a link and software behind them, with its GUID.
+    fn next_port(&self, after: Option<PortId>) -> Option<(PortId, u64)>;
+
+    /// Lets `action` use the mailbox.
+    fn mail<R: Default>(&mut self, action: impl FnOnce(&mut Mailbox<Self::Storage>) -> R) -> R;
+
+    /// [`Fabric::seat`](super::fabric::Fabric::seat).
+    fn seat(&mut self, port: PortId, is_seat: bool);
+
+    /// [`Fabric::submit`](super::fabric::Fabric::submit).
+    fn send(&mut self, from: PortId, datagram: &mut Datagram) -> bool;
+
+    /// Waits until the mailbox has a reply, but not beyond `deadline`.
+    fn wait(&mut self, deadline: Instant);
+
+    /// Shows what has become of the SMPs. This is called often, so that other threads can be let run.
+    fn progress(&mut self, smps: Account);
+}
+
+/// A sweep that has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sweep {
+    /// How many there have been with this one.
+    pub number: u64,
+    /// When it began.
+    pub start: Instant,
+    /// When it ended.
+    pub end: Instant,
+    /// It has done all that it set out to do.
+    pub is_complete: bool,
+}
+
+/// A part of the fabric that the manager looks after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Realm {
+    /// The port at which it answers there.
+    pub seat: PortId,
+    /// The switches.
+    pub switches: usize,
+    /// The linked ports of adapters.
+    pub adapter_ports: usize,
+}
+
+/// One manages all parts of a fabric.
+pub struct Manager<L: Lists> {
+    smps: Smps,
+    map: Map<L>,
+    ledger: Ledger<L>,
+    hops: HopTables<L>,
+    administrator: Administrator<L>,
+    schedule: Schedule,
+}
+
+impl<L: Lists> Default for Manager<L> {
+    fn default() -> Self {
+        Self {
+            smps: Smps::new(),
+            map: Map::new(0),
+            ledger: Ledger::new(),
+            hops: HopTables::new(),
+            administrator: Administrator::new(),
+            schedule: Schedule::default(),
+        }
+    }
+}
+
+impl<L: Lists> Manager<L> {
+    /// Does what is due. Returns when to run again, unless the mailbox asks for that sooner.
+    pub fn run(&mut self, world: &mut impl World<Lists = L>) -> Option<Instant> {
+        for _ in 0..BUDGET {
+            let Some((seat, request)) = world.mail(|mailbox| mailbox.requests.pop()) else {
+                break;
+            };
+            self.serve(seat, request, world);
+        }
+        let start = world.now();
+        if self.next_sweep(world).is_some_and(|due| due <= start) {
+            let outcome = self.sweep(world);
+            // With no HCA on a link, there was nothing to sweep.
+            match outcome == Ok(true) && self.map.stations.is_empty() {
+                true => self.schedule.start_afresh(),
+                false => self
+                    .schedule
+                    .record(start, world.now(), outcome == Ok(true)),
+            }
+        }
+        let repeat = self.administrator.send_due(&self.map, world);
+        Instant::earliest(repeat, self.next_sweep(world))
+    }
+
+    fn next_sweep(&self, world: &mut impl World) -> Option<Instant> {
+        self.schedule.due(world.mail(|mailbox| mailbox.changes))
+    }
+
+    /// The last sweep.
+    pub fn last_sweep(&self) -> Sweep {
+        self.schedule.last
+    }
+
+    /// What it looks after.
+    pub fn realms(&self) -> impl Iterator<Item = Realm> + '_ {
+        self.map.managed_parts().map(|part| {
+            let switches = self
+                .map
+                .stations_of(part)
+                .filter(|(_, each)| each.is_switch())
+                .count();
+            Realm {
+                seat: part.seat,
+                switches,
+                adapter_ports: part.stations().len().saturating_sub(switches),
+            }
+        })
+    }
+
+    /// What its hop tables say of the way between the switches with these GUIDs.
+    pub fn hops(&self, from: u64, to: u64) -> Option<u8> {
+        self.hops.between(self.map.find(from)?, self.map.find(to)?)
+    }
+
+    /// Returns whether it has done everything.
+    fn sweep(&mut self, world: &mut impl World<Lists = L>) -> Result<bool, NoMemory> {
+        let (changes, handovers) =
+            world.mail(|mailbox| (mailbox.changes.take(), mailbox.handovers));
+        if changes.is_some() {
+            self.schedule.start_afresh();
+        }
+        let mut map = Map::new(handovers);
+        let mut exchange = Exchange::new(&mut self.smps, &mut map, world);
+        exchange.discover()?;
+        if exchange.is_displaced() {
+            return Ok(false);
+        }
+        let has_seen_all = exchange.is_flawless();
+        map.settle(
+            &self.map,
+            has_seen_all && world.mail(|mailbox| mailbox.changes.is_none()),
+        );
+        self.ledger.assign(&mut map)?;
+
+        let before = core::mem::replace(&mut self.map, map);
+        self.move_seats(&before, world);
+        self.administrator.follow(&before, &self.map);
+        drop(before);
+
+        let mut exchange = Exchange::new(&mut self.smps, &mut self.map, world);
+        exchange.route(&mut self.hops)?;
+        exchange.plant_trees(self.administrator.groups(), u32::MAX)?;
+        exchange.configure();
+        Ok(has_seen_all && exchange.is_flawless())
+    }
+
+    fn move_seats(&self, before: &Map<L>, world: &mut impl World) {
+        for part in before.managed_parts() {
+            world.seat(part.seat, self.map.part_at(part.seat).is_some());
+        }
+        for part in self.map.managed_parts() {
+            world.seat(part.seat, true);
+        }
+    }
+
+    fn serve(&mut self, seat: PortId, mut datagram: Datagram, world: &mut impl World<Lists = L>) {
+        let Some(part) = self.map.part_at(seat) else {
+            return;
+        };
+        datagram.turn_back();
+        let has_answer = match (datagram.mad.is_smp(), datagram.mad.get(mad::METHOD)) {
+            (false, _) => self.administrator.serve(&self.map, part, &mut datagram),
+            (true, method::TRAP) => {
+                self.administrator
+                    .pass_on(&self.map, part, &datagram.mad.attribute());
+                datagram.mad.set(mad::METHOD, method::TRAP_REPRESS);
+                true
+            }
+            (true, _) => {
+                let guid = self.map.seat_of(part).map_or(0, |seat| seat.guid());
+                self.introduce(guid, &mut datagram.mad);
+                true
+            }
+        };
+        // Before the answer, so that a new member misses nothing.
+        let blocks = self.administrator.take_changed_blocks();
+        let mut exchange = Exchange::new(&mut self.smps, &mut self.map, world);
+        if exchange
+            .plant_trees(self.administrator.groups(), blocks)
+            .is_err()
+            || !exchange.is_flawless()
+        {
+            world.mail(Mailbox::hurry);
+        }
+        if has_answer {
+            world.send(seat, &mut datagram);
+        }
+    }
+
+    /// Answers `sminfo`. OpenSM never asks, since we do not claim the capability of a manager.
+    fn introduce(&self, guid: u64, request: &mut Mad) {
+        let mut info = [0; 64];
+        sm_info::GUID.set(&mut info, guid);
+        sm_info::ACTIVITY.set(&mut info, self.smps.account().sent as u32);
+        sm_info::STATE.set(&mut info, sm_info::MASTER);
+        request.set_attribute(&info);
+        request.respond(request.sets().map(drop));
+    }
+}
