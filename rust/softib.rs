@@ -48,6 +48,10 @@ module! {
             default: 1024,
             description: "Entries in the GID table of each port, from 1 to 1024",
         },
+        subnet_manager: bool {
+            default: true,
+            description: "Manage each InfiniBand subnet that has no other manager",
+        },
     },
 }
 
@@ -73,6 +77,7 @@ fn settings() -> Result<Settings> {
     Ok(Settings {
         force_tasklets: module_parameters::force_tasklets.value(),
         max_gids,
+        subnet_manager: module_parameters::subnet_manager.value(),
     })
 }
 

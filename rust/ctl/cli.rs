@@ -44,6 +44,19 @@ pub enum Command {
   softibctl fabric show"
     )]
     Fabric(FabricCommand),
+    /// Show and prompt the embedded subnet manager
+    #[command(subcommand, after_help = "Example:\n  softibctl sm status")]
+    Sm(SmCommand),
+}
+
+#[derive(Subcommand)]
+pub enum SmCommand {
+    /// Show who manages each subnet, the last sweep, and what has become of the SMPs
+    #[command(after_help = "Example:\n  softibctl sm status --json")]
+    Status,
+    /// Sweep the fabric now, and wait until that is done
+    #[command(after_help = "Example:\n  softibctl fabric unplug leaf0/3 && softibctl sm sweep")]
+    Sweep,
 }
 
 #[derive(Subcommand)]

@@ -29,9 +29,48 @@ struct ListHcas {
     hcas: u64,
 }
 
+#[derive(Clone, Copy, Default, Serialize)]
+#[repr(C)]
+pub struct Account {
+    pub sent: u64,
+    pub answered: u64,
+    pub timed_out: u64,
+    pub failed: u64,
+    pub outstanding: u32,
+    pub on_the_wire: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ManagerInfo {
+    pub port_guid: [u8; 8],
+    pub kind: u32,
+    pub hca: u32,
+    pub port: u32,
+    pub lid: u32,
+    pub switches: u32,
+    pub adapter_ports: u32,
+}
+
+#[derive(Default)]
+#[repr(C, align(8))]
+pub struct SmStatus {
+    version: u32,
+    count: u32,
+    managers: u64,
+    pub flags: u64,
+    pub sweeps: u64,
+    pub last_sweep_ns: u64,
+    pub last_sweep_end_ns: u64,
+    pub smps: Account,
+    pub traps: Account,
+}
+
 mod ioctl {
     nix::ioctl_readwrite!(list_hcas, 0x1b, 0xf0, super::ListHcas);
     nix::ioctl_none!(watch_ports, 0x1b, 0xf1);
+    nix::ioctl_readwrite!(sm_status, 0x1b, 0xf2, super::SmStatus);
+    nix::ioctl_none!(sm_sweep, 0x1b, 0xf3);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -131,6 +170,30 @@ impl Control {
             Ok(_) | Err(Errno::ENODEV) => Ok(()),
             Err(error) => Err(error).context(PATH),
         }
+    }
+
+    pub fn sm_status(&self) -> Result<(SmStatus, Vec<ManagerInfo>)> {
+        let mut managers = Vec::new();
+        loop {
+            let mut request = SmStatus {
+                version: ABI_VERSION,
+                count: managers.len().try_into()?,
+                managers: managers.as_mut_ptr() as u64,
+                ..SmStatus::default()
+            };
+            // SAFETY: The kernel writes to `request`, and to at most `count` entries of `managers`.
+            unsafe { ioctl::sm_status(self.0.as_raw_fd(), &mut request) }.context(PATH)?;
+            let had_room = request.count as usize <= managers.len();
+            managers.resize(request.count as usize, ManagerInfo::default());
+            if had_room {
+                return Ok((request, managers));
+            }
+        }
+    }
+
+    pub fn request_sweep(&self) -> Result<(), Errno> {
+        // SAFETY: The call has no argument, and touches none of our memory.
+        unsafe { ioctl::sm_sweep(self.0.as_raw_fd()) }.map(drop)
     }
 
     /// Waits for the next event. There is none once the last HCA has left.

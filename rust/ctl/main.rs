@@ -6,6 +6,7 @@ mod cli;
 mod control;
 mod fabric;
 mod hcas;
+mod manager;
 mod netfile;
 mod topology;
 
@@ -18,7 +19,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::{
-    cli::{Cli, Command, FabricCommand},
+    cli::{Cli, Command, FabricCommand, SmCommand},
     fabric::Fabric,
     topology::{generate, view, Topology},
 };
@@ -71,6 +72,8 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
     match command {
         Command::List => hcas::list(json, out),
         Command::Watch => hcas::watch(json, out),
+        Command::Sm(SmCommand::Status) => manager::status(json, out),
+        Command::Sm(SmCommand::Sweep) => manager::sweep(),
         Command::Fabric(command) => run_fabric(command, json, out),
     }?;
     Ok(out.flush()?)

@@ -11,6 +11,7 @@ use kernel::{
         poll::{PollCondVarBox, PollTable},
         Arc, Mutex,
     },
+    transmute::AsBytes,
     uaccess::{UserSlice, UserSliceWriter},
 };
 
@@ -19,8 +20,8 @@ use crate::{
     proto::fifo::Fifo,
     sys::{
         lock::{new_bh_lock, BhLock},
-        misc::{MiscFile, Readiness},
-        uapi::{self, Event, HcaInfo, ListHcas},
+        misc::{self, MiscFile, Readiness},
+        uapi::{self, Event, HcaInfo, ListHcas, SmStatus},
     },
 };
 
@@ -114,18 +115,32 @@ impl Provider {
         if request.version != uapi::ABI_VERSION {
             return Err(EPROTONOSUPPORT);
         }
-        let hcas = self.registry.describe_hcas()?;
-        let mut array = UserSlice::new(
-            UserPtr::from_addr(request.hcas as usize),
-            size_of_val(&*hcas),
-        )
-        .writer();
-        hcas.iter()
-            .take(request.count as usize)
-            .try_for_each(|hca| array.write(hca))?;
-        request.count = hcas.len().try_into()?;
+        request.count = write_array(&self.registry.describe_hcas()?, request.hcas, request.count)?;
         writer.write(&request)
     }
+
+    fn sm_status(&self, argument: UserPtr) -> Result {
+        let (mut reader, mut writer) =
+            UserSlice::new(argument, size_of::<SmStatus>()).reader_writer();
+        let mut request: SmStatus = reader.read()?;
+        if request.version != uapi::ABI_VERSION {
+            return Err(EPROTONOSUPPORT);
+        }
+        let managers = self.registry.subnet.describe_management(&mut request)?;
+        request.count = write_array(&managers, request.managers, request.count)?;
+        writer.write(&request)
+    }
+}
+
+/// Writes as many `entries` as there is `room` for, and returns the number of them all.
+fn write_array<T: AsBytes>(entries: &[T], address: u64, room: u32) -> Result<u32> {
+    let mut array =
+        UserSlice::new(UserPtr::from_addr(address as usize), size_of_val(entries)).writer();
+    entries
+        .iter()
+        .take(room as usize)
+        .try_for_each(|entry| array.write(entry))?;
+    Ok(entries.len().try_into()?)
 }
 
 impl MiscFile for Provider {
@@ -192,6 +207,9 @@ impl MiscFile for Provider {
                 self.state.lock().watches_ports = true;
                 Ok(())
             }
+            uapi::IOCTL_SM_STATUS => self.sm_status(argument),
+            uapi::IOCTL_SM_SWEEP if !misc::may_administer() => Err(EPERM),
+            uapi::IOCTL_SM_SWEEP => self.registry.subnet.request_sweep(),
             _ => Err(ENOTTY),
         }
     }

@@ -28,7 +28,10 @@ use kernel::{
     prelude::*,
 };
 
-use crate::proto::fifo::Storage;
+use crate::proto::{
+    fifo::Storage,
+    list::{List, Lists, NoMemory},
+};
 
 /// Memory for the protocol's queues and tables, charged to the caller's cgroup. Freeing it may sleep, unless it
 /// is from `kmalloc`.
@@ -51,5 +54,28 @@ impl<A: Allocator> Storage for Accounted<A> {
     fn array_at_once<T: Clone>(value: T, len: usize) -> Option<Vec<T, A>> {
         let accounted = GFP_KERNEL_ACCOUNT & !GFP_KERNEL;
         Vec::from_elem(value, len, GFP_NOWAIT | accounted).ok()
+    }
+}
+
+impl Lists for Accounted {
+    type List<T> = KVVec<T>;
+}
+
+impl<T> List<T> for KVVec<T> {
+    fn add(&mut self, value: T) -> Result<(), NoMemory> {
+        self.push(value, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
+            .map_err(|_| NoMemory)
+    }
+
+    fn keep(&mut self, wanted: impl FnMut(&mut T) -> bool) {
+        self.retain(wanted);
+    }
+
+    fn fit(&mut self, len: usize, value: T) -> Result<(), NoMemory>
+    where
+        T: Clone,
+    {
+        self.resize(len, value, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
+            .map_err(|_| NoMemory)
     }
 }

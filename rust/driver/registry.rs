@@ -14,6 +14,7 @@ use kernel::{
 };
 
 use super::{control::Provider, fabric::Subnet, hca::Hca, link::Buffers};
+use crate::proto::fabric::Mailbox;
 use crate::sys::{
     misc::MiscDevice,
     net::NetDevice,
@@ -32,6 +33,7 @@ type ControlDevice = Pin<KBox<MiscDevice<Provider>>>;
 pub(crate) struct Settings {
     pub(crate) force_tasklets: bool,
     pub(crate) max_gids: u16,
+    pub(crate) subnet_manager: bool,
 }
 
 #[pin_data]
@@ -50,12 +52,13 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub(crate) fn new(settings: Settings) -> Result<Arc<Self>> {
+        let mailbox = settings.subnet_manager.then(Mailbox::new).transpose()?;
         let registry = try_pin_init!(Self {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
             buffers: Buffers::new()?,
-            subnet: Owner::new(Subnet::new)?,
+            subnet: Owner::new(|this| Subnet::new(this, mailbox))?,
             workers: Workqueue::new()?,
             settings,
         });

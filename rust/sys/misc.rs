@@ -188,3 +188,9 @@ impl<F: MiscFile> Operations<F> {
         })
     }
 }
+
+/// Whether the caller has `CAP_NET_ADMIN`, as `rdma link` asks of it too.
+pub(crate) fn may_administer() -> bool {
+    // SAFETY: The number is that of a capability.
+    unsafe { bindings::capable(bindings::CAP_NET_ADMIN as c_int) }
+}

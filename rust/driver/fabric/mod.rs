@@ -5,6 +5,7 @@
 mod adapter;
 mod catalog;
 mod configfs;
+mod manager;
 mod name;
 mod subnet;
 mod way;

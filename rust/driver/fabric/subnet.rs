@@ -9,11 +9,13 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-use super::{catalog::Catalog, way};
+use super::{catalog::Catalog, manager::Management, way};
 use crate::{
     driver::{hca::Hca, qp::Qp, Accounted},
     proto::{
-        fabric::{self, Fabric, HostPort, Hosts, Load, NodeId, Nodes, Port, PortEvent, PortId},
+        fabric::{
+            self, Fabric, HostPort, Hosts, Load, Mailbox, NodeId, Nodes, Port, PortEvent, PortId,
+        },
         transport::Instant,
         wire::{mad::Datagram, Routing},
     },
@@ -32,6 +34,8 @@ pub(super) type Node = fabric::Node<Accounted>;
 pub(in crate::driver) struct Subnet {
     #[pin]
     trap_timer: Timer<TrapTimer>,
+    #[pin]
+    pub(super) management: Management,
     /// Taken before `state`, and never held while a device is registered or unregistered.
     #[pin]
     pub(super) catalog: Mutex<Catalog>,
@@ -52,23 +56,28 @@ pub(in crate::driver) struct Hcas(pub(super) RBTree<u32, Arc<Hca>>);
 struct TrapTimer(Handle<Subnet>);
 
 impl Subnet {
-    pub(in crate::driver) fn new(this: Handle<Self>) -> impl PinInit<Self> {
+    /// Without a `mailbox`, the embedded manager never runs.
+    pub(in crate::driver) fn new(
+        this: Handle<Self>,
+        mailbox: Option<Mailbox<Accounted>>,
+    ) -> impl PinInit<Self> {
         pin_init!(Self {
-            trap_timer <- Timer::new(TrapTimer(this)),
+            trap_timer <- Timer::new(TrapTimer(this.clone())),
+            management <- Management::new(this),
             catalog <- new_mutex!(Catalog::new()),
             state <- new_bh_lock!(State {
-                fabric: Fabric::new(NodeTree(RBTree::new())),
+                fabric: Fabric::new(NodeTree(RBTree::new()), mailbox),
                 hosts: Hcas(RBTree::new()),
             }),
         })
     }
 
-    /// For what causes no trap.
+    /// For what causes no trap and sends no MAD.
     pub(in crate::driver) fn lock(&self) -> BhGuard<'_, State> {
         self.state.lock()
     }
 
-    /// Lets `action` change the fabric, and sends the traps that result.
+    /// Lets `action` change the fabric, sends the traps that result, and wakes the manager.
     pub(in crate::driver) fn manage<R>(
         &self,
         action: impl FnOnce(&mut Fabric<NodeTree>, &mut Hcas) -> R,
@@ -77,6 +86,9 @@ impl Subnet {
         let result = action(fabric, hosts);
         if let Some(deadline) = fabric.send_traps(hosts) {
             self.trap_timer.set(deadline);
+        }
+        if let Some(mailbox) = &mut fabric.mailbox {
+            self.management.wake(core::mem::take(&mut mailbox.alerts));
         }
         result
     }

@@ -18,7 +18,7 @@ use crate::{
         counter::Counter,
         fabric::{Arrival, Load, PortId},
         wire::{
-            mad::{Datagram, SUBNET_QP},
+            mad::{Datagram, GENERAL_QP, SUBNET_QP},
             peek, Lid, Routing, MULTICAST_QP,
         },
     },
@@ -131,13 +131,21 @@ impl Parcel {
         )
     }
 
-    /// Carries it to its port. A MAD for a node without software is handed back, for its agents.
+    /// Carries it to its port. A MAD for the embedded manager, or for a node without software, is handed back.
     fn send(
         self,
         from: PortId,
         State { fabric, hosts }: &mut State,
     ) -> Result<Option<Self>, Unsent> {
-        let receiver = match fabric.route(from, &self.routing, Load::NONE) {
+        let arrival = fabric.route(from, &self.routing, Load::NONE);
+        let is_mail = |port| {
+            self.datagram()
+                .is_some_and(|datagram| fabric.is_mail(port, &datagram.mad))
+        };
+        let receiver = match arrival {
+            Some(Arrival { port, .. }) if self.target.0 == GENERAL_QP && is_mail(port) => {
+                return Ok(Some(self))
+            }
             Some(Arrival {
                 host: Some(at),
                 path_bits,
