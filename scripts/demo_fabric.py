@@ -26,7 +26,10 @@ def show(guest: Guest) -> None:
     run(guest, "softibctl fabric load tree.net")
     run(guest, "softibctl fabric show")
 
-    print("\n$ opensm &", flush=True)
+    fabric.settle()
+    run(guest, "softibctl sm status")
+
+    print("\n$ opensm &    # optional: the embedded manager gives way", flush=True)
     pair = ManagedPair(fabric.hca(0), fabric.hca(1), fabric, fabric.manage())
     print(pair.manager.log.splitlines()[-1])
     run(guest, "softibctl list")

@@ -43,4 +43,9 @@ def one_device(driver: Driver) -> Pair:
 
 def three_switches(driver: Driver) -> Pair:
     """rdma_rxe has no fabric, so it gets the network on which it is fastest."""
-    return fabric.managed_pair(driver) if driver.name == "softib" else one_device(driver)
+    return fabric.embedded_pair(driver) if driver.name == "softib" else one_device(driver)
+
+
+def scratch(driver: Driver) -> Pair:
+    """For the jobs that reload the module, and so leave no network to others."""
+    return one_device(driver)

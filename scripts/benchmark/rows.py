@@ -6,7 +6,16 @@ import re
 from benchmark import measures, subnets
 from benchmark.measures import BANDWIDTH, TIMED, perftest, program
 from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, ratio_at_most
-from benchmark.networks import Network, jumbo, lossy, no_offload, one_device, three_switches, veth
+from benchmark.networks import (
+    Network,
+    jumbo,
+    lossy,
+    no_offload,
+    one_device,
+    scratch,
+    three_switches,
+    veth,
+)
 
 # Also for the limits, which use no driver but are best taken close to the figures that they bound.
 SOFTIB = ("softib",)
@@ -89,13 +98,24 @@ SCALING = (
     Row("Register 2 GiB, memory beyond ib_umem's", _LARGE, "bytes_a_page", "B/page", at_most(16)),
 )
 
-_OPENSM = Job(veth, subnets.opensm_beside_ibsim, SOFTIB)
-_LOADING = Job(veth, subnets.loading, SOFTIB)
+_OPENSM = Job(scratch, subnets.large_tree, SOFTIB)
+_LOADING = Job(scratch, subnets.loading, SOFTIB)
+_NEW = Job(scratch, subnets.two_new_hcas, SOFTIB)
+_LARGEST = Job(scratch, subnets.largest_sweep, SOFTIB)
 
 FABRIC = (
     Row("OpenSM, 2,048 adapters", _OPENSM, "softib", "s"),
     Row("OpenSM, 2,048 adapters, on ibsim", _OPENSM, "ibsim", "s"),
     Row("OpenSM, 2,048 adapters, against ibsim", _OPENSM, "ratio", "times", at_most(1)),
+    Row("Embedded manager, 2,048 adapters", _OPENSM, "embedded", "s"),
+    Row(
+        "Embedded manager, 2,048 adapters, gain over ibsim", _OPENSM, "gain", "times", at_least(10)
+    ),
+    Row("Two new HCAs, OpenSM", _NEW, "opensm", "ms", scale=1000),
+    Row("Two new HCAs, embedded manager", _NEW, "embedded", "ms", scale=1000),
+    Row("Two new HCAs, against OpenSM", _NEW, "ratio", "times", at_most(0.1)),
+    Row("Sweep 10,000 nodes, time", _LARGEST, "seconds", "s"),
+    Row("Sweep 10,000 nodes, memory", _LARGEST, "mib", "MiB"),
     Row("Load 10,000 nodes, time", _LOADING, "seconds", "s"),
     Row("Load 10,000 nodes, time against a tenth", _LOADING, "time_growth", "times", at_most(13)),
     Row(
@@ -122,7 +142,7 @@ INSTRUCTIONS = (
 SECTIONS = {
     "Beside rdma_rxe": SPEED,
     "Scaling": SCALING,
-    "Large fabrics": FABRIC,
+    "Fabrics": FABRIC,
     "Instructions for an operation, at both ends": INSTRUCTIONS,
     "The machine's limits": LIMITS,
 }

@@ -3,7 +3,7 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from harness import topology
 from harness.driver import Driver
@@ -15,6 +15,7 @@ from harness.waiting import wait_until
 
 FAT_TREE = "fat-tree --leaves 2 --spines 2 --adapters-per-switch 2"
 NET_FILE = "/tmp/fabric.net"
+WITHOUT_MANAGER = "subnet_manager=0"
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,19 @@ class Fabric:
         self.guest.run(f"rdma link add hca{number} type softib netdev lo")
         return self.hca(number)
 
+    def status(self) -> dict[str, Any]:
+        return dict(json.loads(self.guest.run("softibctl sm status --json").output))
+
+    def settle(self) -> dict[str, Any]:
+        """Waits until the embedded manager has done everything, and returns its status."""
+
+        def at_rest() -> dict[str, Any] | None:
+            status = self.status()
+            is_done = status["last_sweep"] and status["last_sweep"]["complete"]
+            return status if is_done and not status["busy"] else None
+
+        return wait_until(at_rest, "the embedded manager to rest")
+
     def manage(self, options: str = "") -> OpenSm:
         """Starts OpenSM on hca0, and waits until the subnet is up."""
         manager = OpenSm(self.guest, self.hca(0).guid, options)
@@ -110,25 +124,41 @@ class Fabric:
 
 
 @dataclass(frozen=True)
-class ManagedPair(Pair):
-    """hca0, where OpenSM runs, and hca1. In `FAT_TREE`, three switches lie between them."""
+class FabricPair(Pair):
+    """hca0, where the manager is, and hca1. In `FAT_TREE`, three switches lie between them."""
 
     left: Hca
     right: Hca
     fabric: Fabric
-    manager: OpenSm
 
     @property
     def ends(self) -> tuple[Hca, Hca]:
         return self.left, self.right
 
-    def with_ipoib(self, mode: str = "datagram") -> "ManagedPair":
+    def with_ipoib(self, mode: str = "datagram") -> Self:
         """In the namespaces "left" and "right"."""
         topology.add_namespaces(self.fabric.guest, "left", "right")
         left, right = self.left.with_ipoib("left", 1, mode), self.right.with_ipoib("right", 2, mode)
         left.wait_for_ipoib()
         right.wait_for_ipoib()
         return replace(self, left=left, right=right)
+
+
+@dataclass(frozen=True)
+class ManagedPair(FabricPair):
+    """With OpenSM."""
+
+    manager: OpenSm
+
+
+def embedded_pair(driver: Driver, shape: str | None = FAT_TREE) -> FabricPair:
+    """With no daemon. Without a shape, the two are on the default switch."""
+    fabric = Fabric(driver)
+    if shape:
+        fabric.generate(shape, hcas=2)
+    ends = [fabric.hca(number) if shape else fabric.add_link(number) for number in (0, 1)]
+    fabric.settle()
+    return FabricPair(ends[0], ends[1], fabric)
 
 
 def managed_pair(driver: Driver, shape: str = FAT_TREE, options: str = "") -> ManagedPair:
@@ -159,8 +189,6 @@ def partitioned_pair(driver: Driver) -> ManagedPair:
 def lone_hca(driver: Driver) -> Hca:
     """One on the default switch, with IPoIB in the initial namespace, for what talks to itself."""
     fabric = Fabric(driver)
-    fabric.add_link(0)
-    fabric.manage()
-    end = fabric.hca(0).with_ipoib(None, 1)
+    end = fabric.add_link(0).with_ipoib(None, 1)
     end.wait_for_ipoib()
     return end

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The kernel's SRP target and initiator, over rdma_cm. The target needs the initial namespace."""
+"""The kernel's SRP target and initiator. The target needs the initial namespace."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +16,13 @@ REMOTE_PORTS = "/sys/class/srp_remote_ports"
 
 @dataclass(frozen=True)
 class Target:
-    address: str
-    guid: str
+    login: str
+    """What the initiator writes to `add_target`."""
 
 
 @contextmanager
-def ram_disk_target(end: Endpoint) -> Iterator[Target]:
+def ram_disk_target(end: Endpoint, initiator: str | None = None) -> Iterator[Target]:
+    """`initiator` is the GUID of a port that is to log in without rdma_cm."""
     guest = end.guest
     guest.run("modprobe ib_srpt")
     # The target logs each receive that is flushed at logout.
@@ -33,10 +34,11 @@ def ram_disk_target(end: Endpoint) -> Iterator[Target]:
     with configfs.changes(guest) as changes:
         changes.make_folders(FABRIC, f"{FABRIC}/{name}", group)
         # ib_srpt names an initiator by the address that it connected to, not by its own.
-        scsi.export_ram_disk(guest, changes, group, initiator=end.ipv4)
+        scsi.export_ram_disk(guest, changes, group, initiator=initiator or end.ipv4)
         guest.write(listener, str(PORT))
         with guest.finally_run(f"echo 0 >{listener}"):
-            yield Target(end.ipv4, guest.read("/sys/module/ib_srpt/parameters/srpt_service_guid"))
+            guid = guest.read("/sys/module/ib_srpt/parameters/srpt_service_guid")
+            yield Target(f"id_ext={guid},ioc_guid={guid},dest={end.ipv4}:{PORT}")
 
 
 @contextmanager
@@ -44,10 +46,7 @@ def connected_disk(initiator: Endpoint, target: Target) -> Iterator[str]:
     """Logs in, gives the path of the disk, and logs out."""
     guest = initiator.guest
     guest.run("modprobe ib_srp")
-    guest.write(
-        f"/sys/class/infiniband_srp/srp-{initiator.link}-1/add_target",
-        f"id_ext={target.guid},ioc_guid={target.guid},dest={target.address}:{PORT}",
-    )
+    guest.write(f"/sys/class/infiniband_srp/srp-{initiator.link}-1/add_target", target.login)
     (port,) = guest.list_folder(REMOTE_PORTS)
     with guest.finally_run(f"echo 1 >{REMOTE_PORTS}/{port}/delete"):
         yield scsi.wait_for_disk(guest)

@@ -34,7 +34,8 @@ def assert_fails(exchange):
 @pytest.mark.parametrize("nodes", ["hca0", "hca1", "leaf1", "hca2 spine0 spine1"])
 def test_removing_nodes_under_traffic(guest, driver, nodes):
     guest.allow_complaint(IPOIB_COMPLAINTS)
-    pair = fabric.managed_pair(driver).with_ipoib()
+    # OpenSM is there when its own HCA goes, and the embedded manager for the others.
+    pair = (fabric.managed_pair if nodes == "hca0" else fabric.embedded_pair)(driver).with_ipoib()
     pair.left.start(f"ping -q -i 0.05 {pair.right.ipv4}")
     exchange = start_traffic(*pair.ends)
 
@@ -45,20 +46,20 @@ def test_removing_nodes_under_traffic(guest, driver, nodes):
 
 
 def test_a_switch_that_is_turned_off_and_on_is_programmed_again(guest, driver):
-    pair = fabric.managed_pair(driver)
+    pair = fabric.embedded_pair(driver)
 
     guest.write(f"{FABRIC}/leaf1/enable", "0")
     assert pair.right.port_state == "DOWN"
     guest.write(f"{FABRIC}/leaf1/enable", "1")
 
-    pair.right.wait_for_state("ACTIVE")
+    pair.fabric.settle()
     Case("transfers", "fetch_and_add").run_between(pair)
 
 
 def test_unloading_under_traffic(guest, driver):
     subnet = Fabric(driver)
     ends = subnet.add_link(0), subnet.add_link(1)
-    subnet.manage()
+    subnet.settle()
     exchange = start_traffic(*ends)
 
     driver.unload()
@@ -70,7 +71,6 @@ def test_unloading_under_traffic(guest, driver):
 def test_racing_changes(guest, driver):
     subnet = Fabric(driver)
     subnet.generate("ring", hcas=1)
-    subnet.manage()
     loops = [
         "rdma link add extra type softib netdev lo; rdma link delete extra",
         "mkdir extra default; rmdir extra default",

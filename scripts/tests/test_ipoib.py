@@ -6,24 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from harness import fabric, tools, traffic
+from harness import fabric, ipoib, tools, traffic
 from harness.shared_network import Layout
 from harness.waiting import wait_until
-from harness.workspace import CHECKOUT
-
-TRAFFIC = f"python3 -IS {CHECKOUT}/scripts/harness/inside/ip_traffic.py"
-STREAM_BYTES = 2 << 20
 
 DATAGRAM = Layout(lambda driver: fabric.partitioned_pair(driver).with_ipoib())
 CONNECTED = Layout(lambda driver: fabric.managed_pair(driver).with_ipoib("connected"))
-
-
-def carry_everything(left, right):
-    for address in right.ipv4, right.ipv6:
-        left.run(f"ping -c 1 -i 0.2 -w 60 {address}")
-    with traffic.measure(right) as carried:
-        left.run(f"{TRAFFIC} good {right.ipv4} {right.ipv6}")
-    assert carried.received > 2 * STREAM_BYTES
 
 
 def kernel_counter(end, name):
@@ -47,7 +35,7 @@ def test_datagram_mode(network, send, receive):
     with network.use(DATAGRAM) as pair:
         for end in pair.ends:
             set_offload(end, send, receive)
-        carry_everything(*pair.ends)
+        ipoib.carry_everything(*pair.ends)
         assert kernel_counter(pair.right, "TcpInCsumErrors") == 0
 
 
@@ -55,7 +43,7 @@ def test_honest_checksums(network):
     with network.use(DATAGRAM) as pair:
         set_offload(pair.right, "on", "on")
         before = kernel_counter(pair.right, "UdpInCsumErrors")
-        pair.left.run(f"{TRAFFIC} bad {pair.right.ipv4}")
+        pair.left.run(f"{ipoib.TRAFFIC} bad {pair.right.ipv4}")
         wait_until(
             lambda: kernel_counter(pair.right, "UdpInCsumErrors") == before + 20,
             "the bad packets to be counted",
@@ -71,7 +59,7 @@ def test_child_interface(network):
             child.configure_netdev(mtu=2044)
             child.wait_for_ipoib()
             children.append(child)
-        carry_everything(*children)
+        ipoib.carry_everything(*children)
 
 
 def test_the_driver_has_a_name(network):
@@ -93,13 +81,7 @@ def test_rping(network):
 
 def test_multicast(network):
     with network.use(DATAGRAM) as pair:
-        mckey = "stdbuf -oL mckey -m 239.1.2.3 -C 10"
-        receivers = [end.start(f"{mckey} -b {end.ipv4}") for end in pair.ends]
-        for receiver in receivers:
-            receiver.wait_for_output("receiving data transfers")
-        pair.left.run(f"{mckey} -b {pair.left.ipv4} -s")
-        for receiver in receivers:
-            assert "data transfers complete" in receiver.wait().output
+        ipoib.multicast(*pair.ends)
 
 
 @pytest.mark.parametrize("offload", ["off", "on"])
@@ -107,7 +89,7 @@ def test_connected_mode(network, offload):
     with network.use(CONNECTED) as pair:
         for end in pair.ends:
             end.run(f"ethtool -K {end.netdev} rx {offload}")
-        carry_everything(*pair.ends)
+        ipoib.carry_everything(*pair.ends)
         assert (
             "type RC state RTS"
             in pair.left.run(f"rdma resource show qp link {pair.left.link}").output

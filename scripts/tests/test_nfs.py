@@ -52,6 +52,11 @@ def test_nfs_across_a_fabric(driver):
     copy_and_compare(*fabric.managed_pair(driver).with_ipoib().ends)
 
 
+@pytest.mark.parametrize("shape", [None, fabric.FAT_TREE], ids=["default", "tree"])
+def test_nfs_with_no_daemon(driver, shape):
+    copy_and_compare(*fabric.embedded_pair(driver, shape).with_ipoib().ends)
+
+
 @pytest.mark.long
 def test_nfs_with_rxe(ends_with_rxe):
     copy_and_compare(*ends_with_rxe)

@@ -8,13 +8,18 @@ import pytest
 
 from harness import fabric, tools
 from harness.cases import Case
-from harness.fabric import FAT_TREE, Fabric
+from harness.fabric import FAT_TREE, WITHOUT_MANAGER, Fabric
 from harness.opensm import OpenSm
 from harness.topology import Pair
 from harness.waiting import wait_until
 
 MIX = Case("mix", "pipelined_mix")
 RING = "ring --switches 5"
+
+
+@pytest.fixture(scope="module", params=[WITHOUT_MANAGER, ""], ids=["alone", "beside_ours"])
+def module_parameters(request):
+    return request.param
 
 
 def assert_carries_data(left, right):
@@ -25,7 +30,6 @@ def assert_carries_data(left, right):
 def test_one_switch(driver, engine):
     subnet = Fabric(driver)
     ends = subnet.add_link(0), subnet.add_link(1)
-    assert [end.port_state for end in ends] == ["INIT", "INIT"]
     subnet.guest.write("/tmp/roots", subnet.nodes()["default"]["guid"])
 
     manager = subnet.manage(f"--routing_engine {engine} --root_guid_file /tmp/roots")
@@ -121,6 +125,21 @@ def test_a_cable_is_reported_by_traps_and_events(guest, driver):
     assert events[2:] == [("hca1", 1, "down"), ("hca1", 1, "active")]
     assert_carries_data(*pair.ends)
     assert pair.manager.log.count("num:128") == 2
+
+
+def test_the_status_names_the_manager(driver, module_parameters):
+    subnet = Fabric(driver)
+    end = subnet.add_link(0)
+    if module_parameters:
+        assert (end.port_state, subnet.status()["managers"]) == ("INIT", [])
+        assert "subnet_manager=0" in subnet.guest.run("softibctl sm sweep", check=False).output
+
+    subnet.manage()
+
+    def managers():
+        return [(each["kind"], each["hca"], each["lid"]) for each in subnet.status()["managers"]]
+
+    wait_until(lambda: managers() == [("master", "hca0", end.lid)], "OpenSM alone")
 
 
 def test_a_late_hca_joins(driver):

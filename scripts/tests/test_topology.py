@@ -9,10 +9,16 @@ from pathlib import Path
 import pytest
 
 from harness.configfs import FABRIC, mount
-from harness.fabric import FAT_TREE, Fabric
+from harness.fabric import FAT_TREE, WITHOUT_MANAGER, Fabric
 from harness.waiting import wait_until
 
 IBSIM_EXAMPLES = sorted(Path("/usr/share/doc/ibsim-utils/net-examples").glob("net*"))
+
+
+@pytest.fixture
+def module_parameters():
+    """So that ports stay as they were made."""
+    return WITHOUT_MANAGER
 
 
 @pytest.fixture

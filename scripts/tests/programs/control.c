@@ -127,6 +127,19 @@ TEST_CASE(bad_ioctls)
 	CHECK_ERRNO(control_list(fd, inaccessible_memory(), 1) < 0, EFAULT);
 }
 
+TEST_CASE(bad_status_requests)
+{
+	struct softib_sm_status status = { .version = SOFTIB_ABI_VERSION + 1 };
+	int fd = open_with_first_link(0);
+
+	CHECK_ERRNO(ioctl(fd, SOFTIB_IOCTL_SM_STATUS, &status) < 0, EPROTONOSUPPORT);
+	CHECK_ERRNO(ioctl(fd, SOFTIB_IOCTL_SM_STATUS, inaccessible_memory()) < 0, EFAULT);
+	status = (struct softib_sm_status){ .version = SOFTIB_ABI_VERSION, .count = 9, .flags = -1 };
+	CHECK_SYS(ioctl(fd, SOFTIB_IOCTL_SM_STATUS, &status));
+	CHECK_EQ(status.count, 0);
+	CHECK_EQ(status.flags & ~SOFTIB_SM_BUSY, SOFTIB_SM_ENABLED);
+}
+
 TEST_CASE(anyone_may_list)
 {
 	struct softib_hca_info hca;
