@@ -169,9 +169,10 @@ def managed_pair(driver: Driver, shape: str = FAT_TREE, options: str = "") -> Ma
 
 
 def partitioned_pair(driver: Driver) -> ManagedPair:
-    """With four LIDs a port. hca0 is a full member of partitions 1 and 3, and hca1 a limited one of 1.
+    """With four LIDs a port.
 
-    Both are limited members of partition 2.
+    hca0 is a full member of partitions 1 and 3, and hca1 a limited one of 1. Both are limited
+    members of partition 2.
     """
     fabric = Fabric(driver)
     fabric.generate(FAT_TREE, hcas=2)

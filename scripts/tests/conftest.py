@@ -55,7 +55,7 @@ def leak_check(pool):
 
 @pytest.fixture(scope="module")
 def network(pool, leak_check, pytestconfig):
-    """A `SharedNetwork`. It is rebuilt whenever the layout changes, so keep tests in order of that."""
+    """A `SharedNetwork`. It is rebuilt whenever the layout changes, so group tests by that."""
     network = SharedNetwork(pool, pytestconfig.getoption("driver"))
     yield network
     network.close()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""infiniband-diags on a fat tree. Each leaf has an HCA on port 1, a stub on 2, and spines on 3 and 4."""
+"""infiniband-diags on a fat tree. A leaf has an HCA on port 1, a stub on 2, then the spines."""
 
 import re
 

@@ -134,9 +134,9 @@ def test_an_interrupted_load_changes_nothing(guest, subnet):
 
 def test_by_hand(guest, subnet):
     guest.run(
-        f"cd {FABRIC}; mkdir sw mine; echo switch > sw/type; echo 8 > sw/ports; echo 2 > mine/ports;"
-        " echo 0002:c903:0000:1000 > mine/guid; mkdir mine/2 sw/5; echo sw/5 > mine/2/peer;"
-        " echo 1 | tee sw/enable mine/enable"
+        f"cd {FABRIC}; mkdir sw mine; echo switch > sw/type; echo 8 > sw/ports;"
+        " echo 2 > mine/ports; echo 0002:c903:0000:1000 > mine/guid; mkdir mine/2 sw/5;"
+        " echo sw/5 > mine/2/peer; echo 1 | tee sw/enable mine/enable"
     )
 
     def states():

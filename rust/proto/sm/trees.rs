@@ -85,7 +85,7 @@ impl<W: World> Exchange<'_, W> {
             .stations
             .iter()
             .fold(groups.blocks(), |blocks, station| blocks | station.blocks);
-        for block in (0..u32::BITS).filter(|block| (blocks & in_use) >> block & 1 != 0) {
+        for block in (0..u32::BITS).filter(|block| ((blocks & in_use) >> block) & 1 != 0) {
             grow(self.map, groups, block, &mut branches);
             for station in 0..self.map.stations.len() {
                 self.write_block(station, block, &branches);
@@ -105,7 +105,7 @@ impl<W: World> Exchange<'_, W> {
             |map: &Map<_>, number| exits(map, branches, End { station, number }).unwrap_or(0);
         let has_entries = numbers.clone().any(|number| exits(self.map, number) != 0);
         let blocks = &mut self.map.stations.get_mut(station)?.blocks;
-        if !has_entries && *blocks >> block & 1 == 0 {
+        if !has_entries && (*blocks >> block) & 1 == 0 {
             return None;
         }
         *blocks = (*blocks & !(1 << block)) | (u32::from(has_entries) << block);
@@ -115,7 +115,7 @@ impl<W: World> Exchange<'_, W> {
             let mut masks = [0; 64];
             for (group, word) in masks.chunks_exact_mut(2).enumerate() {
                 let mask = ports.iter().rev().fold(0u16, |mask, groups| {
-                    (mask << 1) | (groups >> group & 1) as u16
+                    (mask << 1) | ((groups >> group) & 1) as u16
                 });
                 word.copy_from_slice(&mask.to_be_bytes());
             }

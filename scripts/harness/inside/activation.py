@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Adds two HCAs, starts the command that is given, if any, and prints the seconds until both are active.
+"""Adds two HCAs, starts any command that is given, and prints the seconds until both are active.
 
 The time runs from when the second `rdma link add` returns.
 """
