@@ -13,7 +13,7 @@ OUTPUT = BUILD / "bench-programs"
 
 def install_programs(workspace: Workspace) -> None:
     _make("-C", HERE / "programs", f"O={OUTPUT}")
-    shutil.copytree(OUTPUT / "bin", workspace.programs)
+    shutil.copytree(OUTPUT / "bin", workspace.programs, dirs_exist_ok=True)
 
 
 def limits_module(workspace: Workspace) -> Path:
