@@ -97,6 +97,13 @@ impl Cq {
         )
     }
 
+    /// Fails as if a completion had not fitted. Any context may call this.
+    pub(super) fn overflow(&self) {
+        if !core::mem::replace(&mut self.state.lock().overflowed, true) {
+            self.upcalls.overflow();
+        }
+    }
+
     /// Adds a completion of the queue pair with that number and those upcalls.
     pub(super) fn push(
         &self,

@@ -19,6 +19,7 @@ use super::{
     keys::{Key, KeyTable, Prefetcher},
     link::Path,
     multicast::{self, Groups},
+    probe::Probes,
     qp::{self, Qp, QpOwner},
     registry::Registry,
     roce::Ethernet,
@@ -27,6 +28,7 @@ use super::{
 use crate::{
     proto::{
         fabric::{Verdict, PKEYS},
+        inject::Site,
         transport::{Access, Grant, Mtu},
         wire::{
             mad::{Attribute, Mad, GENERAL_QP},
@@ -67,6 +69,8 @@ pub(crate) struct Hca {
     prefetcher: Prefetcher,
     #[pin]
     pub(super) groups: Groups,
+    #[pin]
+    pub(super) probes: Probes,
     pub(super) ahs: Arc<Table<AhEntry>>,
     next_domain: Atomic<u64>,
     /// Providers have been told of it. Changed under the device mutex.
@@ -123,6 +127,7 @@ impl Hca {
             prefetcher <- Prefetcher::new(keys.clone()),
             keys,
             groups <- Groups::new(),
+            probes <- Probes::new(),
             ahs: Table::new()?,
             next_domain: Atomic::new(0),
             announced: Atomic::new(false),
@@ -177,6 +182,33 @@ impl Hca {
             .filter(|qp| qp.number() == number && qp.port() == port)
     }
 
+    pub(super) fn port_count(&self) -> u8 {
+        self.link.port_count()
+    }
+
+    /// Its queue pairs, those for management first.
+    pub(super) fn each_qp(&self) -> impl Iterator<Item = Use<Qp>> + '_ {
+        let next = |index: &u32| self.qps.next_index(index.checked_add(1)?);
+        core::iter::successors(self.qps.next_index(0), next)
+            .filter_map(|index| self.qps.find(index, Handle::get))
+    }
+
+    /// Begins or ends an outage of a port, for a fault rule.
+    pub(super) fn set_outage(&self, port: u8, begins: bool) {
+        match &self.link {
+            Link::Roce(ethernet) => ethernet.set_outage(self, begins),
+            Link::Native(adapter) => self
+                .registry
+                .subnet
+                .manage(|fabric, hosts| fabric.set_outage(adapter.node.port(port), begins, hosts)),
+        }
+    }
+
+    /// Whether an outage stops packets that the link would carry. A fabric stops them itself.
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.ethernet().is_some_and(Ethernet::has_outage)
+    }
+
     /// Whether the device is being removed, perhaps from under its users.
     pub(super) fn is_leaving(&self) -> bool {
         self.leaving.load(Relaxed)
@@ -220,6 +252,7 @@ impl Driver for Hca {
     }
 
     fn removed(&self) {
+        self.probes.close();
         if let Some(adapter) = self.adapter() {
             self.registry.subnet.detach(adapter.node);
         }
@@ -311,6 +344,7 @@ impl Driver for Hca {
         len: u64,
         access: Access,
     ) -> Result<Key> {
+        self.probes.permit(Site::NewRegion)?;
         Key::region(
             &self.keys,
             Grant {
@@ -325,6 +359,7 @@ impl Driver for Hca {
     }
 
     fn create_fast_mr(&self, pd: &Pd, region: Region) -> Result<Key> {
+        self.probes.permit(Site::NewRegion)?;
         Key::fast(&self.keys, pd.0, region)
     }
 
@@ -358,6 +393,7 @@ impl Driver for Hca {
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Cq>> {
+        self.probes.permit(Site::NewCq)?;
         Cq::new(request, upcalls, user)
     }
 
@@ -367,6 +403,7 @@ impl Driver for Hca {
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<QpOwner> {
+        self.probes.permit(Site::NewQp)?;
         QpOwner::new(self, request, upcalls, user)
     }
 }

@@ -15,11 +15,13 @@ mod keys;
 mod link;
 mod multicast;
 mod per_cpu;
+mod probe;
 mod qp;
 pub(crate) mod registry;
 mod ring;
 pub(crate) mod roce;
 mod srq;
+mod traffic;
 
 use core::marker::PhantomData;
 

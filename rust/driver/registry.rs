@@ -73,6 +73,15 @@ impl Registry {
         self.devices.iter(rcu)
     }
 
+    /// The HCA with that id, if providers have been told of it. Dropping the result may sleep.
+    pub(super) fn find(&self, id: u32) -> Result<Arc<Hca>> {
+        let rcu = rcu::read_lock();
+        let found = self
+            .hcas(&rcu)
+            .find(|hca| hca.id == id && hca.announced.load(Relaxed));
+        found.cloned().ok_or(ENODEV)
+    }
+
     /// The RoCE device whose network device `matches`.
     #[inline]
     pub(super) fn hca_on<'a>(

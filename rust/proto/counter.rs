@@ -80,4 +80,6 @@ counters! {
     Relays = c"relays",
     /// Times that a requester on a lossy network resent without waiting for its ACK timer.
     EarlyResends = c"early_resends",
+    /// Sequence NAKs sent.
+    SequenceNaksSent = c"send_seq_err",
 }

@@ -28,9 +28,12 @@ pub struct Fifo<T, S: Storage> {
     len: usize,
 }
 
-impl<T: Clone, S: Storage> Fifo<T, S> {
+impl<T, S: Storage> Fifo<T, S> {
     /// Allocates an empty queue.
-    pub fn new(capacity: usize) -> Result<Self, S::Error> {
+    pub fn new(capacity: usize) -> Result<Self, S::Error>
+    where
+        T: Clone,
+    {
         S::array(None, capacity).map(Self::with_slots)
     }
 

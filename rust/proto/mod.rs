@@ -16,6 +16,7 @@
 pub mod counter;
 pub mod fabric;
 pub mod fifo;
+pub mod inject;
 pub mod list;
 pub mod sm;
 pub mod transport;

@@ -10,10 +10,10 @@ use softib::proto::{
     transport::{
         encode_sge,
         world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-        Access, Completion, Data, Event, Fault, Instant, KeyChange, Mtu, Operation, Outbound,
-        QpState, ReceiveRequest, SendRequest,
+        Access, Cause, Completion, Data, Event, Fault, Instant, KeyChange, Mtu, Operation,
+        Outbound, QpState, ReceiveRequest, SendRequest, Status,
     },
-    wire::{AtomicOp, Envelope, Range, DEFAULT_PKEY},
+    wire::{AtomicOp, Envelope, Header, Nak, Range, DEFAULT_PKEY},
 };
 
 use crate::{Frame, Regions};
@@ -86,6 +86,12 @@ pub struct Host {
     pub now: Instant,
     /// The queue pair's state.
     pub state: QpState,
+    /// Why it has entered an error state.
+    pub cause: Option<Cause>,
+    /// What fault rules answer for the next work requests, and after those nothing.
+    pub failures: VecDeque<Option<Status>>,
+    /// The same for request packets.
+    pub refusals: VecDeque<Option<Option<Nak>>>,
     /// The registered memory.
     pub memory: Regions,
     /// The IP and UDP headers of what it sends.
@@ -129,6 +135,9 @@ impl Host {
         Self {
             now: Instant(0),
             state: QpState::ReadyToSend,
+            cause: None,
+            failures: VecDeque::new(),
+            refusals: VecDeque::new(),
             memory: Regions::default(),
             envelope,
             pkeys: vec![DEFAULT_PKEY],
@@ -245,9 +254,10 @@ impl QueuePair for Host {
         self.state
     }
 
-    fn fail(&mut self, state: QpState) {
+    fn fail(&mut self, state: QpState, cause: Cause) {
         if self.state != QpState::Error {
             self.state = state;
+            self.cause = Some(cause);
             self.has_failed = true;
         }
     }
@@ -273,6 +283,10 @@ impl SendWorld for Host {
         Some(request)
     }
 
+    fn injected_failure(&mut self, _: &Operation) -> Option<Status> {
+        self.failures.pop_front()?
+    }
+
     fn retire_send(&mut self, completion: Option<Completion>) {
         assert!(self.sends_retired < self.sends_taken, "nothing to retire");
         self.sends_retired += 1;
@@ -288,6 +302,14 @@ impl ReceiveWorld for Host {
             id: receive.id,
             sges: receive.sges.len() as u32,
         })
+    }
+
+    fn injected_failure(&mut self) -> Option<Status> {
+        self.failures.pop_front()?
+    }
+
+    fn injected_refusal(&mut self, _: &Header) -> Option<Option<Nak>> {
+        self.refusals.pop_front()?
     }
 
     fn awaits_receive(&mut self) -> bool {

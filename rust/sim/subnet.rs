@@ -68,6 +68,10 @@ impl Hosts for Software {
         self.events.push((NodeId(at.host).port(at.number), event));
     }
 
+    fn screen(&self, _: HostPort, _: &Datagram) -> bool {
+        true
+    }
+
     fn deliver(&mut self, at: HostPort, _: u8, datagram: &Datagram) -> bool {
         if self.listens {
             self.mads.push((NodeId(at.host).port(at.number), *datagram));

@@ -13,6 +13,7 @@ pub(crate) mod lock;
 pub(crate) mod misc;
 pub(crate) mod net;
 pub(crate) mod notifier;
+pub(crate) mod once;
 pub(crate) mod owner;
 pub(crate) mod random;
 pub(crate) mod rcu_list;

@@ -63,6 +63,11 @@ enum softib_constants {
 	SOFTIB_WATCH_PORTS = SOFTIB_IOCTL_WATCH_PORTS,
 	SOFTIB_SM_STATUS = SOFTIB_IOCTL_SM_STATUS,
 	SOFTIB_SM_SWEEP = SOFTIB_IOCTL_SM_SWEEP,
+	SOFTIB_LIST_QPS = SOFTIB_IOCTL_LIST_QPS,
+	SOFTIB_CAPTURE = SOFTIB_IOCTL_CAPTURE,
+	SOFTIB_INJECT = SOFTIB_IOCTL_INJECT,
+	SOFTIB_PROGRESS = SOFTIB_IOCTL_PROGRESS,
+	SOFTIB_STOP = SOFTIB_IOCTL_STOP,
 };
 
 /* Execution */
@@ -160,4 +165,6 @@ struct ib_udata *softib_driver_udata(struct uverbs_attr_bundle *attrs) { return 
 struct ib_ucontext *softib_udata_context(struct ib_udata *udata) { return rdma_udata_to_uverbs_attr_bundle(udata)->context; }
 struct ib_umem *softib_umem_get(struct ib_device *dev, unsigned long address, size_t size, int access) { return ib_umem_get_va(dev, address, size, access); }
 size_t softib_umem_num_pages(struct ib_umem *umem) { return ib_umem_num_pages(umem); }
+struct nlattr *softib_nla_nest_start(struct sk_buff *msg) { return nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER); }
+void softib_nla_nest_end(struct sk_buff *msg, struct nlattr *start) { nla_nest_end(msg, start); }
 u16 softib_udp_source_port(u32 flow_label, u32 local_qp, u32 remote_qp) { return rdma_get_udp_sport(flow_label, local_qp, remote_qp); }

@@ -122,6 +122,21 @@ impl<T: Send + Sync> Table<T> {
         visit(&unsafe { node.cast::<Node<T>>().as_ref() }?.value)
     }
 
+    /// The first index from `start` on that has a value just now.
+    pub(crate) fn next_index(&self, start: u32) -> Option<u32> {
+        let mut index = start as usize;
+        // SAFETY: The array is initialised, and the call takes the RCU lock itself.
+        let node = unsafe {
+            bindings::xa_find(
+                self.array.get(),
+                &mut index,
+                u32::MAX as usize,
+                bindings::SOFTIB_XA_PRESENT,
+            )
+        };
+        (!node.is_null()).then_some(index as u32)
+    }
+
     fn locked<R>(&self, action: impl FnOnce(*mut bindings::xarray) -> R) -> R {
         let array = self.array.get();
         // SAFETY: The array is initialised.

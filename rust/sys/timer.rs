@@ -18,6 +18,12 @@ pub(crate) fn now() -> Instant {
     Instant(unsafe { bindings::ktime_get() } as u64)
 }
 
+/// The wall clock, in nanoseconds since 1970.
+pub(crate) fn wall_clock() -> u64 {
+    // SAFETY: There is no precondition outside of NMIs.
+    unsafe { bindings::ktime_get_real() as u64 }
+}
+
 /// A one-shot high-resolution timer. Dropping it waits for a running callback.
 #[pin_data(PinnedDrop)]
 #[repr(C)]

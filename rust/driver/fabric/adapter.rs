@@ -76,6 +76,14 @@ impl Adapter {
         address.routing(|path_bits| Lid(lids as u16 | (u16::from(path_bits) & variable)))
     }
 
+    /// Whether `lid` is one of those of `port`.
+    pub(in crate::driver) fn has_lid(&self, port: u8, lid: Lid) -> bool {
+        let lids = self
+            .mirror(port)
+            .map_or(0, |mirror| mirror.lids.load(Relaxed));
+        lid.is_unicast() && (lid.0 ^ lids as u16) >> ((lids >> 16) & 7) == 0
+    }
+
     pub(in crate::driver) fn status(&self, subnet: &Subnet, number: u8) -> Result<PortStatus> {
         let state = subnet.lock();
         let port = state.fabric.port(self.node.port(number)).ok_or(ENODEV)?;
@@ -98,11 +106,12 @@ impl Adapter {
         })
     }
 
-    /// Counts a wrong P_Key or Q_Key where a subnet manager sees it.
+    /// Counts a wrong P_Key, Q_Key or ICRC where a subnet manager sees it.
     #[cold]
     pub(in crate::driver) fn count_violation(&self, subnet: &Subnet, number: u8, counter: Counter) {
         match subnet.lock().fabric.port_mut(self.node.port(number)) {
             Some(port) if counter == Counter::PkeyViolations => port.count_pkey_violation(),
+            Some(port) if counter == Counter::IcrcErrors => port.count_corruption(),
             Some(port) => port.count_qkey_violation(),
             None => {}
         }

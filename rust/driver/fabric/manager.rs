@@ -175,8 +175,11 @@ impl World for Surroundings<'_> {
     }
 
     fn send(&mut self, from: PortId, datagram: &mut Datagram) -> bool {
-        self.0
-            .manage(|fabric, hosts| fabric.submit(from, datagram, hosts))
+        self.0.manage(|fabric, hosts| {
+            let hca = hosts.0.get(&from.node.0);
+            hca.is_none_or(|hca| hca.probes.passes_from_manager(hca, from.number, datagram))
+                && fabric.submit(from, datagram, hosts)
+        })
     }
 
     fn wait(&mut self, deadline: Instant) {

@@ -161,6 +161,11 @@ impl Hosts for Hcas {
         }
     }
 
+    fn screen(&self, at: HostPort, datagram: &Datagram) -> bool {
+        self.get(at)
+            .is_none_or(|hca| hca.probes.passes_to_manager(hca, at.number, datagram))
+    }
+
     fn deliver(&mut self, at: HostPort, path_bits: u8, datagram: &Datagram) -> bool {
         self.get(at)
             .and_then(|hca| way::deliver_mad(hca, at.number, path_bits, datagram))

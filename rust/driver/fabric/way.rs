@@ -2,15 +2,13 @@
 
 //! Sending through the fabric, straight into the inbox of whoever the switches lead to.
 
-use core::ops::Range;
-
 use super::subnet::State;
 use crate::{
     driver::{
         hca::Hca,
         link::{
-            delivery::{self, Target},
-            Burst, Came, Run,
+            delivery::{self, Recipient, Target},
+            Came, Frames, Run,
         },
         qp::Qp,
     },
@@ -19,7 +17,7 @@ use crate::{
         fabric::{Arrival, Load, PortId},
         wire::{
             mad::{Datagram, GENERAL_QP, SUBNET_QP},
-            peek, Lid, Routing, MULTICAST_QP,
+            peek, Lid, Routing, ICRC_LEN, MULTICAST_QP,
         },
     },
     sys::{
@@ -29,6 +27,7 @@ use crate::{
 };
 
 /// What all packets for one peer have in common.
+#[derive(Clone, Copy)]
 pub(in crate::driver) struct FabricWay {
     address: Address,
     port: u8,
@@ -58,25 +57,22 @@ impl FabricWay {
             .is_some_and(Lid::is_multicast)
     }
 
-    /// Sends a run of packets. Those that the fabric drops count as sent, as they would on a cable.
-    pub(in crate::driver) fn emit(
-        &self,
-        hca: &Hca,
-        burst: &Burst,
-        packets: &Range<u16>,
-    ) -> Result<(), Unsent> {
-        let adapter = hca.adapter().ok_or(Unsent::NoWay)?;
-        let mut routing = adapter
-            .routing(self.port, &self.address)
-            .ok_or(Unsent::NoWay)?;
+    /// The headers of its packets just now.
+    #[inline]
+    pub(in crate::driver) fn routing(&self, hca: &Hca) -> Option<Routing> {
+        let mut routing = hca.adapter()?.routing(self.port, &self.address)?;
         routing.management = self.management;
         if self.management && routing.destination == Lid::PERMISSIVE {
             routing.source = Lid::PERMISSIVE;
         }
-        let packet_len = burst.packet_len();
-        let skb = burst.skb(packets, |head| {
-            SkbBuilder::routed(routing, packet_len, head)
-        });
+        Some(routing)
+    }
+
+    /// Sends a run of packets. Those that the fabric drops count as sent, as they would on a cable.
+    pub(in crate::driver) fn emit(&self, hca: &Hca, frames: &impl Frames) -> Result<(), Unsent> {
+        let (adapter, routing) = hca.adapter().zip(self.routing(hca)).ok_or(Unsent::NoWay)?;
+        let packet_len = frames.packet_len();
+        let skb = frames.skb(|head| SkbBuilder::routed(routing, packet_len, head));
         let parcel = skb
             .and_then(|skb| Parcel::new(routing, skb.finish(), packet_len))
             .ok_or(Unsent::NoRoom)?;
@@ -87,7 +83,12 @@ impl FabricWay {
             _ if self.is_multicast() => return parcel.flood(from, &mut subnet.lock()),
             _ => parcel.send(from, &mut subnet.lock())?,
         };
-        if let Some(mut datagram) = for_agent.and_then(|parcel| parcel.datagram()) {
+        let Some(parcel) = for_agent else {
+            return Ok(());
+        };
+        if parcel.is_corrupt() {
+            parcel.discard(from, &mut subnet.lock());
+        } else if let Some(mut datagram) = parcel.datagram() {
             subnet.manage(|fabric, hosts| fabric.post(from, &mut datagram, hosts));
         }
         Ok(())
@@ -165,6 +166,20 @@ impl Parcel {
         Ok(None)
     }
 
+    fn is_corrupt(&self) -> bool {
+        self.skb.bytes(self.skb.len().saturating_sub(ICRC_LEN)) != Some([0; ICRC_LEN])
+    }
+
+    /// Carries a corrupt MAD to the first node that would read it, where it is counted.
+    fn discard(self, from: PortId, State { fabric, hosts }: &mut State) -> Option<()> {
+        let arrival = fabric.route(from, &self.routing, self.load())?;
+        match arrival.host {
+            Some(at) => self.deliver(hosts.get(at)?, at.number, arrival.path_bits),
+            None => fabric.port_mut(arrival.port)?.count_corruption(),
+        }
+        Some(())
+    }
+
     /// Carries it to all members of its group, or to none yet.
     fn flood(self, from: PortId, State { fabric, hosts }: &mut State) -> Result<(), Unsent> {
         let global = self
@@ -188,7 +203,13 @@ impl Parcel {
                 hca.counters
                     .of(at.number)
                     .add_received(run.packets(), run.len());
-                delivery::deliver_to_group(hca, group, &self.skb, run);
+                match self.skb.try_clone() {
+                    Some(clone) => delivery::deliver(hca, Recipient::Group(group), clone, run),
+                    None => hca
+                        .counters
+                        .of(at.number)
+                        .add(Counter::ReceiveOverflow, run.packets()),
+                }
             }
         });
         Ok(())
@@ -199,7 +220,7 @@ impl Parcel {
         counters.add_received(run.packets(), run.len());
         // Anybody can address queue pair 0, but only another has its lane.
         match self.routing.management == (self.target.0 == SUBNET_QP) {
-            true => delivery::deliver(hca, self.target, self.skb, run),
+            true => delivery::deliver(hca, Recipient::Task(self.target), self.skb, run),
             false => counters.add(Counter::Misdirected, run.packets()),
         }
     }

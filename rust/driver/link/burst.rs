@@ -4,6 +4,8 @@
 
 use core::ops::Range;
 
+use kernel::prelude::*;
+
 use crate::sys::net::{Chunk, Fragment, SkbBuilder};
 
 /// What fits one IP packet of either version, and one default GSO buffer with a link header.
@@ -16,13 +18,31 @@ const HEAD_LEN: usize = 160;
 
 /// Packets of one length, of which the last may be shorter. The first lie in `head`, for as long as
 /// they fit, and the others in fragments.
-pub(in crate::driver) struct Burst {
+pub(super) struct Burst {
     head: [u8; HEAD_LEN],
     head_len: usize,
     fragments: [Option<Fragment>; MAX_FRAGMENTS],
     packet_len: usize,
     packets: u16,
     len: usize,
+}
+
+/// Consecutive packets of a burst.
+pub(super) struct Part<'a> {
+    burst: &'a Burst,
+    packets: Range<u16>,
+}
+
+/// Packets that a link takes at once.
+pub(in crate::driver) trait Frames {
+    /// Their places in their burst, on which their ICRCs depend.
+    fn indices(&self) -> Range<u16>;
+    /// The bytes of them all.
+    fn len(&self) -> usize;
+    /// The bytes of each, but the last may be shorter.
+    fn packet_len(&self) -> usize;
+    /// A buffer with them. `start` begins it with the part that is to be copied.
+    fn skb<H>(&self, start: impl FnOnce(&[u8]) -> Option<SkbBuilder<H>>) -> Option<SkbBuilder<H>>;
 }
 
 impl Burst {
@@ -95,38 +115,77 @@ impl Burst {
     }
 
     /// The bytes that a run of packets takes.
-    pub(in crate::driver) fn span(&self, packets: &Range<u16>) -> Range<usize> {
+    fn span(&self, packets: &Range<u16>) -> Range<usize> {
         self.offset_of(packets.start)..self.offset_of(packets.end).min(self.len)
     }
 
-    pub(in crate::driver) fn packet_len(&self) -> usize {
-        self.packet_len
+    /// A run of its packets.
+    #[inline]
+    pub(super) fn part(&self, packets: Range<u16>) -> Part<'_> {
+        Part {
+            burst: self,
+            packets,
+        }
     }
 
-    /// A buffer with a run of the packets. `start` begins it with the part that is to be copied.
+    /// A copy of one packet, if there is memory just now.
+    pub(super) fn copy<'a>(&'a self, index: u16) -> Option<KVec<u8>> {
+        let Range { mut start, end } = self.span(&(index..index.saturating_add(1)));
+        let len = end.saturating_sub(start);
+        // No packet lies in two pieces.
+        let mut look_in = |piece: &'a [u8]| {
+            let found = piece.get(start..).and_then(|rest| rest.get(..len));
+            start = start.saturating_sub(piece.len());
+            found
+        };
+        let bytes = look_in(self.head.get(..self.head_len)?).or_else(|| {
+            self.fragments
+                .iter()
+                .flatten()
+                .map(Fragment::bytes)
+                .find_map(look_in)
+        })?;
+        let mut copy = KVec::new();
+        copy.extend_from_slice(bytes, GFP_NOWAIT)
+            .ok()
+            .map(|()| copy)
+    }
+
+    fn offset_of(&self, packet: u16) -> usize {
+        self.packet_len.saturating_mul(packet.into())
+    }
+}
+
+impl Frames for Part<'_> {
+    fn indices(&self) -> Range<u16> {
+        self.packets.clone()
+    }
+
     #[inline]
-    pub(in crate::driver) fn skb<H>(
-        &self,
-        packets: &Range<u16>,
-        start: impl FnOnce(&[u8]) -> Option<SkbBuilder<H>>,
-    ) -> Option<SkbBuilder<H>> {
-        let mut span = self.span(packets);
+    fn len(&self) -> usize {
+        self.burst.span(&self.packets).len()
+    }
+
+    fn packet_len(&self) -> usize {
+        self.burst.packet_len
+    }
+
+    #[inline]
+    fn skb<H>(&self, start: impl FnOnce(&[u8]) -> Option<SkbBuilder<H>>) -> Option<SkbBuilder<H>> {
+        let burst = self.burst;
+        let mut span = burst.span(&self.packets);
         let mut part_in = |len: usize| {
             let part = span.start..span.end.min(len);
             span = span.start.saturating_sub(len)..span.end.saturating_sub(len);
             part
         };
-        let mut skb = start(self.head.get(part_in(self.head_len)).unwrap_or_default())?;
-        for fragment in self.fragments.iter().map_while(Option::as_ref) {
+        let mut skb = start(burst.head.get(part_in(burst.head_len)).unwrap_or_default())?;
+        for fragment in burst.fragments.iter().map_while(Option::as_ref) {
             let part = part_in(fragment.len());
             if !part.is_empty() {
                 skb.append(fragment, part)?;
             }
         }
         Some(skb)
-    }
-
-    fn offset_of(&self, packet: u16) -> usize {
-        self.packet_len.saturating_mul(packet.into())
     }
 }

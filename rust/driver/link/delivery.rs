@@ -4,18 +4,25 @@
 
 use kernel::sync::rcu;
 
-use super::{inbox::Admission, Came, Run};
+use super::{inbox::Admission, Came, Lone, Run};
 use crate::{
     driver::{
         hca::Hca,
         qp::{Qp, Role},
     },
-    proto::{counter::Counter, wire::Gid},
+    proto::{counter::Counter, inject::Site, wire::Gid},
     sys::{net::Skb, owner::Use},
 };
 
 /// A queue pair's number, and whether the packets are responses.
 pub(in crate::driver) type Target = (u32, bool);
+
+/// Whom a run of packets is for.
+#[derive(Clone, Copy)]
+pub(in crate::driver) enum Recipient {
+    Task(Target),
+    Group(Gid),
+}
 
 fn role(is_response: bool) -> Role {
     if is_response {
@@ -41,7 +48,52 @@ pub(in crate::driver) fn group_has_room(hca: &Hca, port: u8, group: Gid) -> bool
 }
 
 #[inline]
-pub(in crate::driver) fn deliver(hca: &Hca, (number, is_response): Target, skb: Skb, run: Run) {
+pub(in crate::driver) fn deliver(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
+    match hca.probes.exist() {
+        true => deliver_probed(hca, recipient, skb, run),
+        false => hand_over(hca, recipient, skb, run),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn deliver_probed(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
+    if hca.is_cut_off() {
+        return;
+    }
+    // The responder would take a run of packets as one.
+    let singly = [Site::Received, Site::Request, Site::SmpReply]
+        .into_iter()
+        .any(|site| hca.probes.has_rules_at(site));
+    let mut rest = run;
+    while rest.len() != 0 && (singly || hca.probes.is_capturing()) {
+        let packet = Lone::arriving(recipient, &skb, &rest);
+        rest.advance(1);
+        let Some(packet) = packet else {
+            hca.probes.miss();
+            hca.counters
+                .of(run.came.port())
+                .add(Counter::ReceiveOverflow, singly.into());
+            continue;
+        };
+        packet.show(hca);
+        if let Some(mut spared) = singly.then(|| hca.probes.afflict(hca, packet)).flatten() {
+            spared.forward(hca);
+            hca.probes.overtake(Site::Received, spared.qp());
+        }
+    }
+    if !singly {
+        hand_over(hca, recipient, skb, run);
+    }
+}
+
+/// Delivers past the probes.
+#[inline(always)]
+pub(super) fn hand_over(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
+    let (number, is_response) = match recipient {
+        Recipient::Task(target) => target,
+        Recipient::Group(group) => return hand_to_group(hca, group, &skb, run),
+    };
     match hca.find_qp(run.came.port(), number) {
         Some(qp) => enqueue(&qp, role(is_response), skb, run),
         None => hca
@@ -51,7 +103,8 @@ pub(in crate::driver) fn deliver(hca: &Hca, (number, is_response): Target, skb: 
     }
 }
 
-pub(in crate::driver) fn deliver_to_group(hca: &Hca, group: Gid, skb: &Skb, run: Run) {
+#[inline(never)]
+fn hand_to_group(hca: &Hca, group: Gid, skb: &Skb, run: Run) {
     let (port, rcu) = (run.came.port(), rcu::read_lock());
     let counters = hca.counters.of(port);
     counters.add(Counter::ReceivedMulticast, run.packets());

@@ -6,11 +6,11 @@ use kernel::prelude::*;
 
 use super::{Buffers, Path, Wrapping};
 use crate::{
-    driver::roce::envelope,
+    driver::{roce::envelope, traffic::Volume},
     proto::{
         counter::Counter,
         transport::{world::Inbox, Inbound, Origin, Stream, Via},
-        wire::{Body, Icrc, Routing},
+        wire::{Body, Icrc, Routing, ICRC_LEN},
     },
     sys::{
         crc::KernelCrc,
@@ -36,7 +36,8 @@ pub(in crate::driver) struct Run {
     pub(in crate::driver) unfinished: bool,
 }
 
-/// How packets have reached an HCA. Only those from a wire have an ICRC.
+/// How packets have reached an HCA. Only those from a wire have an ICRC. The others have zeros there,
+/// unless a fault rule has corrupted them.
 #[derive(Clone, Copy)]
 pub(in crate::driver) enum Came {
     Wire {
@@ -76,6 +77,7 @@ pub(in crate::driver) struct Begun(Option<(Skb, Wrapping, Run)>);
 pub(in crate::driver) struct Reader<'a> {
     arrivals: &'a Arrivals,
     begun: &'a mut Begun,
+    received: &'a mut Volume,
     /// The connection, whose peer is the only one that may send.
     path: Option<&'a Path>,
     buffers: &'a Buffers,
@@ -102,12 +104,12 @@ impl Came {
         }
     }
 
-    fn is_wire(self) -> bool {
+    pub(super) fn is_wire(self) -> bool {
         matches!(self, Self::Wire { .. })
     }
 
-    #[inline]
-    fn wrapping(self, skb: &Skb) -> Option<Wrapping> {
+    #[inline(always)]
+    pub(super) fn wrapping(self, skb: &Skb) -> Option<Wrapping> {
         match self {
             Self::Wire { .. } | Self::Host { .. } => envelope(skb).map(Wrapping::Ip),
             Self::Fabric { .. } => Routing::parse(skb.head()).ok().map(Wrapping::Fabric),
@@ -143,6 +145,7 @@ impl Run {
         self.bytes.1.saturating_sub(self.bytes.0)
     }
 
+    #[inline]
     pub(in crate::driver) fn packets(&self) -> usize {
         self.len().div_ceil(self.packet_len.max(1))
     }
@@ -189,6 +192,7 @@ impl<'a> Reader<'a> {
     pub(in crate::driver) fn new(
         arrivals: &'a Arrivals,
         begun: &'a mut Begun,
+        received: &'a mut Volume,
         path: Option<&'a Path>,
         buffers: &'a Buffers,
         loan: Option<Inbound<'a>>,
@@ -196,6 +200,7 @@ impl<'a> Reader<'a> {
         Self {
             arrivals,
             begun,
+            received,
             path,
             buffers,
             scratch: None,
@@ -238,10 +243,13 @@ impl<'a> Reader<'a> {
                 next = next.wrapping_add(1);
                 // GRO merges packets whose IPv4 identification counts up, and also those where it
                 // stays the same, and does not say which it was.
-                icrc.as_mut().is_none_or(|icrc| {
-                    icrc.verifies(index, packet, &mut crc)
-                        || (index != 0 && icrc.verifies(0, packet, &mut crc))
-                })
+                match &mut icrc {
+                    Some(icrc) => {
+                        icrc.verifies(index, packet, &mut crc)
+                            || (index != 0 && icrc.verifies(0, packet, &mut crc))
+                    }
+                    None => packet.last_chunk() == Some(&[0; ICRC_LEN]),
+                }
             })
         };
         let strange = self.path.is_some_and(|path| !path.is_source_of(wrapping));
@@ -279,6 +287,7 @@ impl Inbox for Reader<'_> {
                 self.taken = Taken::Loan;
                 return Some(Ok(loan));
             };
+            self.received.add(run.packets(), run.len());
             self.begun.0 = run.came.wrapping(&skb).map(|wrapping| (skb, wrapping, run));
         }
         self.packets()

@@ -6,11 +6,14 @@ mod buffers;
 mod burst;
 pub(super) mod delivery;
 mod inbox;
+mod lone;
 mod outbox;
 mod path;
+mod way;
 
 pub(super) use buffers::Buffers;
-pub(super) use burst::Burst;
+pub(super) use burst::Frames;
 pub(super) use inbox::{Arrivals, Begun, Came, Reader, Run};
+pub(super) use lone::Lone;
 pub(super) use outbox::{Outbox, Transmitter};
 pub(super) use path::{Path, Wrapping};

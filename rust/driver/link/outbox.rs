@@ -2,13 +2,12 @@
 
 //! Sending: packets are collected into a burst, which waits here if the link has no room for it.
 
-use core::ops::Range;
-
-use super::{Burst, Path};
+use super::{burst::Burst, way::Way, Frames, Lone, Path};
 use crate::{
-    driver::{counters::PortCounters, fabric::FabricWay, hca::Hca, qp::Qp, roce::IpWay},
+    driver::{fabric::FabricWay, qp::Qp, roce::IpWay, traffic::Volume},
     proto::{
         counter::Counter,
+        inject::Site,
         transport::{
             world::{Memory, SendError},
             Fault, Instant, Outbound,
@@ -23,21 +22,19 @@ const BACKOFF_NS: u64 = 1_000_000;
 /// a full one, and the transport has to notice it.
 const PATIENCE_NS: u64 = 200_000_000;
 
-/// What all packets for one peer have in common.
-enum Way {
-    Ip(IpWay),
-    Fabric(FabricWay),
-}
-
-/// What one half of a queue pair keeps between steps in order to send. A connection needs a new one
+/// What one half of a queue pair keeps between steps in order to send. A connection clears it
 /// when its path changes.
 pub(in crate::driver) struct Outbox {
     way: Option<Way>,
     burst: Burst,
     /// The packets before this one have left.
     sent: u16,
+    /// Probes have seen the packets before this one, which they must not count again.
+    probed: u16,
     /// Since when the stack has had no room for the next. The burst then takes no more.
     refused_since: Option<Instant>,
+    /// All that has left, on any path.
+    pub(in crate::driver) volume: Volume,
 }
 
 /// An [`Outbox`] during one step.
@@ -55,8 +52,18 @@ impl Outbox {
             way: None,
             burst: Burst::new(),
             sent: 0,
+            probed: 0,
             refused_since: None,
+            volume: Volume::NONE,
         }
+    }
+
+    /// Forgets the way, and the packets that wait for it.
+    pub(in crate::driver) fn clear(&mut self) {
+        *self = Self {
+            volume: self.volume,
+            ..Self::new()
+        };
     }
 
     /// Heads for `path`, and keeps the route if that is the same as before.
@@ -72,31 +79,67 @@ impl Outbox {
         }
     }
 
-    /// Hands a run of packets to the link.
-    fn emit(
-        &mut self,
-        hca: &Hca,
-        counters: PortCounters<'_>,
-        packets: &Range<u16>,
-    ) -> Result<(), Unsent> {
-        let is_multicast = match self.way.as_mut().ok_or(Unsent::NoWay)? {
-            Way::Ip(way) => way
-                .emit(hca, &self.burst, packets)
-                .map(|()| way.is_multicast()),
-            Way::Fabric(way) => way
-                .emit(hca, &self.burst, packets)
-                .map(|()| way.is_multicast()),
-        }?;
-        counters.add_sent(packets.len(), self.burst.span(packets).len());
-        if is_multicast {
-            counters.add(Counter::SentMulticast, packets.len());
+    /// Hands the packets from the next one up to `end` to the link, and returns how far it has got.
+    #[inline(always)]
+    fn emit(&mut self, sender: &Qp, end: u16) -> Result<u16, Unsent> {
+        let (way, part) = (
+            self.way.as_mut().ok_or(Unsent::NoWay)?,
+            self.burst.part(self.sent..end),
+        );
+        way.emit(sender.hca(), sender.counters(), &part)?;
+        self.volume.add(part.indices().len(), part.len());
+        Ok(end)
+    }
+
+    /// The same while the HCA has probes. Rules take one packet at a time.
+    #[cold]
+    #[inline(never)]
+    fn emit_probed(&mut self, sender: &Qp, end: u16) -> Result<u16, Unsent> {
+        let hca = sender.hca();
+        let way = self
+            .way
+            .as_ref()
+            .filter(|_| !hca.is_cut_off())
+            .ok_or(Unsent::NoWay)?;
+        let has_rules = hca.probes.has_rules_at(Site::Sent);
+        let end = if has_rules {
+            self.sent.saturating_add(1)
+        } else {
+            end
+        };
+        for index in self.probed.max(self.sent)..end {
+            self.probed = index.saturating_add(1);
+            if !has_rules && !hca.probes.is_capturing() {
+                continue;
+            }
+            let Some(packet) = self
+                .burst
+                .copy(index)
+                .and_then(|bytes| Lone::leaving(sender, way, index, bytes))
+            else {
+                hca.probes.miss();
+                continue;
+            };
+            let len = packet.bytes.len();
+            let spared = if has_rules {
+                hca.probes.afflict(hca, packet)
+            } else {
+                Some(packet)
+            };
+            let Some(packet) = spared else {
+                self.volume.add(1, len);
+                return Ok(end);
+            };
+            packet.show(hca);
         }
-        Ok(())
+        self.emit(sender, end)?;
+        hca.probes.overtake(Site::Sent, sender.number());
+        Ok(end)
     }
 
     /// Sends as much of the burst as the link has room for, and holds the rest.
     fn dispatch(&mut self, sender: &Qp, now: Instant) {
-        let (packets, counters) = (self.burst.packets(), sender.counters());
+        let packets = self.burst.packets();
         let is_lossless = matches!(self.way, Some(Way::Fabric(_)));
         while self.sent < packets {
             // Once refused it goes packet by packet, since a small qdisc may never take it whole.
@@ -104,20 +147,28 @@ impl Outbox {
                 Some(_) if !is_lossless => self.sent.saturating_add(1),
                 _ => packets,
             };
-            if let Err(unsent) = self.emit(sender.hca(), counters, &(self.sent..end)) {
-                let since = *self.refused_since.get_or_insert(now);
-                if unsent == Unsent::NoRoom && (is_lossless || now < since.after(PATIENCE_NS)) {
-                    return counters.add(Counter::SendsDeferred, 1);
+            let emitted = match sender.hca().probes.exist() {
+                true => self.emit_probed(sender, end),
+                false => self.emit(sender, end),
+            };
+            self.sent = match emitted {
+                Ok(end) => end,
+                Err(unsent) => {
+                    let since = *self.refused_since.get_or_insert(now);
+                    if unsent == Unsent::NoRoom && (is_lossless || now < since.after(PATIENCE_NS)) {
+                        return sender.counters().add(Counter::SendsDeferred, 1);
+                    }
+                    // The transport finds them lost, as if that had happened further on.
+                    sender
+                        .counters()
+                        .add(Counter::SendErrors, (self.sent..packets).len());
+                    break;
                 }
-                // The transport finds them lost, as if that had happened further on.
-                counters.add(Counter::SendErrors, (self.sent..packets).len());
-                break;
-            }
-            self.sent = end;
+            };
             self.refused_since = self.refused_since.map(|_| now);
         }
         self.burst.clear();
-        (self.sent, self.refused_since) = (0, None);
+        (self.sent, self.probed, self.refused_since) = (0, 0, None);
     }
 }
 
@@ -139,6 +190,13 @@ impl<'a> Transmitter<'a> {
 
     pub(in crate::driver) fn is_congested(&self) -> bool {
         self.outbox.refused_since.is_some()
+    }
+
+    /// Counts packets that have left as a loan.
+    pub(in crate::driver) fn count_loan(&mut self, run: &Outbound<'_>) {
+        self.outbox
+            .volume
+            .add(run.packets as usize, run.total_len());
     }
 
     /// Adds packets to the burst, and returns how many.

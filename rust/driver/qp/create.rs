@@ -15,9 +15,11 @@ use crate::{
         hca::{management_index, Hca, ORDINARY_QPS},
         link::Arrivals,
         ring::Ring,
+        traffic::Mishaps,
     },
     proto::transport::{
-        Attributes, Load, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
+        Attributes, Cause, Load, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE,
+        SGE_LEN,
     },
     sys::{
         lock::{new_bh_lock, BottomHalvesOff},
@@ -137,6 +139,7 @@ impl QpOwner {
             requests <- Arrivals::new(),
             responses <- Arrivals::new(),
             posting <- new_spinlock_irq!(posting),
+            mishaps: Mishaps::new(),
             initial,
             domain: request.pd.0,
             capacity,
@@ -158,7 +161,7 @@ impl Drop for QpOwner {
         // Their rings stay mapped, so a flush is what tells one that is polling.
         let qp = &*self.qp;
         if qp.from_user && qp.hca.is_leaving() {
-            qp.fail(QpState::Error);
+            qp.fail(QpState::Error, Cause::Removal);
             for role in [Role::Completer, Role::Responder] {
                 for _ in 0..MAX_FLUSH_STEPS {
                     let _off = BottomHalvesOff::new();

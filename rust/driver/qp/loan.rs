@@ -10,6 +10,7 @@ use crate::{
     driver::{
         keys::View,
         link::{Path, Wrapping},
+        traffic::Volume,
     },
     proto::{
         fabric::Load,
@@ -37,6 +38,14 @@ impl Loan<'_> {
         let Some((peer, wrapping)) = path.local_peer(sender, run.header.dest_qp) else {
             return false;
         };
+        // Probes have to see each packet.
+        if sender.hca.probes.exist() || peer.hca.probes.exist() {
+            return false;
+        }
+        let load = Load {
+            packets: run.packets as usize,
+            bytes: run.total_len(),
+        };
         let mut loan = Loan {
             run: Some(Inbound::lent(run)),
             memory: Some(sender.view(role)),
@@ -50,6 +59,7 @@ impl Loan<'_> {
                 if peer.complete(&mut half, &mut loan) {
                     peer.schedule(Role::Completer);
                 }
+                loan.count_if_taken(&mut half.received, load);
                 if half.has_requests() {
                     peer.schedule(Role::Requester);
                 }
@@ -62,17 +72,20 @@ impl Loan<'_> {
             if peer.respond(&mut half, &mut loan) {
                 peer.schedule(Role::Responder);
             }
+            loan.count_if_taken(&mut half.received, load);
         }
 
         let taken = loan.run.is_none();
         if taken {
-            let load = Load {
-                packets: run.packets as usize,
-                bytes: run.total_len(),
-            };
             wrapping.count_loan(sender, &peer, load);
         }
         taken
+    }
+
+    fn count_if_taken(&self, received: &mut Volume, load: Load) {
+        if self.run.is_none() {
+            received.add(load.packets, load.bytes);
+        }
     }
 }
 

@@ -8,9 +8,11 @@
 
 mod create;
 mod doorbell;
+mod insight;
 mod loan;
 mod paging;
 mod relay;
+mod state;
 mod step;
 mod task;
 mod verbs;
@@ -19,10 +21,7 @@ mod world;
 use kernel::{
     alloc::allocator::Kmalloc,
     prelude::*,
-    sync::{
-        atomic::{Acquire, Atomic, Full, Relaxed},
-        Arc, SpinLockIrq,
-    },
+    sync::{atomic::Atomic, Arc, SpinLockIrq},
 };
 
 pub(super) use task::Role;
@@ -40,12 +39,14 @@ use super::{
     link::{Arrivals, Begun, Outbox, Path},
     ring::{Consumer, Producer},
     srq::Srq,
+    traffic::{Mishaps, Volume},
     Accounted,
 };
 use crate::{
-    proto::transport::{Attributes, Instant, Load, Pace, QpState, Responder, Sender, Trail},
+    proto::transport::{Attributes, Instant, Load, Pace, Responder, Sender, Trail},
     sys::{
         lock::BhLock,
+        once::read_once,
         owner::{Handle, Owner},
         table::Entry,
         timer::Timer,
@@ -84,7 +85,7 @@ pub(super) struct Qp {
     #[pin]
     relay: Relay,
 
-    /// A [`QpState`]. A verb changes it under both locks, and a failing task under its own.
+    /// The state, with the cause of an error state above it.
     state: Atomic<u32>,
     /// A verb changes it under both locks.
     port: Atomic<u32>,
@@ -99,6 +100,7 @@ pub(super) struct Qp {
     /// A kernel client's ends of the two queues, which it may use with interrupts off.
     #[pin]
     posting: SpinLockIrq<Option<Posting>>,
+    mishaps: Mishaps,
 
     /// The settings of the reset state, which include all that never changes.
     initial: Attributes,
@@ -124,6 +126,7 @@ struct Half<T, Timing> {
     around: Surroundings,
     path: Option<Path>,
     begun: Begun,
+    received: Volume,
     alarm: Alarm,
     timing: Timing,
 }
@@ -171,6 +174,7 @@ impl<T, Timing: Default> Half<T, Timing> {
             },
             path: None,
             begun: Begun::default(),
+            received: Volume::default(),
             alarm: Alarm::default(),
             timing: Timing::default(),
         }
@@ -179,7 +183,7 @@ impl<T, Timing: Default> Half<T, Timing> {
     /// Takes another path. Packets that were held for the old one count as lost.
     fn follow(&mut self, path: Option<Path>) {
         self.path = path;
-        self.around.outbox = Outbox::new();
+        self.around.outbox.clear();
     }
 
     /// Forgets the connection, and everything that was posted or is on its way.
@@ -203,7 +207,7 @@ impl Qp {
     }
 
     pub(super) fn port(&self) -> u8 {
-        self.port.load(Relaxed) as u8
+        read_once(&self.port) as u8
     }
 
     #[inline]
@@ -229,27 +233,5 @@ impl Qp {
             self.domain,
             local_domain,
         )
-    }
-
-    fn state(&self) -> QpState {
-        QpState::from_code(self.state.load(Acquire)).unwrap_or(QpState::Error)
-    }
-
-    /// Enters an error state, and has both halves flush. Returns whether the state changed.
-    fn fail(&self, state: QpState) -> bool {
-        let mut current = self.state();
-        while current != QpState::Error {
-            if self
-                .state
-                .cmpxchg(current as u32, state as u32, Full)
-                .is_ok()
-            {
-                self.schedule(Role::Completer);
-                self.schedule(Role::Responder);
-                return true;
-            }
-            current = self.state();
-        }
-        false
     }
 }

@@ -118,6 +118,7 @@ impl Qp {
         let mut inbox = Reader::new(
             self.arrivals(role),
             &mut half.begun,
+            &mut half.received,
             path,
             &self.hca.registry.buffers,
             loan.run,

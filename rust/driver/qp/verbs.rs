@@ -10,19 +10,38 @@ use kernel::{
     },
 };
 
-use super::{QpOwner, Role};
+use super::{Qp, QpOwner, Role};
 use crate::{
     driver::{
         abi::{ReceiveEntry, SendEntry},
-        link::{Outbox, Path},
+        link::Path,
     },
     proto::{
         fifo::Fifo,
-        transport::{QpState, ReceiveRequest, SendRequest},
-        wire::{Gid, Psn},
+        inject::Site,
+        transport::{world::Memory, Access, QpState, ReceiveRequest, SendRequest, SgeList},
+        wire::{
+            mad::{METHOD, SUBNET_QP},
+            Gid, Psn,
+        },
     },
-    sys::verbs::{Numbered, QpChange, QpDescription, QueuePair},
+    sys::verbs::{Details, Numbered, QpChange, QpDescription, QueuePair},
 };
+
+impl Qp {
+    /// Whether a fault rule refuses the SMP in `sges`, which only the RDMA core posts.
+    #[cold]
+    fn refuses_smp(&self, sges: &[u8]) -> bool {
+        let mut start = [0; 4];
+        self.hca.probes.has_rules_at(Site::Smp)
+            && SgeList::whole(sges).ranges().next().is_some_and(|header| {
+                self.view(Role::Requester)
+                    .gather(header.slice(0, 4), Access::LOCAL_READ, &mut start)
+                    .is_ok()
+            })
+            && self.hca.probes.refuses_smp(METHOD.get(&start))
+    }
+}
 
 impl Numbered for QpOwner {
     fn number(&self) -> u32 {
@@ -45,6 +64,10 @@ impl QueuePair for QpOwner {
             send_psn: sending.transport.next_psn(),
             receive_psn: receiving.transport.expected_psn(),
         }
+    }
+
+    fn explain(&self, details: &mut Details) -> Result {
+        self.qp.explain(details)
     }
 
     fn modify(&self, change: &QpChange<'_>) -> Result {
@@ -80,8 +103,8 @@ impl QueuePair for QpOwner {
         if let Some(port) = change.port() {
             qp.port.store(port.into(), Relaxed);
             // The way that was kept starts at the old port.
-            sending.around.outbox = Outbox::new();
-            receiving.around.outbox = Outbox::new();
+            sending.around.outbox.clear();
+            receiving.around.outbox.clear();
         }
         if path.is_some() {
             sending.follow(path);
@@ -99,7 +122,7 @@ impl QueuePair for QpOwner {
                 .transport
                 .report_when_drained(change.report_when_drained());
         }
-        qp.state.xchg(next as u32, Full);
+        qp.change_state(current, next);
         let has_work = sending.transport.is_busy() || sending.has_requests();
         drop((receiving, sending));
         drop(history);
@@ -134,6 +157,9 @@ impl QueuePair for QpOwner {
         // Inline data and scatter/gather entries share one area.
         if data.len() > qp.capacity.inline as usize || !qp.state().takes_sends() {
             return Err(EINVAL);
+        }
+        if qp.number() == SUBNET_QP && qp.refuses_smp(data) {
+            return Err(EIO);
         }
         let entry = SendEntry::new(request)?;
         let mut posting = qp.posting.lock();

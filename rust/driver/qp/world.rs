@@ -13,12 +13,13 @@ use crate::{
     },
     proto::{
         counter::Counter,
+        inject::{self, Site},
         transport::{
             world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-            Access, Completion, Event, Fault, Instant, KeyChange, Mtu, Outbound, QpState,
-            ReceiveRequest, SendRequest,
+            Access, Cause, Completion, Event, Fault, Instant, KeyChange, Mtu, Operation, Outbound,
+            QpState, ReceiveRequest, SendRequest, Status,
         },
-        wire::{AtomicOp, Range},
+        wire::{mad::GENERAL_QP, AtomicOp, Header, Nak, Range},
     },
     sys::verbs::Driver,
 };
@@ -89,8 +90,33 @@ impl<'a> World<'a> {
         let lost = cq
             .push(completion, self.qp.initial.number, &self.qp.upcalls)
             .is_err();
-        if lost && self.qp.fail(QpState::Error) {
-            self.raise(Event::Fatal);
+        if lost {
+            self.qp.fail_fatally(Cause::Overrun);
+        }
+    }
+
+    /// The fault with which a rule answers something at `site`.
+    #[inline(always)]
+    fn injected(&self, site: Site, opcode: impl FnOnce() -> Option<u8>) -> Option<inject::Fault> {
+        let (qp, probes) = (self.qp, &self.qp.hca.probes);
+        // What is being flushed has failed already, and the RDMA core does not mend its own queue pairs.
+        let counts = || {
+            qp.number() > GENERAL_QP
+                && match site {
+                    Site::SendQueue => !qp.state().flushes_sends(),
+                    _ => qp.state() != QpState::Error,
+                }
+        };
+        (probes.has_rules_at(site) && counts())
+            .then(|| probes.fire(site, Some(qp.number()), opcode()))
+            .flatten()
+    }
+
+    #[inline]
+    fn injected_status(&self, site: Site, opcode: impl FnOnce() -> Option<u8>) -> Option<Status> {
+        match self.injected(site, opcode)? {
+            inject::Fault::Complete(status) => Some(status),
+            _ => None,
         }
     }
 }
@@ -119,6 +145,9 @@ impl Link for World<'_> {
         let path = self.path.filter(|_| !self.transmitter.is_congested());
         // What made this attempt fail would most likely stop the step's next one too.
         self.may_lend = path.is_some_and(|path| Loan::offer(self.qp, self.role, path, run));
+        if self.may_lend {
+            self.transmitter.count_loan(run);
+        }
         self.may_lend
     }
 
@@ -185,12 +214,13 @@ impl QueuePair for World<'_> {
         self.now
     }
 
+    #[inline(always)]
     fn state(&self) -> QpState {
         self.qp.state()
     }
 
-    fn fail(&mut self, state: QpState) {
-        self.qp.fail(state);
+    fn fail(&mut self, state: QpState, cause: Cause) {
+        self.qp.fail(state, cause);
     }
 
     #[inline]
@@ -202,10 +232,14 @@ impl QueuePair for World<'_> {
         self.qp.upcalls.event(event);
     }
 
+    #[inline(always)]
     fn count(&mut self, counter: Counter) {
         self.qp.counters().add(counter, 1);
-        if let (Counter::PkeyViolations | Counter::QkeyViolations, Some(adapter)) =
-            (counter, self.qp.hca.adapter())
+        self.qp.mishaps.count(counter);
+        if let (
+            Counter::PkeyViolations | Counter::QkeyViolations | Counter::IcrcErrors,
+            Some(adapter),
+        ) = (counter, self.qp.hca.adapter())
         {
             adapter.count_violation(&self.qp.hca.registry.subnet, self.qp.port(), counter);
         }
@@ -219,6 +253,11 @@ impl SendWorld for World<'_> {
         Some(entry.request(self.qp.initial.service, self.qp.signal_all, offloads))
     }
 
+    #[inline]
+    fn injected_failure(&mut self, operation: &Operation) -> Option<Status> {
+        self.injected_status(Site::SendQueue, || operation.packet_opcode())
+    }
+
     fn retire_send(&mut self, completion: Option<Completion>) {
         self.queue.free();
         if let Some(completion) = completion {
@@ -228,11 +267,25 @@ impl SendWorld for World<'_> {
 }
 
 impl ReceiveWorld for World<'_> {
+    #[inline]
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
         match &self.qp.srq {
             None => ReceiveEntry::take(self.queue, sges),
             Some(_) if self.state() == QpState::Error => None,
             Some(srq) => srq.take(sges),
+        }
+    }
+
+    #[inline]
+    fn injected_failure(&mut self) -> Option<Status> {
+        self.injected_status(Site::ReceiveQueue, || None)
+    }
+
+    #[inline]
+    fn injected_refusal(&mut self, header: &Header) -> Option<Option<Nak>> {
+        match self.injected(Site::Request, || Some(header.body.opcode()))? {
+            inject::Fault::Refuse(nak) => Some(nak),
+            _ => None,
         }
     }
 

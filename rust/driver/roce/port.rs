@@ -15,7 +15,7 @@ use crate::{
     driver::hca::Hca,
     proto::{
         counter::Counter,
-        fabric::Verdict,
+        fabric::{PortEvent, Verdict},
         transport::Mtu,
         wire::{
             mad::{class, method, Mad, CLASS, METHOD},
@@ -39,6 +39,8 @@ pub(in crate::driver) struct Ethernet {
     _lease: Lease,
     pub(in crate::driver) netdev: HeldNetDevice,
     was_active: Atomic<bool>,
+    /// How many fault rules keep the port down.
+    outages: Atomic<i32>,
     #[pin]
     capabilities: Mutex<u32>,
     /// Asking for the rate may log a warning, so users' queries do not: only a change of link does.
@@ -53,6 +55,7 @@ impl Ethernet {
             _lease: lease,
             was_active: Atomic::new(is_active(&netdev)),
             netdev,
+            outages: Atomic::new(0),
             capabilities <- new_mutex!(0),
             rate <- new_mutex!(UNKNOWN_RATE),
             rate_is_stale: Atomic::new(true),
@@ -67,19 +70,48 @@ impl Ethernet {
 
     /// Follows a change of the network device's link.
     pub(in crate::driver) fn link_changed(&self, hca: &Hca) {
-        let active = is_active(&self.netdev);
-        if self.was_active.xchg(active, Relaxed) != active {
-            hca.counters
-                .of(1)
-                .add(Counter::LinkDowned, (!active).into());
-            hca.registry.announce_port(hca, 1, active);
-        }
+        self.note_state(hca);
         self.rate_is_stale.store(true, Relaxed);
         hca.device.report_port_state(&self.netdev);
     }
 
+    /// Begins or ends an outage, which keeps the port down whatever its network device does.
+    pub(in crate::driver) fn set_outage(&self, hca: &Hca, begins: bool) {
+        self.outages.fetch_add(if begins { 1 } else { -1 }, Full);
+        if let Some(active) = self.note_state(hca) {
+            hca.device.report(
+                1,
+                if active {
+                    PortEvent::Active
+                } else {
+                    PortEvent::Inactive
+                },
+            );
+        }
+    }
+
+    pub(in crate::driver) fn has_outage(&self) -> bool {
+        self.outages.load(Relaxed) != 0
+    }
+
+    fn is_active(&self) -> bool {
+        is_active(&self.netdev) && !self.has_outage()
+    }
+
+    /// Returns whether the port is active, if that has changed.
+    fn note_state(&self, hca: &Hca) -> Option<bool> {
+        let active = self.is_active();
+        (self.was_active.xchg(active, Relaxed) != active).then(|| {
+            hca.counters
+                .of(1)
+                .add(Counter::LinkDowned, (!active).into());
+            hca.registry.announce_port(hca, 1, active);
+            active
+        })
+    }
+
     pub(in crate::driver) fn status(&self, hca: &Hca) -> PortStatus {
-        let (state, physical_state) = match (is_active(&self.netdev), self.netdev.is_running()) {
+        let (state, physical_state) = match (self.is_active(), self.netdev.is_running()) {
             (true, _) => (state::ACTIVE, physical::LINK_UP),
             (false, true) => (state::DOWN, physical::POLLING),
             (false, false) => (state::DOWN, physical::DISABLED),

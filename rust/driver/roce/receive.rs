@@ -8,7 +8,7 @@ use crate::{
     driver::{
         hca::Hca,
         link::{
-            delivery::{self, Target},
+            delivery::{self, Recipient, Target},
             Came, Run,
         },
         registry::Registry,
@@ -119,12 +119,12 @@ fn skip_same_target(skb: &Skb, run: &mut Run) -> (Option<Target>, bool) {
 }
 
 fn deliver(hca: &Hca, target: Option<Target>, skb: Skb, run: Run) {
-    let Some((number, is_response)) = target else {
-        return hca.counters.of(1).add(Counter::Malformed, run.packets());
+    let recipient = match target {
+        Some((MULTICAST_QP, _)) => Recipient::Group(
+            envelope(&skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination()),
+        ),
+        Some(target) => Recipient::Task(target),
+        None => return hca.counters.of(1).add(Counter::Malformed, run.packets()),
     };
-    if number == MULTICAST_QP {
-        let group = envelope(&skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination());
-        return delivery::deliver_to_group(hca, group, &skb, run);
-    }
-    delivery::deliver(hca, (number, is_response), skb, run);
+    delivery::deliver(hca, recipient, skb, run);
 }

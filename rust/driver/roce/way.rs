@@ -2,13 +2,11 @@
 
 //! The way to a peer's IP address.
 
-use core::ops::Range;
-
 use kernel::{prelude::*, sync::rcu};
 
 use super::{receive, Ethernet};
 use crate::{
-    driver::{hca::Hca, link::Burst},
+    driver::{hca::Hca, link::Frames},
     proto::wire::{Addressing, Envelope, Gid, Icrc},
     sys::{
         crc::KernelCrc,
@@ -109,10 +107,28 @@ impl IpWay {
         self.is_multicast
     }
 
+    pub(in crate::driver) fn is_wire(&self) -> bool {
+        matches!(self.exit, Exit::Interface(_))
+    }
+
+    /// The same way, without its hold on a route.
+    pub(in crate::driver) fn fork(&self) -> Self {
+        Self {
+            route: None,
+            ..*self
+        }
+    }
+
+    /// The headers for `len` bytes of a burst, from the packet at `index` on.
+    #[inline]
+    pub(in crate::driver) fn envelope(&self, index: u16, len: usize) -> Envelope {
+        self.envelope.segment(index, len)
+    }
+
     /// Gives their ICRCs to packets of `len` bytes, from index `first` of a burst on, if they need any.
     #[inline]
     pub(in crate::driver) fn seal(&self, first: u16, len: usize, frames: &mut [u8]) {
-        if let Exit::Interface(_) = self.exit {
+        if self.is_wire() {
             Icrc::new(&self.envelope, len).seal(first, frames, &mut KernelCrc::default());
         }
     }
@@ -122,15 +138,12 @@ impl IpWay {
     pub(in crate::driver) fn emit(
         &mut self,
         hca: &Hca,
-        burst: &Burst,
-        packets: &Range<u16>,
+        frames: &impl Frames,
     ) -> Result<(), Unsent> {
-        let envelope = self
-            .envelope
-            .segment(packets.start, burst.span(packets).len());
-        let skb = burst.skb(packets, |head| SkbBuilder::udp(envelope, head));
+        let envelope = self.envelope(frames.indices().start, frames.len());
+        let skb = frames.skb(|head| SkbBuilder::udp(envelope, head));
         let skb = skb
-            .and_then(|skb| skb.finish(burst.packet_len() as u16))
+            .and_then(|skb| skb.finish(frames.packet_len() as u16))
             .ok_or(Unsent::NoRoom)?;
         let rcu = rcu::read_lock();
         match self.exit {

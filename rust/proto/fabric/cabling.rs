@@ -81,6 +81,16 @@ impl<N: Nodes> Fabric<N> {
         Ok(())
     }
 
+    /// Begins or ends an outage of a port, which keeps its link down whatever its cable does.
+    pub fn set_outage(&mut self, id: PortId, begins: bool, hosts: &mut impl Hosts) {
+        if let Some(port) = self.port_mut(id) {
+            port.outages = port
+                .outages
+                .saturating_add_signed(if begins { 1 } else { -1 });
+            self.train(id, hosts);
+        }
+    }
+
     /// Gives an adapter that is off to `host`, which may then set its capabilities.
     pub fn assign(&mut self, id: NodeId, host: u32, hosts: &mut impl Hosts) {
         if let Some(node) = self.nodes.get_mut(id) {
@@ -183,7 +193,8 @@ impl<N: Nodes> Fabric<N> {
                 .get(id.node)
                 .filter(|node| node.powered)?
                 .port(id.number)?;
-            let willing = port.plugged && port.get(PHYSICAL_STATE) != physical::DISABLED;
+            let willing =
+                port.plugged && port.outages == 0 && port.get(PHYSICAL_STATE) != physical::DISABLED;
             willing.then_some((port.peer?, port.get(WIDTH_ENABLED), port.get(SPEED_ENABLED)))
         };
         let common = offer(one).and_then(|(peer, widths, speeds)| {

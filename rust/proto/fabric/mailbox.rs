@@ -129,6 +129,14 @@ impl<N: Nodes> Fabric<N> {
         datagram: &mut Datagram,
         hosts: &impl Hosts,
     ) -> bool {
+        let host = self
+            .nodes
+            .get(at.node)
+            .and_then(|node| node.host_port(at.number));
+        if host.is_some_and(|host| !hosts.screen(host, datagram)) {
+            // It was lost on its way, so its sender learns nothing.
+            return true;
+        }
         let (Some(()), Some(mailbox)) = (self.admit(at, datagram), &mut self.mailbox) else {
             return false;
         };

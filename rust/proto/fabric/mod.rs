@@ -92,6 +92,9 @@ pub trait Hosts {
     /// Reports an event, after the update that it is about.
     fn raise(&mut self, at: HostPort, event: PortEvent);
 
+    /// Shows a MAD that has come for the embedded manager, and returns whether that may have it.
+    fn screen(&self, at: HostPort, datagram: &Datagram) -> bool;
+
     /// Hands over a MAD that has arrived, and returns whether there was room for it.
     fn deliver(&mut self, at: HostPort, path_bits: u8, datagram: &Datagram) -> bool;
 }

@@ -48,6 +48,8 @@ pub struct Port {
     pub(super) lease_end: Option<Instant>,
     /// The embedded subnet manager answers at its address.
     pub(super) is_seat: bool,
+    /// How many fault rules keep its link down.
+    pub(super) outages: u8,
 }
 
 impl Port {
@@ -61,6 +63,7 @@ impl Port {
             plugged: true,
             lease_end: None,
             is_seat: false,
+            outages: 0,
         }
     }
 
@@ -109,6 +112,11 @@ impl Port {
     pub fn count_pkey_violation(&mut self) {
         self.increment(PKEY_VIOLATIONS);
         self.counters.add(Tally::ReceiveConstraints, 1);
+    }
+
+    /// Counts a packet whose ICRC was wrong.
+    pub fn count_corruption(&mut self) {
+        self.counters.add(Tally::ReceiveErrors, 1);
     }
 
     /// Counts a datagram whose Q_Key was wrong.

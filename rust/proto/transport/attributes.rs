@@ -104,7 +104,8 @@ impl QpState {
         matches!(self, Self::ReadyToSend | Self::SendQueueDrain)
     }
 
-    pub(super) fn flushes_sends(self) -> bool {
+    /// Whether the send queue is flushed.
+    pub fn flushes_sends(self) -> bool {
         matches!(self, Self::SendQueueError | Self::Error)
     }
 }

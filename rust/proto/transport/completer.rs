@@ -7,7 +7,7 @@ use super::{
     sender::{Retries, Timer},
     time::rnr_delay,
     world::{spend, take_one, Inbox, Later, SendWorld},
-    Event, Fault, Inbound, Operation, QpState, Sender, Service, Status, Step,
+    Cause, Event, Fault, Inbound, Operation, QpState, Sender, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
@@ -276,10 +276,11 @@ impl<S: Storage> Sender<S> {
     /// Fails the queue pair, with `status` for its oldest message.
     fn fail(&mut self, status: Status, world: &mut impl SendWorld) {
         // The state changes first, so that whoever polls the completion finds it changed.
-        world.fail(match self.attributes.service {
+        let state = match self.attributes.service {
             Service::Reliable => QpState::Error,
             Service::Unreliable | Service::Datagram => QpState::SendQueueError,
-        });
+        };
+        world.fail(state, Cause::Send(status));
         self.retire(status, world);
     }
 

@@ -7,7 +7,7 @@ use super::{
     receive::arrival,
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    Completion, Inbound, Opcode, QpState, Responder, Source, Status, Via,
+    Cause, Completion, Inbound, Opcode, QpState, Responder, Source, Status, Via,
 };
 use crate::proto::{
     counter::Counter,
@@ -90,7 +90,7 @@ impl<S: Storage> Responder<S> {
             Err(Refusal::BadReceive(status)) => {
                 // Anybody can send a long datagram, so that must not fail the queue pair.
                 if status != Status::LocalLength {
-                    world.fail(QpState::Error);
+                    world.fail(QpState::Error, Cause::Receive(status));
                 }
                 self.receive.fail(status, world);
             }

@@ -22,6 +22,7 @@ mod requester;
 mod responder;
 mod sender;
 mod sge;
+mod status;
 mod stream;
 mod time;
 mod trail;
@@ -38,15 +39,16 @@ pub use messages::SendLimits;
 pub use outbound::Outbound;
 pub use pace::{Pace, Verdict};
 pub use responder::{AtomicHistory, Responder};
-pub use sender::Sender;
+pub use sender::{Progress, Sender};
 pub use sge::{encode_sge, SgeList, SGE_LEN};
+pub use status::{Cause, Status};
 pub use stream::Stream;
 pub use time::Instant;
 pub use trail::Trail;
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,
-    ReceiveRequest, SendRequest, Source, Status, Via,
+    ReceiveRequest, SendRequest, Source, Via,
 };
 
 /// Bytes in the longest message.

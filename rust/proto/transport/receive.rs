@@ -37,9 +37,13 @@ impl<S: Storage> Receive<S> {
     }
 
     /// Takes a request from the queue, unless one is in use already.
+    #[inline(always)]
     pub(super) fn take(&mut self, world: &mut impl ReceiveWorld) -> Result<(), Refusal> {
         if self.request.is_none() {
             self.request = world.next_receive(&mut self.sges);
+            if let Some(status) = self.request.and_then(|_| world.injected_failure()) {
+                return Err(Refusal::BadReceive(status));
+            }
         }
         match self.request {
             Some(_) => Ok(()),

@@ -10,7 +10,7 @@ use super::{
     receive::Receive,
     reply::{Content, Reply},
     world::{spend, take_one, Inbox, Later, ReceiveWorld, SendError},
-    Attributes, Event, Fault, Inbound, QpState, Service, Status, Step,
+    Attributes, Cause, Event, Fault, Inbound, QpState, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
@@ -27,6 +27,8 @@ pub(super) enum Refusal {
     NoReceive,
     Invalid,
     Forbidden,
+    /// A fault rule has the responder fail by its own fault.
+    Broken,
     /// Its memory is absent. Nothing has changed that a second attempt would not repeat.
     Later,
     /// The receive that it took cannot hold it, and completes with this status.
@@ -34,6 +36,17 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
+    #[inline]
+    fn injected(packet: &Inbound<'_>, world: &mut impl ReceiveWorld) -> Result<(), Self> {
+        match world.injected_refusal(&packet.header) {
+            None => Ok(()),
+            Some(None) => Err(Self::NoReceive),
+            Some(Some(Nak::Access)) => Err(Self::Forbidden),
+            Some(Some(Nak::Operation)) => Err(Self::Broken),
+            Some(Some(_)) => Err(Self::Invalid),
+        }
+    }
+
     /// What a fault means, where a denied access means `denied`.
     pub(super) fn of(fault: Fault, denied: Self) -> Self {
         match fault {
@@ -208,15 +221,18 @@ impl<S: Storage> Responder<S> {
         }
         let packet = resumed.as_ref().unwrap_or(packet);
         match psn_compare(packet.header.psn, self.expected) {
-            Ordering::Equal => match self.execute(packet, world) {
-                Ok(()) => self.acknowledge(packet, world),
-                Err(Refusal::Later) => return Err(Later),
-                Err(refusal) => self.refuse(packet.header.psn, refusal, world),
-            },
+            Ordering::Equal => {
+                match Refusal::injected(packet, world).and_then(|()| self.execute(packet, world)) {
+                    Ok(()) => self.acknowledge(packet, world),
+                    Err(Refusal::Later) => return Err(Later),
+                    Err(refusal) => self.refuse(packet.header.psn, refusal, world),
+                }
+            }
             Ordering::Less => self.repeat(packet, world),
             Ordering::Greater => {
                 count_each(packet.packets, Counter::EarlyRequests, world);
                 if !self.nak_sent {
+                    world.count(Counter::SequenceNaksSent);
                     self.nak(self.expected, Syndrome::Nak(Nak::Sequence));
                 }
             }
@@ -298,12 +314,18 @@ impl<S: Storage> Responder<S> {
                 Event::InvalidRequest,
             ),
             Refusal::Forbidden => (Nak::Access, Status::LocalAccess, Event::AccessViolation),
+            Refusal::Broken => (Nak::Operation, Status::LocalOperation, Event::Fatal),
             Refusal::BadReceive(Status::LocalLength) => {
                 (Nak::InvalidRequest, Status::LocalLength, Event::Fatal)
             }
             Refusal::BadReceive(status) => (Nak::Operation, status, Event::Fatal),
         };
-        world.fail(QpState::Error);
+        let cause = match refusal {
+            Refusal::BadReceive(status) => Cause::Receive(status),
+            Refusal::Broken => Cause::Injected,
+            _ => Cause::Refused(nak),
+        };
+        world.fail(QpState::Error, cause);
         match self.receive.is_taken() {
             true => self.receive.fail(status, world),
             false => world.raise(event),

@@ -33,6 +33,23 @@ pub(super) enum Timer {
     NotReady(Instant),
 }
 
+/// How far a sender has got, for people to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// The first packet that is not acknowledged.
+    pub oldest: Psn,
+    /// The packets from that one on that have been sent, since the last rewind.
+    pub in_flight: u32,
+    /// How many there may be.
+    pub window: u32,
+    /// The retries that the oldest packet has used up.
+    pub retries: u8,
+    /// The RNR NAKs that it has met.
+    pub rnr_retries: u8,
+    /// The last of them still stops the requester.
+    pub awaits_receiver: bool,
+}
+
 /// A queue pair's requester and completer.
 pub struct Sender<S: Storage> {
     pub(super) attributes: Attributes,
@@ -114,6 +131,18 @@ impl<S: Storage> Sender<S> {
         self.window.next()
     }
 
+    /// How far it has got.
+    pub fn progress(&self) -> Progress {
+        Progress {
+            oldest: self.window.oldest(),
+            in_flight: self.window.next().since(self.window.oldest()),
+            window: self.window.size(),
+            retries: self.retries.lost,
+            rnr_retries: self.retries.not_ready,
+            awaits_receiver: matches!(self.timer, Timer::NotReady(_)),
+        }
+    }
+
     pub(super) fn forget_progress(&mut self) {
         self.cursor = 0;
         self.fetches = 0;
@@ -138,7 +167,9 @@ impl<S: Storage> Sender<S> {
                 _ => self.attributes.mtu.packets(len),
             },
             performed: false,
-            failure: verdict.err(),
+            failure: verdict
+                .err()
+                .or_else(|| world.injected_failure(&request.operation)),
         };
         self.messages.queue.push(message).ok()
     }

@@ -5,7 +5,7 @@
 use super::{
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    Inbound, QpState, Responder,
+    Cause, Inbound, QpState, Responder,
 };
 use crate::proto::{counter::Counter, fifo::Storage, wire::Body};
 
@@ -36,9 +36,11 @@ impl<S: Storage> Responder<S> {
             Err(Refusal::Later) => return Err(Later),
             Ok(()) => {}
             Err(Refusal::NoReceive) => world.count(Counter::ReceiveOverflow),
-            Err(Refusal::Invalid | Refusal::Forbidden) => world.count(Counter::Misdirected),
+            Err(Refusal::Invalid | Refusal::Forbidden | Refusal::Broken) => {
+                world.count(Counter::Misdirected)
+            }
             Err(Refusal::BadReceive(status)) => {
-                world.fail(QpState::Error);
+                world.fail(QpState::Error, Cause::Receive(status));
                 self.receive.fail(status, world);
             }
         }

@@ -116,7 +116,7 @@ impl Window {
         *self = Self::new(self.fresh);
     }
 
-    fn size(&self) -> u32 {
+    pub(super) fn size(&self) -> u32 {
         self.scaled_size / ACKS_PER_GROWTH
     }
 }

@@ -2,8 +2,8 @@
 
 //! Work requests, and what comes of them.
 
-use super::Access;
-use crate::proto::wire::{AtomicOp, Flush, Lid, Network, GRH_LEN};
+use super::{Access, Status};
+use crate::proto::wire::{opcode, AtomicOp, Flush, Lid, Network, GRH_LEN};
 
 /// Where a datagram goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,37 +128,6 @@ pub struct ReceiveRequest {
     pub sges: u32,
 }
 
-/// How a work request ended, numbered as in the verbs API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    /// It was done.
-    Success = 0,
-    /// The message is too long, or the receive too short.
-    LocalLength = 1,
-    /// The request makes no sense on this queue pair.
-    LocalOperation = 2,
-    /// A local key does not allow the access.
-    LocalProtection = 4,
-    /// The queue pair failed before it was done.
-    Flushed = 5,
-    /// A window could not be bound.
-    Bind = 6,
-    /// The peer's response does not fit the request.
-    BadResponse = 7,
-    /// A WRITE that had taken this receive was not allowed.
-    LocalAccess = 8,
-    /// The responder found the request invalid.
-    RemoteInvalidRequest = 9,
-    /// The responder did not allow the access.
-    RemoteAccess = 10,
-    /// The responder failed by its own fault.
-    RemoteOperation = 11,
-    /// The peer did not answer.
-    RetryExceeded = 12,
-    /// The peer posted no receive.
-    RnrRetryExceeded = 13,
-}
-
 /// The kind of work that completed, numbered as in the verbs API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opcode {
@@ -272,6 +241,32 @@ impl Operation {
             self,
             Self::Read { .. } | Self::Atomic { .. } | Self::Flush(_) | Self::AtomicWrite { .. }
         )
+    }
+
+    /// The opcode that it would have as a single packet of a reliable connection, if it has packets.
+    pub fn packet_opcode(&self) -> Option<u8> {
+        Some(match self {
+            Self::Send { immediate: None } => opcode::SEND_ONLY,
+            Self::Send { .. } => opcode::SEND_ONLY_IMMEDIATE,
+            Self::Write {
+                immediate: None, ..
+            } => opcode::WRITE_ONLY,
+            Self::Write { .. } => opcode::WRITE_ONLY_IMMEDIATE,
+            Self::Read { .. } => opcode::READ_REQUEST,
+            Self::Atomic {
+                op: AtomicOp::FetchAdd(_),
+                ..
+            } => opcode::FETCH_ADD,
+            Self::Atomic { .. } => opcode::COMPARE_SWAP,
+            Self::Datagram {
+                immediate: None, ..
+            } => opcode::DATAGRAM,
+            Self::Datagram { .. } => opcode::DATAGRAM_IMMEDIATE,
+            Self::SendInvalidate { .. } => opcode::SEND_ONLY_INVALIDATE,
+            Self::Flush(_) => opcode::FLUSH,
+            Self::AtomicWrite { .. } => opcode::ATOMIC_WRITE,
+            Self::Local(_) | Self::Invalid => return None,
+        })
     }
 
     pub(super) fn opcode(&self) -> Opcode {

@@ -3,12 +3,12 @@
 //! Everything that the transport asks of its environment.
 
 use super::{
-    Access, Completion, Event, Fault, Inbound, Instant, KeyChange, Mtu, Outbound, QpState,
-    ReceiveRequest, SendRequest,
+    Access, Cause, Completion, Event, Fault, Inbound, Instant, KeyChange, Mtu, Operation, Outbound,
+    QpState, ReceiveRequest, SendRequest, Status,
 };
 use crate::proto::{
     counter::Counter,
-    wire::{AtomicOp, Range},
+    wire::{AtomicOp, Header, Nak, Range},
 };
 
 /// Why a packet was not sent. Nothing of it has left.
@@ -103,7 +103,7 @@ pub trait QueuePair {
 
     /// Enters one of the two error states, unless already in [`QpState::Error`], and sees to it
     /// that the completer and the responder run, to flush.
-    fn fail(&mut self, state: QpState);
+    fn fail(&mut self, state: QpState, cause: Cause);
 
     /// The entry at `index` of the port's P_Key table.
     fn pkey(&self, index: u16) -> Option<u16>;
@@ -120,6 +120,9 @@ pub trait SendWorld: Link + Memory + Keys + QueuePair {
     /// Copies the next unread entry of the send queue, and as much of its data area as fits `data`.
     fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest>;
 
+    /// The status with which a fault rule ends the request that was read last.
+    fn injected_failure(&mut self, operation: &Operation) -> Option<Status>;
+
     /// Frees the oldest entry that was read, and then reports its completion, if it has one.
     fn retire_send(&mut self, completion: Option<Completion>);
 }
@@ -130,6 +133,12 @@ pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     ///
     /// A shared queue gives nothing to a queue pair in the error state.
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
+
+    /// The status with which a fault rule ends the receive that was taken last.
+    fn injected_failure(&mut self) -> Option<Status>;
+
+    /// Whether a fault rule refuses the request whose turn has come: with a NAK, or else with an RNR NAK.
+    fn injected_refusal(&mut self, header: &Header) -> Option<Option<Nak>>;
 
     /// Whether a packet that has found no receive should wait for one. The environment then runs the
     /// responder again.

@@ -295,8 +295,9 @@ impl Body {
         })
     }
 
+    /// Its opcode, but for the mark of an unreliable connection.
     #[inline]
-    pub(super) fn opcode(&self) -> u8 {
+    pub fn opcode(&self) -> u8 {
         match *self {
             Self::Send { part, immediate } => part.pick(match immediate {
                 None => [SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY],

@@ -38,6 +38,7 @@ pub mod class {
     pub const SUBNET: u8 = 0x01;
     pub const ADMINISTRATION: u8 = 0x03;
     pub const PERFORMANCE: u8 = 0x04;
+    pub const CONNECTION: u8 = 0x07;
     pub const DIRECTED: u8 = 0x81;
 }
 

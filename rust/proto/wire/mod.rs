@@ -12,7 +12,7 @@ mod field;
 mod header;
 pub mod ipoib;
 pub mod mad;
-mod opcode;
+pub mod opcode;
 pub mod performance;
 mod psn;
 mod routing;

@@ -2,39 +2,41 @@
 
 //! The opcodes of the base transport header.
 
-pub(super) const SEND_FIRST: u8 = 0x00;
-pub(super) const SEND_MIDDLE: u8 = 0x01;
-pub(super) const SEND_LAST: u8 = 0x02;
-pub(super) const SEND_LAST_IMMEDIATE: u8 = 0x03;
-pub(super) const SEND_ONLY: u8 = 0x04;
-pub(super) const SEND_ONLY_IMMEDIATE: u8 = 0x05;
-pub(super) const WRITE_FIRST: u8 = 0x06;
-pub(super) const WRITE_MIDDLE: u8 = 0x07;
-pub(super) const WRITE_LAST: u8 = 0x08;
-pub(super) const WRITE_LAST_IMMEDIATE: u8 = 0x09;
-pub(super) const WRITE_ONLY: u8 = 0x0a;
-pub(super) const WRITE_ONLY_IMMEDIATE: u8 = 0x0b;
-pub(super) const READ_REQUEST: u8 = 0x0c;
-pub(super) const READ_RESPONSE_FIRST: u8 = 0x0d;
-pub(super) const READ_RESPONSE_MIDDLE: u8 = 0x0e;
-pub(super) const READ_RESPONSE_LAST: u8 = 0x0f;
-pub(super) const READ_RESPONSE_ONLY: u8 = 0x10;
-pub(super) const ACK: u8 = 0x11;
-pub(super) const ATOMIC_ACK: u8 = 0x12;
-pub(super) const COMPARE_SWAP: u8 = 0x13;
-pub(super) const FETCH_ADD: u8 = 0x14;
-pub(super) const SEND_LAST_INVALIDATE: u8 = 0x16;
-pub(super) const SEND_ONLY_INVALIDATE: u8 = 0x17;
-pub(super) const FLUSH: u8 = 0x1c;
-pub(super) const ATOMIC_WRITE: u8 = 0x1d;
-pub(super) const DATAGRAM: u8 = 0x64;
-pub(super) const DATAGRAM_IMMEDIATE: u8 = 0x65;
+#![expect(missing_docs, reason = "the constants have the specification's names")]
+
+pub const SEND_FIRST: u8 = 0x00;
+pub const SEND_MIDDLE: u8 = 0x01;
+pub const SEND_LAST: u8 = 0x02;
+pub const SEND_LAST_IMMEDIATE: u8 = 0x03;
+pub const SEND_ONLY: u8 = 0x04;
+pub const SEND_ONLY_IMMEDIATE: u8 = 0x05;
+pub const WRITE_FIRST: u8 = 0x06;
+pub const WRITE_MIDDLE: u8 = 0x07;
+pub const WRITE_LAST: u8 = 0x08;
+pub const WRITE_LAST_IMMEDIATE: u8 = 0x09;
+pub const WRITE_ONLY: u8 = 0x0a;
+pub const WRITE_ONLY_IMMEDIATE: u8 = 0x0b;
+pub const READ_REQUEST: u8 = 0x0c;
+pub const READ_RESPONSE_FIRST: u8 = 0x0d;
+pub const READ_RESPONSE_MIDDLE: u8 = 0x0e;
+pub const READ_RESPONSE_LAST: u8 = 0x0f;
+pub const READ_RESPONSE_ONLY: u8 = 0x10;
+pub const ACK: u8 = 0x11;
+pub const ATOMIC_ACK: u8 = 0x12;
+pub const COMPARE_SWAP: u8 = 0x13;
+pub const FETCH_ADD: u8 = 0x14;
+pub const SEND_LAST_INVALIDATE: u8 = 0x16;
+pub const SEND_ONLY_INVALIDATE: u8 = 0x17;
+pub const FLUSH: u8 = 0x1c;
+pub const ATOMIC_WRITE: u8 = 0x1d;
+pub const DATAGRAM: u8 = 0x64;
+pub const DATAGRAM_IMMEDIATE: u8 = 0x65;
 
 /// Added to the opcode of a SEND or a WRITE on an unreliable connection.
-pub(super) const UNRELIABLE: u8 = 0x20;
+pub const UNRELIABLE: u8 = 0x20;
 
 /// Whether this is an opcode of an unreliable connection.
-pub(super) fn is_unreliable(opcode: u8) -> bool {
+pub fn is_unreliable(opcode: u8) -> bool {
     (UNRELIABLE | SEND_FIRST..=UNRELIABLE | WRITE_ONLY_IMMEDIATE).contains(&opcode)
 }
 

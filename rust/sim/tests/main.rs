@@ -12,6 +12,7 @@ mod errors;
 mod fifo;
 mod forwarding;
 mod headers;
+mod injection;
 mod keys;
 mod managed;
 mod membership;

@@ -34,6 +34,10 @@ pub(crate) struct Chunk {
 }
 
 /// Bytes of a [`Chunk`] that no longer change.
+///
+/// # Invariants
+///
+/// The page has `len` initialised bytes at `offset`, which nobody writes while we refer to it.
 pub(crate) struct Fragment {
     page: PageRef,
     offset: usize,
@@ -107,6 +111,14 @@ impl Chunk {
 impl Fragment {
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: By the invariant they are within the page, which we keep alive, and do not change.
+        unsafe {
+            let page = bindings::softib_page_address(self.page.0.as_ptr()).cast::<u8>();
+            core::slice::from_raw_parts(page.add(self.offset), self.len)
+        }
     }
 
     /// A new reference to the page, with the offset there of `span`, if that is within bounds.

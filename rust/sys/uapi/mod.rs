@@ -5,18 +5,29 @@
 use kernel::transmute::{AsBytes, FromBytes};
 
 pub(crate) use super::bindings::{
-    softib_account as AccountInfo, softib_hca_info as HcaInfo, softib_list_hcas as ListHcas,
-    softib_manager_info as ManagerInfo, softib_sm_status as SmStatus,
-    SOFTIB_ABI_VERSION as ABI_VERSION, SOFTIB_EVENT_BACKLOG as EVENT_BACKLOG,
+    softib_account as AccountInfo, softib_capture as Capture, softib_hca_info as HcaInfo,
+    softib_list_hcas as ListHcas, softib_list_qps as ListQps, softib_manager_info as ManagerInfo,
+    softib_packet as Packet, softib_progress as Progress, softib_qp_info as QpInfo,
+    softib_rule as Rule, softib_sm_status as SmStatus, softib_traffic as Traffic,
+    SOFTIB_ABI_VERSION as ABI_VERSION, SOFTIB_AT_ONCE as AT_ONCE, SOFTIB_BY_CHANCE as BY_CHANCE,
+    SOFTIB_CAPTURE as IOCTL_CAPTURE, SOFTIB_EVENT_BACKLOG as EVENT_BACKLOG,
     SOFTIB_EVENT_HCA_ARRIVED as EVENT_HCA_ARRIVED, SOFTIB_EVENT_HCA_REMOVED as EVENT_HCA_REMOVED,
     SOFTIB_EVENT_OVERFLOW as EVENT_OVERFLOW, SOFTIB_EVENT_PORT_ACTIVE as EVENT_PORT_ACTIVE,
-    SOFTIB_EVENT_PORT_DOWN as EVENT_PORT_DOWN, SOFTIB_LINK_INFINIBAND as LINK_INFINIBAND,
-    SOFTIB_LINK_ROCE as LINK_ROCE, SOFTIB_LIST_HCAS as IOCTL_LIST_HCAS,
+    SOFTIB_EVENT_PORT_DOWN as EVENT_PORT_DOWN, SOFTIB_INJECT as IOCTL_INJECT,
+    SOFTIB_LINK_INFINIBAND as LINK_INFINIBAND, SOFTIB_LINK_ROCE as LINK_ROCE,
+    SOFTIB_LIST_HCAS as IOCTL_LIST_HCAS, SOFTIB_LIST_QPS as IOCTL_LIST_QPS,
     SOFTIB_MANAGER_EMBEDDED as MANAGER_EMBEDDED, SOFTIB_MANAGER_MASTER as MANAGER_MASTER,
-    SOFTIB_MANAGER_STANDBY as MANAGER_STANDBY, SOFTIB_SM_BUSY as SM_BUSY,
-    SOFTIB_SM_ENABLED as SM_ENABLED, SOFTIB_SM_INCOMPLETE as SM_INCOMPLETE,
-    SOFTIB_SM_STATUS as IOCTL_SM_STATUS, SOFTIB_SM_SWEEP as IOCTL_SM_SWEEP,
-    SOFTIB_WATCH_PORTS as IOCTL_WATCH_PORTS,
+    SOFTIB_MANAGER_STANDBY as MANAGER_STANDBY, SOFTIB_MAX_BUFFER as MAX_BUFFER,
+    SOFTIB_MAX_CAPTURES as MAX_CAPTURES, SOFTIB_MAX_RULES as MAX_RULES,
+    SOFTIB_MIN_BUFFER as MIN_BUFFER, SOFTIB_ONE_QP as ONE_QP,
+    SOFTIB_PACKET_NO_ICRC as PACKET_NO_ICRC, SOFTIB_PACKET_RECEIVED as PACKET_RECEIVED,
+    SOFTIB_PROGRESS as IOCTL_PROGRESS, SOFTIB_RECEIVED as RECEIVED,
+    SOFTIB_SERVICE_RC as SERVICE_RC, SOFTIB_SERVICE_UC as SERVICE_UC,
+    SOFTIB_SERVICE_UD as SERVICE_UD, SOFTIB_SM_BUSY as SM_BUSY, SOFTIB_SM_ENABLED as SM_ENABLED,
+    SOFTIB_SM_INCOMPLETE as SM_INCOMPLETE, SOFTIB_SM_STATUS as IOCTL_SM_STATUS,
+    SOFTIB_SM_SWEEP as IOCTL_SM_SWEEP, SOFTIB_STATE_HCA_LEFT as STATE_HCA_LEFT,
+    SOFTIB_STATE_RUNNING as STATE_RUNNING, SOFTIB_STATE_STOPPED as STATE_STOPPED,
+    SOFTIB_STOP as IOCTL_STOP, SOFTIB_WATCH_PORTS as IOCTL_WATCH_PORTS,
 };
 
 /// `struct softib_event`, without its union.
@@ -28,25 +39,29 @@ pub(crate) struct Event {
     pub(crate) hca: HcaInfo,
 }
 
-// The sizes are the sums of the fields, so there is no padding.
-kernel::static_assert!(size_of::<ListHcas>() == 16);
-kernel::static_assert!(size_of::<HcaInfo>() == 80);
-kernel::static_assert!(size_of::<Event>() == 88);
-kernel::static_assert!(size_of::<ManagerInfo>() == 32);
-kernel::static_assert!(size_of::<SmStatus>() == 128);
-kernel::static_assert!(size_of::<Event>() == size_of::<super::bindings::softib_event>());
+/// Lets structures be copied to and from user space. Each comes with the sum of the sizes of its fields.
+macro_rules! plain_integers {
+    ($($name:ty = $size:literal,)*) => {$(
+        kernel::static_assert!(size_of::<$name>() == $size);
+        // SAFETY: It consists of integers, for which any bits are valid.
+        unsafe impl FromBytes for $name {}
+        // SAFETY: It consists of integers, and by the assertion has no padding.
+        unsafe impl AsBytes for $name {}
+    )*};
+}
 
-// SAFETY: It consists of integers, for which any bits are valid.
-unsafe impl FromBytes for ListHcas {}
-// SAFETY: As above.
-unsafe impl FromBytes for SmStatus {}
-// SAFETY: It consists of integers, with no padding.
-unsafe impl AsBytes for ListHcas {}
-// SAFETY: As above.
-unsafe impl AsBytes for HcaInfo {}
-// SAFETY: As above.
-unsafe impl AsBytes for Event {}
-// SAFETY: As above.
-unsafe impl AsBytes for ManagerInfo {}
-// SAFETY: As above.
-unsafe impl AsBytes for SmStatus {}
+plain_integers! {
+    Capture = 24,
+    Event = 88,
+    HcaInfo = 80,
+    ListHcas = 16,
+    ListQps = 80,
+    ManagerInfo = 32,
+    Packet = 24,
+    Progress = 32,
+    QpInfo = 72,
+    Rule = 200,
+    SmStatus = 128,
+}
+
+kernel::static_assert!(size_of::<Event>() == size_of::<super::bindings::softib_event>());

@@ -16,8 +16,8 @@ use kernel::{
 };
 
 use super::{
-    address, attributes, cq, link, memory, object::Object, port, post, qp, srq, user, Driver,
-    LinkType, LinkTypeRegistration,
+    address, attributes, cq, details, link, memory, object::Object, port, post, qp, srq, user,
+    Driver, LinkType, LinkTypeRegistration,
 };
 use crate::{
     proto::{
@@ -180,6 +180,15 @@ impl Device {
 
     /// Tells clients of a change to a port. This does not sleep.
     pub(crate) fn report(&self, port: u8, event: PortEvent) {
+        self.dispatch(event as u32, port);
+    }
+
+    /// Tells clients that the device has failed. This does not sleep.
+    pub(crate) fn report_failure(&self) {
+        self.dispatch(bindings::IB_EVENT_DEVICE_FATAL, 0);
+    }
+
+    fn dispatch(&self, event: bindings::ib_event_type, port: u8) {
         self.while_registered(|device| {
             let element = bindings::ib_event__bindgen_ty_1 {
                 port_num: ManuallyDrop::new(port.into()),
@@ -189,7 +198,7 @@ impl Device {
                 bindings::ib_dispatch_event(&bindings::ib_event {
                     device,
                     element,
-                    event: event as u32,
+                    event,
                 })
             };
         });
@@ -324,6 +333,7 @@ impl<D: Driver> Operations<D> {
         create_qp: Some(qp::create::<D>),
         modify_qp: Some(qp::modify::<D>),
         query_qp: Some(qp::query::<D>),
+        fill_res_qp_entry: Some(details::of_qp::<D>),
         destroy_qp: Some(qp::destroy::<D>),
         attach_mcast: Some(qp::attach::<D>),
         detach_mcast: Some(qp::detach::<D>),

@@ -10,6 +10,7 @@
 mod address;
 mod attributes;
 mod cq;
+mod details;
 mod device;
 mod link;
 mod memory;
@@ -26,6 +27,7 @@ use kernel::{prelude::*, sync::Arc};
 pub(crate) use address::Address;
 pub(crate) use attributes::Limits;
 pub(crate) use cq::{CqRequest, Notify, Poller};
+pub(crate) use details::Details;
 pub(crate) use device::{Backing, Device, Identity};
 pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
 pub(crate) use memory::WindowKind;
@@ -169,6 +171,8 @@ pub(crate) trait CompletionQueue: Send + Sync {
 
 pub(crate) trait QueuePair: Numbered {
     fn describe(&self) -> QpDescription;
+    /// Says what no verb does.
+    fn explain(&self, details: &mut Details) -> Result;
     fn modify(&self, change: &QpChange<'_>) -> Result;
     /// Has a datagram queue pair receive what is sent to `group`.
     fn attach(&self, group: Gid) -> Result;

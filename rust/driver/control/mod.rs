@@ -2,6 +2,9 @@
 
 //! The open files of `/dev/softib`. `softib.h` describes what they do.
 
+mod listing;
+mod registration;
+
 use kernel::{
     fs::{file::flags::O_NONBLOCK, File},
     new_mutex,
@@ -9,19 +12,19 @@ use kernel::{
     static_lock_class,
     sync::{
         poll::{PollCondVarBox, PollTable},
-        Arc, Mutex,
+        Arc, Mutex, SetOnce,
     },
-    transmute::AsBytes,
-    uaccess::{UserSlice, UserSliceWriter},
+    uaccess::UserSliceWriter,
 };
 
-use super::{registry::Registry, Accounted};
+use self::registration::Registration;
+use super::{probe::Report, registry::Registry, Accounted};
 use crate::{
     proto::fifo::Fifo,
     sys::{
         lock::{new_bh_lock, BhLock},
         misc::{self, MiscFile, Readiness},
-        uapi::{self, Event, HcaInfo, ListHcas, SmStatus},
+        uapi::{self, Event, HcaInfo},
     },
 };
 
@@ -42,8 +45,10 @@ pub(super) struct Provider {
     registry: Arc<Registry>,
     #[pin]
     state: BhLock<State>,
-    changed: PollCondVarBox,
-    /// Held while an event is copied out, so that it is neither read twice nor lost to a fault.
+    changed: Arc<PollCondVarBox>,
+    registration: SetOnce<Registration>,
+    /// Held while an event or a packet is copied out, so that it is neither read twice nor lost to a
+    /// fault, and while the registration is made.
     #[pin]
     reader: Mutex<()>,
 }
@@ -108,39 +113,32 @@ impl Provider {
         Ok(true)
     }
 
-    fn list_hcas(&self, argument: UserPtr) -> Result {
-        let (mut reader, mut writer) =
-            UserSlice::new(argument, size_of::<ListHcas>()).reader_writer();
-        let mut request: ListHcas = reader.read()?;
-        if request.version != uapi::ABI_VERSION {
-            return Err(EPROTONOSUPPORT);
+    fn register(
+        &self,
+        make: impl FnOnce(&Registry, Arc<PollCondVarBox>) -> Result<Registration>,
+    ) -> Result {
+        if !misc::may_administer() {
+            return Err(EPERM);
         }
-        request.count = write_array(&self.registry.describe_hcas()?, request.hcas, request.count)?;
-        writer.write(&request)
+        let _turn = self.reader.lock();
+        if self.registration.as_ref().is_some() {
+            return Err(EBUSY);
+        }
+        self.registration
+            .populate(make(&self.registry, self.changed.clone())?);
+        Ok(())
     }
 
-    fn sm_status(&self, argument: UserPtr) -> Result {
-        let (mut reader, mut writer) =
-            UserSlice::new(argument, size_of::<SmStatus>()).reader_writer();
-        let mut request: SmStatus = reader.read()?;
-        if request.version != uapi::ABI_VERSION {
-            return Err(EPROTONOSUPPORT);
+    fn read_packets(&self, report: &Report, file: &File, into: &mut UserSliceWriter) -> Result {
+        // Another reader may take the packets that we waited for.
+        while report.wait(file)? {
+            let _turn = self.reader.lock();
+            if report.read(into)? {
+                break;
+            }
         }
-        let managers = self.registry.subnet.describe_management(&mut request)?;
-        request.count = write_array(&managers, request.managers, request.count)?;
-        writer.write(&request)
+        Ok(())
     }
-}
-
-/// Writes as many `entries` as there is `room` for, and returns the number of them all.
-fn write_array<T: AsBytes>(entries: &[T], address: u64, room: u32) -> Result<u32> {
-    let mut array =
-        UserSlice::new(UserPtr::from_addr(address as usize), size_of_val(entries)).writer();
-    entries
-        .iter()
-        .take(room as usize)
-        .try_for_each(|entry| array.write(entry))?;
-    Ok(entries.len().try_into()?)
 }
 
 impl MiscFile for Provider {
@@ -159,7 +157,8 @@ impl MiscFile for Provider {
         let provider = try_pin_init!(Self {
             registry: registry.clone(),
             state <- new_bh_lock!(state),
-            changed: PollCondVarBox::new(c"softib_provider", static_lock_class!())?,
+            changed: Arc::new(PollCondVarBox::new(c"softib_provider", static_lock_class!())?, GFP_KERNEL_ACCOUNT)?,
+            registration: SetOnce::new(),
             reader <- new_mutex!(()),
         });
         let provider = Arc::pin_init(provider, GFP_KERNEL_ACCOUNT)?;
@@ -168,6 +167,9 @@ impl MiscFile for Provider {
     }
 
     fn release(&self) {
+        if let Some(registration) = self.registration.as_ref() {
+            registration.stop(&self.registry);
+        }
         // In two statements, so that the grace period passes without the mutex.
         let unlinked = self
             .registry
@@ -178,6 +180,9 @@ impl MiscFile for Provider {
     }
 
     fn read(&self, file: &File, into: &mut UserSliceWriter) -> Result {
+        if let Some(registration) = self.registration.as_ref() {
+            return self.read_packets(&registration.report, file, into);
+        }
         if into.len() < size_of::<Event>() {
             return Err(EINVAL);
         }
@@ -190,6 +195,9 @@ impl MiscFile for Provider {
 
     fn poll(&self, file: &File, table: PollTable<'_>) -> Readiness {
         table.register_wait(file, &self.changed);
+        if let Some(registration) = self.registration.as_ref() {
+            return registration.report.readiness();
+        }
         let state = self.state.lock();
         Readiness {
             readable: !state.events.is_empty(),
@@ -198,16 +206,25 @@ impl MiscFile for Provider {
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
-        if self.state.lock().ended {
-            return Err(ENODEV);
-        }
+        let registration = self.registration.as_ref().ok_or(ENOENT);
         match command {
-            uapi::IOCTL_LIST_HCAS => self.list_hcas(argument),
+            uapi::IOCTL_PROGRESS => {
+                listing::write_answer(argument, &registration?.report.progress())
+            }
+            uapi::IOCTL_STOP => registration.map(|registration| registration.stop(&self.registry)),
+            _ if self.state.lock().ended => Err(ENODEV),
+            uapi::IOCTL_CAPTURE => self
+                .register(|registry, changed| Registration::capture(registry, changed, argument)),
+            uapi::IOCTL_INJECT => {
+                self.register(|registry, changed| Registration::inject(registry, changed, argument))
+            }
+            uapi::IOCTL_LIST_HCAS => listing::list_hcas(&self.registry, argument),
+            uapi::IOCTL_LIST_QPS => listing::list_qps(&self.registry, argument),
             uapi::IOCTL_WATCH_PORTS => {
                 self.state.lock().watches_ports = true;
                 Ok(())
             }
-            uapi::IOCTL_SM_STATUS => self.sm_status(argument),
+            uapi::IOCTL_SM_STATUS => listing::sm_status(&self.registry, argument),
             uapi::IOCTL_SM_SWEEP if !misc::may_administer() => Err(EPERM),
             uapi::IOCTL_SM_SWEEP => self.registry.subnet.request_sweep(),
             _ => Err(ENOTTY),

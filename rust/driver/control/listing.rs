@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ioctls that anybody may use to look.
+
+use kernel::{
+    prelude::*,
+    transmute::{AsBytes, FromBytes},
+    uaccess::UserSlice,
+};
+
+use crate::{
+    driver::{registry::Registry, traffic},
+    sys::uapi::{self, ListHcas, ListQps, SmStatus},
+};
+
+/// Reads a request, which starts with its version.
+pub(super) fn read_request<T: FromBytes + AsBytes>(argument: UserPtr) -> Result<T> {
+    let request: T = UserSlice::new(argument, size_of::<T>()).reader().read()?;
+    match request
+        .as_bytes()
+        .starts_with(&uapi::ABI_VERSION.to_ne_bytes())
+    {
+        true => Ok(request),
+        false => Err(EPROTONOSUPPORT),
+    }
+}
+
+pub(super) fn write_answer<T: AsBytes>(argument: UserPtr, answer: &T) -> Result {
+    UserSlice::new(argument, size_of::<T>())
+        .writer()
+        .write(answer)
+}
+
+/// Writes as many `entries` as there is `room` for, and returns the number of them all.
+fn write_array<T: AsBytes>(
+    entries: impl IntoIterator<Item = T>,
+    address: u64,
+    room: u32,
+) -> Result<u32> {
+    let len = size_of::<T>().saturating_mul(room as usize);
+    let mut array = UserSlice::new(UserPtr::from_addr(address as usize), len).writer();
+    entries.into_iter().try_fold(0, |count: u32, entry| {
+        if count < room {
+            array.write(&entry)?;
+        }
+        Ok(count.saturating_add(1))
+    })
+}
+
+pub(super) fn list_hcas(registry: &Registry, argument: UserPtr) -> Result {
+    let mut request: ListHcas = read_request(argument)?;
+    request.count = write_array(registry.describe_hcas()?, request.hcas, request.count)?;
+    write_answer(argument, &request)
+}
+
+pub(super) fn sm_status(registry: &Registry, argument: UserPtr) -> Result {
+    let mut request: SmStatus = read_request(argument)?;
+    let managers = registry.subnet.describe_management(&mut request)?;
+    request.count = write_array(managers, request.managers, request.count)?;
+    write_answer(argument, &request)
+}
+
+pub(super) fn list_qps(registry: &Registry, argument: UserPtr) -> Result {
+    let mut request: ListQps = read_request(argument)?;
+    let mut infos = KVVec::new();
+    // Copying to user space may take any time, and must not keep a netdev or a queue pair meanwhile.
+    let hca = registry.find(request.hca)?;
+    for qp in hca.each_qp() {
+        infos.push(qp.info(), GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        kernel::task::might_sleep();
+    }
+    (request.total, request.reserved) = (traffic::total(&hca), 0);
+    drop(hca);
+    request.count = write_array(infos, request.qps, request.count)?;
+    write_answer(argument, &request)
+}

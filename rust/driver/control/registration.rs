@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A provider's capture or fault rule.
+
+use kernel::{
+    prelude::*,
+    sync::{poll::PollCondVarBox, Arc},
+};
+
+use super::listing::{read_request, write_answer};
+use crate::{
+    driver::{
+        hca::Hca,
+        probe::{End, Report},
+        registry::Registry,
+    },
+    proto::{
+        inject::{Opcodes, Request, Rule, Schedule},
+        wire::MULTICAST_QP,
+    },
+    sys::{owner::Handle, uapi},
+};
+
+const RULE_FLAGS: u32 = uapi::ONE_QP | uapi::RECEIVED | uapi::BY_CHANCE | uapi::AT_ONCE;
+
+pub(super) struct Registration {
+    hca: u32,
+    pub(super) report: Arc<Report>,
+}
+
+fn check_rule(raw: &uapi::Rule, hca: &Hca) -> Result<Rule, &'static str> {
+    let has = |flag| raw.flags & flag != 0;
+    if raw.flags & !RULE_FLAGS != 0 {
+        return Err("a flag is unknown");
+    }
+    if (raw.qp != 0 && !has(uapi::ONE_QP)) || (raw.probability != 0 && !has(uapi::BY_CHANCE)) {
+        return Err("a queue pair or a probability is given without its flag");
+    }
+    let request = Request {
+        fault: raw.fault,
+        received: has(uapi::RECEIVED),
+        at_once: has(uapi::AT_ONCE),
+        qp: has(uapi::ONE_QP).then_some(raw.qp),
+        opcodes: Opcodes(raw.opcodes),
+        value: raw.value,
+        duration_ns: raw.duration_ns,
+        schedule: Schedule {
+            after: raw.after,
+            every: raw.every,
+            probability: has(uapi::BY_CHANCE)
+                .then(|| raw.probability.try_into().unwrap_or(u32::MAX)),
+            seed: raw.seed,
+            count: raw.count,
+        },
+    };
+    let rule = request.check(hca.port_count(), hca.adapter().is_some())?;
+    let is_there = |number| {
+        hca.qps
+            .find(number, Handle::get)
+            .is_some_and(|qp| qp.number() == number)
+    };
+    match !rule.at_once || rule.qp.is_none_or(is_there) {
+        true => Ok(rule),
+        false => Err("the device has no such queue pair"),
+    }
+}
+
+impl Registration {
+    pub(super) fn capture(
+        registry: &Registry,
+        changed: Arc<PollCondVarBox>,
+        argument: UserPtr,
+    ) -> Result<Self> {
+        let raw: uapi::Capture = read_request(argument)?;
+        let qp = match (raw.flags, raw.qp) {
+            (0, 0) => None,
+            (uapi::ONE_QP, ..MULTICAST_QP) => Some(raw.qp),
+            _ => return Err(EINVAL),
+        };
+        if !(uapi::MIN_BUFFER..=uapi::MAX_BUFFER).contains(&raw.buffer_size) {
+            return Err(EINVAL);
+        }
+        let report = Report::new(changed, raw.buffer_size as usize)?;
+        let snaplen = if raw.snaplen == 0 {
+            usize::MAX
+        } else {
+            raw.snaplen as usize
+        };
+        registry
+            .find(raw.hca)?
+            .probes
+            .add_capture(report.clone(), qp, snaplen)?;
+        Ok(Self {
+            hca: raw.hca,
+            report,
+        })
+    }
+
+    pub(super) fn inject(
+        registry: &Registry,
+        changed: Arc<PollCondVarBox>,
+        argument: UserPtr,
+    ) -> Result<Self> {
+        let mut raw: uapi::Rule = read_request(argument)?;
+        let hca = registry.find(raw.hca)?;
+        match check_rule(&raw, &hca) {
+            Ok(rule) => {
+                let report = Report::new(changed, 0)?;
+                hca.probes.add_rule(&hca, report.clone(), rule)?;
+                Ok(Self {
+                    hca: raw.hca,
+                    report,
+                })
+            }
+            Err(cause) => {
+                drop(hca);
+                let mut text = cause.bytes().take(raw.cause.len().saturating_sub(1));
+                raw.cause.fill_with(|| text.next().unwrap_or(0));
+                write_answer(argument, &raw).and(Err(EINVAL))
+            }
+        }
+    }
+
+    /// An HCA that is no longer listed has ended it already. This sleeps.
+    pub(super) fn stop(&self, registry: &Registry) {
+        if let Ok(hca) = registry.find(self.hca) {
+            hca.probes.remove(&self.report, End::Stopped);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all packets for one peer have in common, on either kind of link.
+
+use super::{Frames, Wrapping};
+use crate::{
+    driver::{counters::PortCounters, fabric::FabricWay, hca::Hca, roce::IpWay},
+    proto::counter::Counter,
+    sys::net::Unsent,
+};
+
+pub(super) enum Way {
+    Ip(IpWay),
+    Fabric(FabricWay),
+}
+
+impl Way {
+    /// Hands packets to the link.
+    #[inline(always)]
+    pub(super) fn emit(
+        &mut self,
+        hca: &Hca,
+        counters: PortCounters<'_>,
+        frames: &impl Frames,
+    ) -> Result<(), Unsent> {
+        let is_multicast = match self {
+            Self::Ip(way) => way.emit(hca, frames).map(|()| way.is_multicast()),
+            Self::Fabric(way) => way.emit(hca, frames).map(|()| way.is_multicast()),
+        }?;
+        let packets = frames.indices().len();
+        counters.add_sent(packets, frames.len());
+        if is_multicast {
+            counters.add(Counter::SentMulticast, packets);
+        }
+        Ok(())
+    }
+
+    /// The headers of the packet at `index` of a burst, which has `len` bytes.
+    pub(super) fn wrapping(&self, hca: &Hca, index: u16, len: usize) -> Option<Wrapping> {
+        match self {
+            Self::Ip(way) => Some(Wrapping::Ip(way.envelope(index, len))),
+            Self::Fabric(way) => way.routing(hca).map(Wrapping::Fabric),
+        }
+    }
+
+    pub(super) fn is_wire(&self) -> bool {
+        matches!(self, Self::Ip(way) if way.is_wire())
+    }
+
+    /// The same way, for a packet that goes by itself.
+    pub(super) fn fork(&self) -> Self {
+        match self {
+            Self::Ip(way) => Self::Ip(way.fork()),
+            Self::Fabric(way) => Self::Fabric(*way),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Probes: the captures and fault rules that providers have registered on an HCA.
+//!
+//! The HCA owns them, and shares only a [`Report`] with each provider, which therefore keeps nothing of
+//! it alive. While there is none, the packet path pays one load and one branch.
+
+mod capture;
+mod hooks;
+mod injection;
+mod report;
+mod spool;
+
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        rcu, Arc,
+    },
+};
+
+use self::{
+    capture::Capture,
+    injection::{Armed, Injection},
+};
+pub(super) use self::{
+    capture::Sighting,
+    report::{End, Report},
+};
+use super::hca::Hca;
+use crate::{
+    proto::inject::{Rule, Site},
+    sys::{
+        once::read_once,
+        rcu_list::{new_rcu_list, RcuList, Writer},
+        uapi,
+    },
+};
+
+/// In `Probes::sites`, beside one bit for each [`Site`].
+const CAPTURING: u32 = 1 << 31;
+
+#[pin_data]
+pub(super) struct Probes {
+    /// What the list is interested in. Changed under its mutex.
+    sites: Atomic<u32>,
+    /// The mutex also guards whether the HCA has left.
+    #[pin]
+    list: RcuList<Probe, bool>,
+}
+
+/// Dropping it sleeps.
+enum Probe {
+    Capture(Capture),
+    Rule(Injection),
+}
+
+impl Probe {
+    fn report(&self) -> &Arc<Report> {
+        match self {
+            Self::Capture(capture) => &capture.report,
+            Self::Rule(injection) => &injection.report,
+        }
+    }
+
+    fn site(&self) -> u32 {
+        match self {
+            Self::Capture(_) => CAPTURING,
+            Self::Rule(injection) => 1 << injection.rule.site as u32,
+        }
+    }
+}
+
+impl Probes {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { sites: Atomic::new(0), list <- new_rcu_list!(false, c"softib_probes") })
+    }
+
+    #[inline]
+    pub(super) fn exist(&self) -> bool {
+        read_once(&self.sites) != 0
+    }
+
+    #[inline]
+    pub(super) fn has_rules_at(&self, site: Site) -> bool {
+        read_once(&self.sites) & (1 << site as u32) != 0
+    }
+
+    pub(super) fn is_capturing(&self) -> bool {
+        read_once(&self.sites) & CAPTURING != 0
+    }
+
+    pub(super) fn add_capture(
+        &self,
+        report: Arc<Report>,
+        qp: Option<u32>,
+        snaplen: usize,
+    ) -> Result {
+        self.add(
+            Probe::Capture(Capture {
+                report,
+                qp,
+                snaplen,
+            }),
+            uapi::MAX_CAPTURES,
+        )
+        .map(drop)
+    }
+
+    /// `self` is that of `hca`.
+    pub(super) fn add_rule(&self, hca: &Arc<Hca>, report: Arc<Report>, rule: Rule) -> Result {
+        let list = self.add(
+            Probe::Rule(Injection::new(hca.clone(), report, rule)?),
+            uapi::MAX_RULES,
+        )?;
+        if let (Some(Probe::Rule(injection)), true) = (list.iter().last(), rule.at_once) {
+            injection.strike_at_once();
+        }
+        Ok(())
+    }
+
+    /// Ends the probe with this report, if it is still there. This sleeps.
+    pub(super) fn remove(&self, report: &Arc<Report>, end: End) {
+        // The mutex is held to the end, so that whoever else ends this probe finds that finished.
+        let mut list = self.list.lock();
+        self.take_out(&mut list, report, end);
+    }
+
+    /// Ends all probes, and admits no more. This sleeps.
+    pub(super) fn close(&self) {
+        let mut list = self.list.lock();
+        *list = true;
+        loop {
+            let Some(report) = list.iter().next().map(|probe| probe.report().clone()) else {
+                return;
+            };
+            self.take_out(&mut list, &report, End::HcaLeft);
+        }
+    }
+
+    fn add(&self, probe: Probe, limit: u32) -> Result<Writer<'_, Probe, bool>> {
+        let mut list = self.list.lock();
+        let is_alike =
+            |other: &&Probe| core::mem::discriminant(*other) == core::mem::discriminant(&probe);
+        if *list {
+            return Err(ENODEV);
+        }
+        if list.iter().filter(is_alike).count() >= limit as usize {
+            return Err(ENOSPC);
+        }
+        list.push(probe)?;
+        self.summarise(&list);
+        Ok(list)
+    }
+
+    fn take_out(&self, list: &mut Writer<'_, Probe, bool>, report: &Arc<Report>, end: End) {
+        if let Some(unlinked) = list.remove(|probe| Arc::ptr_eq(probe.report(), report)) {
+            // An outage relies on the summary until it has been undone.
+            drop(unlinked);
+            self.summarise(list);
+            report.end(end);
+        }
+    }
+
+    fn summarise(&self, list: &Writer<'_, Probe, bool>) {
+        self.sites.store(
+            list.iter().fold(0, |sites, probe| sites | probe.site()),
+            Relaxed,
+        );
+    }
+
+    fn captures<'a>(&'a self, rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Capture> {
+        self.list.iter(rcu).filter_map(|probe| match probe {
+            Probe::Capture(capture) => Some(capture),
+            Probe::Rule(_) => None,
+        })
+    }
+
+    /// Oldest first.
+    fn rules<'a>(&'a self, rcu: &'a rcu::Guard) -> impl Iterator<Item = &'a Armed> {
+        self.list.iter(rcu).filter_map(|probe| match probe {
+            Probe::Rule(injection) => Some(&**injection),
+            Probe::Capture(_) => None,
+        })
+    }
+}

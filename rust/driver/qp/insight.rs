@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What people can read of a queue pair, beyond what the verbs say.
+
+use kernel::prelude::*;
+
+use super::{Half, Qp};
+use crate::{
+    driver::traffic::{self, Share},
+    proto::transport::Service,
+    sys::{uapi, verbs::Details},
+};
+
+impl<T, Timing> Half<T, Timing> {
+    fn share(&self) -> Share {
+        Share {
+            sent: self.around.outbox.volume,
+            received: self.received,
+        }
+    }
+}
+
+impl Qp {
+    fn traffic(&self) -> uapi::Traffic {
+        let sending = self.sending.lock().share();
+        let receiving = self.receiving.lock().share();
+        traffic::sum([sending, receiving], &self.mishaps)
+    }
+
+    pub(in crate::driver) fn info(&self) -> uapi::QpInfo {
+        uapi::QpInfo {
+            number: self.number(),
+            port: self.port().into(),
+            service: match self.initial.service {
+                Service::Reliable => uapi::SERVICE_RC,
+                Service::Unreliable => uapi::SERVICE_UC,
+                Service::Datagram => uapi::SERVICE_UD,
+            },
+            state: self.state() as u32,
+            traffic: self.traffic(),
+        }
+    }
+
+    /// The core shows the next PSN of each direction itself.
+    pub(super) fn explain(&self, details: &mut Details) -> Result {
+        if let Some(cause) = self.cause() {
+            details.text(c"error", cause.name())?;
+            if let Some(status) = cause.status() {
+                details.text(c"status", status.name())?;
+            }
+        }
+        let traffic = self.traffic();
+        details.number(c"sent_pkts", traffic.sent_packets)?;
+        details.number(c"rcvd_pkts", traffic.received_packets)?;
+        if self.initial.service != Service::Reliable {
+            return Ok(());
+        }
+
+        let sending = self.sending.lock();
+        let (progress, attributes) = (sending.transport.progress(), sending.transport.attributes());
+        drop(sending);
+        details.number(c"unacked_psn", progress.oldest.value())?;
+        details.number(c"in_flight", progress.in_flight)?;
+        details.number(c"window", progress.window)?;
+        details.number(c"retries", progress.retries)?;
+        details.number(c"retry_cnt", attributes.retry_count)?;
+        details.number(c"rnr_retries", progress.rnr_retries)?;
+        details.number(c"rnr_retry", attributes.rnr_retry)?;
+        details.number(c"rnr_wait", progress.awaits_receiver)?;
+        details.number(c"retransmissions", traffic.retransmissions)?;
+        details.number(c"naks_sent", traffic.naks_sent)?;
+        details.number(c"naks_rcvd", traffic.naks_received)
+    }
+}

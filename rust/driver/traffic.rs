@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a queue pair or a whole HCA has carried, as `softibctl top` shows it.
+
+use kernel::sync::atomic::{Atomic, Relaxed};
+
+use super::hca::Hca;
+use crate::{proto::counter::Counter, sys::uapi};
+
+const RETRANSMISSIONS: [Counter; 2] = [Counter::Retries, Counter::EarlyResends];
+const NAKS_SENT: [Counter; 2] = [Counter::RnrNaksSent, Counter::SequenceNaksSent];
+const NAKS_RECEIVED: [Counter; 2] = [Counter::RnrNaksReceived, Counter::SequenceNaksReceived];
+
+/// What has passed in one direction.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Volume {
+    packets: u64,
+    bytes: u64,
+}
+
+/// What has gone wrong on the way.
+pub(super) struct Mishaps {
+    retransmissions: Atomic<u64>,
+    naks_sent: Atomic<u64>,
+    naks_received: Atomic<u64>,
+}
+
+/// The share of its port's counters that one half of a queue pair has.
+pub(super) struct Share {
+    pub(super) sent: Volume,
+    pub(super) received: Volume,
+}
+
+impl Volume {
+    pub(super) const NONE: Self = Self {
+        packets: 0,
+        bytes: 0,
+    };
+
+    #[inline]
+    pub(super) fn add(&mut self, packets: usize, bytes: usize) {
+        self.packets = self.packets.wrapping_add(packets as u64);
+        self.bytes = self.bytes.wrapping_add(bytes as u64);
+    }
+}
+
+impl Mishaps {
+    pub(super) const fn new() -> Self {
+        Self {
+            retransmissions: Atomic::new(0),
+            naks_sent: Atomic::new(0),
+            naks_received: Atomic::new(0),
+        }
+    }
+
+    /// Adds one, if `counter` is among those that it follows.
+    #[inline]
+    pub(super) fn count(&self, counter: Counter) {
+        for (counters, value) in [
+            (RETRANSMISSIONS, &self.retransmissions),
+            (NAKS_SENT, &self.naks_sent),
+            (NAKS_RECEIVED, &self.naks_received),
+        ] {
+            if counters.contains(&counter) {
+                value.add(1, Relaxed);
+            }
+        }
+    }
+}
+
+/// That of a queue pair.
+pub(super) fn sum(halves: [Share; 2], mishaps: &Mishaps) -> uapi::Traffic {
+    let sum = |field: fn(&Share) -> u64| halves.iter().map(field).fold(0, u64::wrapping_add);
+    uapi::Traffic {
+        sent_packets: sum(|half| half.sent.packets),
+        sent_bytes: sum(|half| half.sent.bytes),
+        received_packets: sum(|half| half.received.packets),
+        received_bytes: sum(|half| half.received.bytes),
+        retransmissions: mishaps.retransmissions.load(Relaxed),
+        naks_sent: mishaps.naks_sent.load(Relaxed),
+        naks_received: mishaps.naks_received.load(Relaxed),
+    }
+}
+
+/// That of all ports of an HCA.
+pub(super) fn total(hca: &Hca) -> uapi::Traffic {
+    let sum = |counters: &[Counter]| {
+        let of_port = |port| {
+            counters
+                .iter()
+                .map(move |&counter| hca.counters.read(port, counter as usize))
+        };
+        (1..=hca.port_count())
+            .flat_map(of_port)
+            .fold(0, u64::wrapping_add)
+    };
+    uapi::Traffic {
+        sent_packets: sum(&[Counter::SentPackets]),
+        sent_bytes: sum(&[Counter::SentBytes]),
+        received_packets: sum(&[Counter::ReceivedPackets]),
+        received_bytes: sum(&[Counter::ReceivedBytes]),
+        retransmissions: sum(&RETRANSMISSIONS),
+        naks_sent: sum(&NAKS_SENT),
+        naks_received: sum(&NAKS_RECEIVED),
+    }
+}

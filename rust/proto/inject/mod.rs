@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fault rules: what each does, where it counts, and whether it makes sense.
+
+mod schedule;
+
+pub use schedule::{Opcodes, Schedule, CERTAIN};
+
+use super::{
+    transport::Status,
+    wire::{mad::GENERAL_QP, Nak, ICRC_LEN, MULTICAST_QP},
+};
+
+/// The longest that a packet may be held back.
+const MAX_HOLD_NS: u64 = 60_000_000_000;
+/// How long a reordered packet waits to be overtaken, unless the rule says.
+const REORDER_PATIENCE_NS: u64 = 10_000_000;
+/// Higher numbers are the kernel's own, and must not reach a program.
+const MAX_ERRNO: u32 = 511;
+
+/// The kinds of fault, numbered as in `softib.h`, which describes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "`Fault` explains them")]
+pub enum Kind {
+    Drop = 1,
+    Duplicate,
+    Delay,
+    Reorder,
+    Corrupt,
+    RnrNak,
+    RemoteAccess,
+    RemoteOperation,
+    InvalidRequest,
+    Completion,
+    QpFatal,
+    CqOverrun,
+    PortDown,
+    DeviceFatal,
+    CreateQp,
+    CreateCq,
+    CreateRegion,
+    SmpSend,
+    SmpReply,
+}
+
+/// What a rule does when it fires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The packet is lost.
+    Drop,
+    /// The packet comes twice.
+    Duplicate,
+    /// The packet is held for so many nanoseconds.
+    Delay(u64),
+    /// The same, but only until the next one of its queue pair has passed.
+    Reorder(u64),
+    /// The packet gets a wrong bit.
+    Corrupt,
+    /// The responder answers with this NAK, or else with an RNR NAK.
+    Refuse(Option<Nak>),
+    /// The work request ends with this status.
+    Complete(Status),
+    /// The queue pair fails.
+    QpFatal,
+    /// The queue pair's completion queue overflows.
+    CqOverrun,
+    /// The port with this number is down, for so many nanoseconds or else while the rule lasts.
+    PortDown(u8, Option<u64>),
+    /// The whole device fails.
+    DeviceFatal,
+    /// The call fails with this errno.
+    Errno(u16),
+    /// The SMP is not sent, or the reply is lost.
+    Smp,
+}
+
+/// Where a rule counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// Packets that leave.
+    Sent,
+    /// Packets that arrive.
+    Received,
+    /// Request packets whose turn has come at a reliable responder.
+    Request,
+    /// Entries of send queues.
+    SendQueue,
+    /// Entries of receive queues.
+    ReceiveQueue,
+    /// Creations of queue pairs.
+    NewQp,
+    /// Creations of completion queues.
+    NewCq,
+    /// Creations of memory regions.
+    NewRegion,
+    /// SMPs, other than replies, that are to be sent.
+    Smp,
+    /// Replies to SMPs that arrive.
+    SmpReply,
+}
+
+/// A rule as its user has written it. `struct softib_rule` describes the fields.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(missing_docs, reason = "`softib.h` explains them")]
+pub struct Request {
+    pub fault: u32,
+    pub received: bool,
+    pub at_once: bool,
+    pub qp: Option<u32>,
+    pub opcodes: Opcodes,
+    pub value: u32,
+    pub duration_ns: u64,
+    pub schedule: Schedule,
+}
+
+/// A rule that makes sense.
+#[derive(Clone, Copy, Debug)]
+pub struct Rule {
+    /// What it does.
+    pub fault: Fault,
+    /// Where it counts.
+    pub site: Site,
+    /// It counts nothing, and fires when it is installed.
+    pub at_once: bool,
+    /// The only queue pair that it is for.
+    pub qp: Option<u32>,
+    /// The operations that it is for.
+    pub opcodes: Opcodes,
+    /// When it fires.
+    pub schedule: Schedule,
+}
+
+impl Kind {
+    /// The kind with this number.
+    pub fn from_code(code: u32) -> Option<Self> {
+        use Kind::*;
+        [
+            Drop,
+            Duplicate,
+            Delay,
+            Reorder,
+            Corrupt,
+            RnrNak,
+            RemoteAccess,
+            RemoteOperation,
+            InvalidRequest,
+            Completion,
+            QpFatal,
+            CqOverrun,
+            PortDown,
+            DeviceFatal,
+            CreateQp,
+            CreateCq,
+            CreateRegion,
+            SmpSend,
+            SmpReply,
+        ]
+        .into_iter()
+        .find(|&kind| kind as u32 == code)
+    }
+}
+
+impl Fault {
+    /// Whether it befalls the packet that it counts.
+    pub fn is_on_packet(self) -> bool {
+        matches!(
+            self,
+            Self::Drop | Self::Duplicate | Self::Delay(_) | Self::Reorder(_) | Self::Corrupt
+        )
+    }
+
+    /// Whether it befalls an object, for which a packet is only the signal.
+    pub fn is_on_object(self) -> bool {
+        matches!(
+            self,
+            Self::QpFatal | Self::CqOverrun | Self::PortDown(..) | Self::DeviceFatal
+        )
+    }
+}
+
+fn require(condition: bool, cause: &'static str) -> Result<(), &'static str> {
+    condition.then_some(()).ok_or(cause)
+}
+
+impl Request {
+    /// The rule for an HCA with that many ports, or else why there is none.
+    pub fn check(&self, ports: u8, is_native: bool) -> Result<Rule, &'static str> {
+        let (fault, site) = self.fault(ports)?;
+        self.schedule.check()?;
+        require(
+            fault != Fault::Smp || is_native,
+            "a RoCE device has no SMPs",
+        )?;
+        require(
+            self.value == 0
+                || matches!(
+                    fault,
+                    Fault::Complete(_) | Fault::PortDown(..) | Fault::Errno(_)
+                ),
+            "this fault takes no status, errno or port",
+        )?;
+        require(
+            self.duration_ns == 0
+                || matches!(
+                    fault,
+                    Fault::Delay(_) | Fault::Reorder(_) | Fault::PortDown(..)
+                ),
+            "this fault takes no time",
+        )?;
+        require(
+            !self.received || matches!(site, Site::Received | Site::ReceiveQueue),
+            "this fault has no direction",
+        )?;
+        self.check_selectors(fault, site)?;
+        Ok(Rule {
+            fault,
+            site,
+            at_once: self.at_once,
+            qp: self.qp,
+            opcodes: self.opcodes,
+            schedule: self.schedule,
+        })
+    }
+
+    fn fault(&self, ports: u8) -> Result<(Fault, Site), &'static str> {
+        let (packets, queue) = match self.received {
+            true => (Site::Received, Site::ReceiveQueue),
+            false => (Site::Sent, Site::SendQueue),
+        };
+        let duration = (self.duration_ns != 0).then_some(self.duration_ns);
+        let hold =
+            |ns| require(ns <= MAX_HOLD_NS, "a packet can be held for at most 60 s").map(|()| ns);
+        let errno = || {
+            require(
+                (1..=MAX_ERRNO).contains(&self.value),
+                "the errno must be from 1 to 511",
+            )
+            .map(|()| Fault::Errno(self.value as u16))
+        };
+        Ok(
+            match Kind::from_code(self.fault).ok_or("there is no such fault")? {
+                Kind::Drop => (Fault::Drop, packets),
+                Kind::Duplicate => (Fault::Duplicate, packets),
+                Kind::Delay => (
+                    Fault::Delay(hold(duration.ok_or("a delay needs a time")?)?),
+                    packets,
+                ),
+                Kind::Reorder => (
+                    Fault::Reorder(hold(duration.unwrap_or(REORDER_PATIENCE_NS))?),
+                    packets,
+                ),
+                Kind::Corrupt => (Fault::Corrupt, packets),
+                Kind::RnrNak => (Fault::Refuse(None), Site::Request),
+                Kind::RemoteAccess => (Fault::Refuse(Some(Nak::Access)), Site::Request),
+                Kind::RemoteOperation => (Fault::Refuse(Some(Nak::Operation)), Site::Request),
+                Kind::InvalidRequest => (Fault::Refuse(Some(Nak::InvalidRequest)), Site::Request),
+                Kind::Completion => {
+                    let status = Status::failure(self.value)
+                        .ok_or("that is no status of a failed request")?;
+                    (Fault::Complete(status), queue)
+                }
+                Kind::QpFatal => (Fault::QpFatal, packets),
+                Kind::CqOverrun => (Fault::CqOverrun, packets),
+                Kind::PortDown => {
+                    require(
+                        (1..=ports.into()).contains(&self.value),
+                        "the device has no such port",
+                    )?;
+                    (Fault::PortDown(self.value as u8, duration), packets)
+                }
+                Kind::DeviceFatal => (Fault::DeviceFatal, packets),
+                Kind::CreateQp => (errno()?, Site::NewQp),
+                Kind::CreateCq => (errno()?, Site::NewCq),
+                Kind::CreateRegion => (errno()?, Site::NewRegion),
+                Kind::SmpSend => (Fault::Smp, Site::Smp),
+                Kind::SmpReply => (Fault::Smp, Site::SmpReply),
+            },
+        )
+    }
+
+    fn check_selectors(&self, fault: Fault, site: Site) -> Result<(), &'static str> {
+        let has_qp = !matches!(fault, Fault::Errno(_) | Fault::Smp);
+        require(
+            has_qp || self.qp.is_none(),
+            "this fault cannot select a queue pair",
+        )?;
+        require(
+            (has_qp && site != Site::ReceiveQueue) || self.opcodes.is_any(),
+            "this fault cannot select an opcode",
+        )?;
+        if let Some(qp) = self.qp {
+            require(
+                qp < MULTICAST_QP,
+                "a queue pair's number must be below 0xffffff",
+            )?;
+            require(
+                qp > GENERAL_QP || fault.is_on_packet(),
+                "only packet faults can select queue pair 0 or 1",
+            )?;
+        }
+        if self.at_once {
+            require(fault.is_on_object(), "this fault cannot happen at once")?;
+            require(
+                self.schedule.picks_all() && self.opcodes.is_any(),
+                "a fault that happens at once counts no packets",
+            )?;
+            require(
+                self.qp.is_some() == matches!(fault, Fault::QpFatal | Fault::CqOverrun),
+                "at once, a fault of a queue pair needs its number, and no other takes one",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Flips the last bit before a packet's ICRC, which leaves its queue pair as it is, and inverts the ICRC.
+/// A link that skips the CRC expects zeros there, and so notices too.
+pub fn corrupt(packet: &mut [u8]) {
+    if let Some(([.., last], icrc)) = packet.split_last_chunk_mut::<ICRC_LEN>() {
+        *last ^= 1;
+        *icrc = icrc.map(|byte| !byte);
+    }
+}

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `READ_ONCE`, for the packet path: the `kernel` crate's atomics are calls of C helpers.
+
+use kernel::sync::atomic::Atomic;
+
+/// The same as `value.load(Relaxed)`.
+#[inline(always)]
+pub(crate) fn read_once(value: &Atomic<u32>) -> u32 {
+    // SAFETY: The pointer is valid and aligned, since it comes from a reference. The kernel's memory
+    // model makes an aligned volatile read of a word atomic, and `atomic_read` is just that.
+    unsafe { value.as_ptr().read_volatile() }
+}

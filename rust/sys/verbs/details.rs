@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `rdma resource show qp -dd` adds for a driver.
+
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+};
+
+use super::{qp::QpObject, Driver, QueuePair};
+use crate::sys::bindings;
+
+/// Names and values on their way to user space. Adding one fails once the message is full.
+///
+/// # Invariants
+///
+/// It points to a netlink message that is ours to append to.
+pub(crate) struct Details(*mut bindings::sk_buff);
+
+impl Details {
+    pub(crate) fn number(&mut self, name: &CStr, value: impl Into<u64>) -> Result {
+        // SAFETY: By the invariant the message is ours, and the name ends with NUL.
+        to_result(unsafe {
+            bindings::rdma_nl_put_driver_u64(self.0, name.as_char_ptr(), value.into())
+        })
+    }
+
+    pub(crate) fn text(&mut self, name: &CStr, value: &CStr) -> Result {
+        // SAFETY: By the invariant the message is ours, and both strings end with NUL.
+        to_result(unsafe {
+            bindings::rdma_nl_put_driver_string(self.0, name.as_char_ptr(), value.as_char_ptr())
+        })
+    }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `fill_res_qp_entry` of a device of `D`.
+pub(super) unsafe extern "C" fn of_qp<D: Driver>(
+    message: *mut bindings::sk_buff,
+    raw: *mut bindings::ib_qp,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core keeps the queue pair alive, and lends us the message.
+        let (entry, nest) = unsafe {
+            (
+                QpObject::<D>::state(raw),
+                bindings::softib_nla_nest_start(message),
+            )
+        };
+        if nest.is_null() {
+            return Err(EMSGSIZE);
+        }
+        // After a failure the core takes back the whole entry.
+        entry.qp.explain(&mut Details(message))?;
+        // SAFETY: The nest was started in this message.
+        unsafe { bindings::softib_nla_nest_end(message, nest) };
+        Ok(0)
+    })
+}
