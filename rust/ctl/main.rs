@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `softibctl`: lists softib's HCAs, and builds its InfiniBand fabric.
+//! `softibctl`: lists softib's HCAs, builds its InfiniBand fabric, captures packets and injects faults.
 
+mod capture;
 mod cli;
 mod control;
 mod fabric;
 mod hcas;
+mod hold;
+mod inject;
 mod manager;
 mod netfile;
+mod opcodes;
+mod top;
 mod topology;
 
 use std::{
@@ -67,21 +72,26 @@ fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Resul
     }
 }
 
-fn run(Cli { command, json }: Cli) -> Result<()> {
-    let out = &mut BufWriter::new(io::stdout().lock());
+fn run(Cli { command, json }: Cli) -> Result<ExitCode> {
+    let out = &mut BufWriter::new(io::stdout());
+    let mut status = ExitCode::SUCCESS;
     match command {
-        Command::List => hcas::list(json, out),
-        Command::Watch => hcas::watch(json, out),
-        Command::Sm(SmCommand::Status) => manager::status(json, out),
-        Command::Sm(SmCommand::Sweep) => manager::sweep(),
-        Command::Fabric(command) => run_fabric(command, json, out),
-    }?;
-    Ok(out.flush()?)
+        Command::List => hcas::list(json, out)?,
+        Command::Watch => hcas::watch(json, out)?,
+        Command::Sm(SmCommand::Status) => manager::status(json, out)?,
+        Command::Sm(SmCommand::Sweep) => manager::sweep()?,
+        Command::Fabric(command) => run_fabric(command, json, out)?,
+        Command::Capture(args) => status = capture::run(&args, json)?,
+        Command::Inject(args) => status = inject::run(&args, json, out)?,
+        Command::Top(args) => top::run(&args, json, out)?,
+    }
+    out.flush()?;
+    Ok(status)
 }
 
 fn main() -> ExitCode {
     match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             // A reader such as `head` has seen enough.
             if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {

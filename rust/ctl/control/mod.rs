@@ -2,6 +2,9 @@
 
 //! `/dev/softib`, as `softib.h` describes it.
 
+mod registration;
+mod traffic;
+
 use std::{
     ffi::CStr,
     fs::File,
@@ -10,10 +13,14 @@ use std::{
     path::Path,
 };
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use nix::errno::Errno;
 use serde::Serialize;
 
+pub use self::{
+    registration::{Packet, Progress, Registration},
+    traffic::{QpInfo, Traffic},
+};
 use crate::topology::Guid;
 
 pub const PATH: &str = "/dev/softib";
@@ -141,6 +148,17 @@ impl Control {
             Ok(file) => Ok(Some(Self(file))),
             Err(error) if matches!(errno(&error), Errno::ENOENT | Errno::ENODEV) => Ok(None),
             Err(error) => Err(error).context(PATH),
+        }
+    }
+
+    /// A file of its own, with the HCA of that name.
+    pub fn open_for(name: &str) -> Result<(Self, Hca)> {
+        let all = hcas()?;
+        let names: Vec<_> = all.iter().map(|hca| hca.name.as_str()).collect();
+        match (Self::open()?, all.iter().find(|hca| hca.name == name)) {
+            (Some(control), Some(hca)) => Ok((control, hca.clone())),
+            _ if all.is_empty() => bail!("softib has no device: \"rdma link add\" makes one"),
+            _ => bail!("softib has no device {name:?}, only {}", names.join(", ")),
         }
     }
 

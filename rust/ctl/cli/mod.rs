@@ -2,20 +2,26 @@
 
 //! The command line. The comments here are its `--help`.
 
+mod probes;
+mod values;
+
 use std::path::PathBuf;
 
 use clap::{value_parser, Parser, Subcommand};
 
+pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
 use crate::topology::PortName;
 
-/// Lists softib's HCAs, and builds its InfiniBand fabric
+/// Lists softib's HCAs, builds its InfiniBand fabric, captures packets and injects faults
 #[derive(Parser)]
 #[command(
     name = "softibctl",
     after_help = "Examples:
   softibctl list
   softibctl fabric generate fat-tree | softibctl fabric load -
-  softibctl fabric unplug leaf0/5"
+  softibctl fabric unplug leaf0/5
+  softibctl capture rxe0 -w trace.pcapng
+  softibctl inject rxe0 drop --every 10 -- ib_write_bw -d rxe0 10.0.0.2"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -47,6 +53,25 @@ pub enum Command {
     /// Show and prompt the embedded subnet manager
     #[command(subcommand, after_help = "Example:\n  softibctl sm status")]
     Sm(SmCommand),
+    /// Print a line for each packet of a device, or write them as pcapng
+    #[command(after_help = "Examples:
+  softibctl capture rxe0 --qp 17 --count 20
+  softibctl capture hca0 -w sweep.pcapng -- softibctl sm sweep
+  softibctl capture rxe0 -w - | wireshark -k -i -")]
+    Capture(CaptureArgs),
+    /// Hold a fault rule while a command runs, or until interrupted
+    ///
+    /// It then prints how often the rule has fired, and exits with the command's status.
+    #[command(after_help = "Examples:
+  softibctl inject rxe0 drop --every 10 -- ib_write_bw -d rxe0 10.0.0.2
+  softibctl inject rxe0 delay --time 50ms --received --probability 1% --seed 7
+  softibctl inject rxe0 completion --status RETRY_EXC_ERR --nth 100 -- ./client
+  softibctl inject hca0 port-down --time 2s --after 1000 -- ./client
+  softibctl inject rxe0 create-mr --nth 3 --errno ENOMEM -- ./server")]
+    Inject(InjectArgs),
+    /// Show live rates, retransmissions and NAKs by device and queue pair
+    #[command(after_help = "Examples:\n  softibctl top\n  softibctl top rxe0 --count 1 --json")]
+    Top(TopArgs),
 }
 
 #[derive(Subcommand)]

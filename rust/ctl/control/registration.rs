@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A capture or a fault rule, which lasts as long as its file.
+
+use std::{
+    ffi::CStr,
+    io::{ErrorKind, Read},
+    os::fd::AsRawFd,
+};
+
+use anyhow::{anyhow, Context, Error, Result};
+use bytemuck::{Pod, Zeroable};
+use nix::errno::Errno;
+use softib::proto::inject::Request;
+
+use super::{errno, Control, Hca, ABI_VERSION, PATH};
+
+const ONE_QP: u32 = 1;
+const RECEIVED: u32 = 2;
+const BY_CHANCE: u32 = 4;
+const AT_ONCE: u32 = 8;
+const PACKET_RECEIVED: u16 = 1;
+const PACKET_NO_ICRC: u16 = 2;
+const STATE_HCA_LEFT: u64 = 2;
+
+#[repr(C)]
+struct Capture {
+    version: u32,
+    hca: u32,
+    flags: u32,
+    qp: u32,
+    snaplen: u32,
+    buffer_size: u32,
+}
+
+#[repr(C)]
+struct Rule {
+    version: u32,
+    hca: u32,
+    fault: u32,
+    flags: u32,
+    qp: u32,
+    value: u32,
+    duration_ns: u64,
+    opcodes: [u64; 4],
+    after: u64,
+    every: u64,
+    probability: u64,
+    seed: u64,
+    count: u64,
+    cause: [u8; 96],
+}
+
+/// What precedes the bytes of a packet.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Packet {
+    pub time_ns: u64,
+    pub lost: u64,
+    pub length: u16,
+    captured: u16,
+    pub port: u16,
+    flags: u16,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Progress {
+    pub seen: u64,
+    pub hits: u64,
+    pub lost: u64,
+    state: u64,
+}
+
+mod ioctl {
+    nix::ioctl_write_ptr!(capture, 0x1b, 0xf5, super::Capture);
+    nix::ioctl_readwrite!(inject, 0x1b, 0xf6, super::Rule);
+    nix::ioctl_read!(progress, 0x1b, 0xf7, super::Progress);
+    nix::ioctl_none!(stop, 0x1b, 0xf8);
+}
+
+pub struct Registration(Control);
+
+impl Packet {
+    pub fn is_received(&self) -> bool {
+        self.flags & PACKET_RECEIVED != 0
+    }
+
+    pub fn lacks_icrc(&self) -> bool {
+        self.flags & PACKET_NO_ICRC != 0
+    }
+}
+
+impl Progress {
+    pub fn has_hca_left(&self) -> bool {
+        self.state == STATE_HCA_LEFT
+    }
+}
+
+fn flag(flag: u32, is_set: bool) -> u32 {
+    flag * u32::from(is_set)
+}
+
+fn explain(error: Errno, hca: &Hca, what: &str) -> Error {
+    let name = &hca.name;
+    match error {
+        Errno::EPERM => {
+            anyhow!("{what} need CAP_NET_ADMIN in the initial user namespace: use sudo")
+        }
+        Errno::ENOSPC => anyhow!("{name} has as many {what} as it can: end one first"),
+        Errno::ENODEV => anyhow!("{name} has been removed"),
+        _ => Error::new(error).context(PATH),
+    }
+}
+
+impl Control {
+    pub fn capture(
+        self,
+        hca: &Hca,
+        qp: Option<u32>,
+        snaplen: u32,
+        buffer_size: u32,
+    ) -> Result<Registration> {
+        let request = Capture {
+            version: ABI_VERSION,
+            hca: hca.id,
+            flags: flag(ONE_QP, qp.is_some()),
+            qp: qp.unwrap_or(0),
+            snaplen,
+            buffer_size,
+        };
+        // SAFETY: The kernel only reads `request`.
+        unsafe { ioctl::capture(self.0.as_raw_fd(), &request) }
+            .map_err(|error| explain(error, hca, "captures"))?;
+        Ok(Registration(self))
+    }
+
+    pub fn inject(self, hca: &Hca, request: &Request) -> Result<Registration> {
+        let schedule = request.schedule;
+        let mut rule = Rule {
+            version: ABI_VERSION,
+            hca: hca.id,
+            fault: request.fault,
+            flags: flag(ONE_QP, request.qp.is_some())
+                | flag(RECEIVED, request.received)
+                | flag(BY_CHANCE, schedule.probability.is_some())
+                | flag(AT_ONCE, request.at_once),
+            qp: request.qp.unwrap_or(0),
+            value: request.value,
+            duration_ns: request.duration_ns,
+            opcodes: request.opcodes.0,
+            after: schedule.after,
+            every: schedule.every,
+            probability: schedule.probability.unwrap_or(0).into(),
+            seed: schedule.seed,
+            count: schedule.count,
+            cause: [0; 96],
+        };
+        // SAFETY: The kernel writes only to `rule`.
+        match unsafe { ioctl::inject(self.0.as_raw_fd(), &mut rule) } {
+            Ok(_) => Ok(Registration(self)),
+            Err(Errno::EINVAL) => Err(anyhow!(
+                "{}: {}",
+                hca.name,
+                CStr::from_bytes_until_nul(&rule.cause)?.to_string_lossy()
+            )),
+            Err(error) => Err(explain(error, hca, "fault rules")),
+        }
+    }
+}
+
+impl Registration {
+    /// Waits for packets, and gives each with its bytes. There are none once it has ended.
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Result<Vec<(Packet, &'a [u8])>> {
+        let len = loop {
+            match (&self.0 .0).read(buffer) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if errno(&error) == Errno::ENODEV => break 0,
+                result => break result.context(PATH)?,
+            }
+        };
+        let (mut rest, mut packets) = (&buffer[..len], Vec::new());
+        while let Some((header, after)) = rest.split_at_checked(size_of::<Packet>()) {
+            let packet: Packet = bytemuck::pod_read_unaligned(header);
+            let captured = usize::from(packet.captured);
+            packets.push((packet, &after[..captured]));
+            rest = &after[captured.next_multiple_of(8)..];
+        }
+        Ok(packets)
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        // SAFETY: The call has no argument, and touches none of our memory.
+        unsafe { ioctl::stop(self.0 .0.as_raw_fd()) }
+            .map(drop)
+            .context(PATH)
+    }
+
+    pub fn progress(&self) -> Result<Progress> {
+        let mut progress = Progress::default();
+        // SAFETY: The kernel writes only to `progress`.
+        unsafe { ioctl::progress(self.0 .0.as_raw_fd(), &mut progress) }.context(PATH)?;
+        Ok(progress)
+    }
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `inject`.
+
+use std::{io::Write, process::ExitCode, time::Duration};
+
+use anyhow::{bail, Result};
+use clap::ValueEnum;
+use nix::errno::Errno;
+use serde::Serialize;
+use softib::proto::{
+    inject::{Request, Schedule},
+    transport::Status,
+};
+
+use crate::{
+    cli::{Fault, InjectArgs},
+    control::Control,
+    hold::hold,
+    write_json,
+};
+
+const DEFAULT_DELAY: Duration = Duration::from_millis(10);
+
+#[derive(Serialize)]
+struct Outcome<'a> {
+    device: &'a str,
+    fault: &'a str,
+    fired: u64,
+    seen: u64,
+    device_removed: bool,
+}
+
+fn request(args: &InjectArgs) -> Result<Request> {
+    use Fault::*;
+    let (fault, selectors) = (args.fault, &args.selectors);
+    let value = match (fault, args.status, args.errno, args.port) {
+        (Completion, status, None, None) => status.unwrap_or(Status::General as u32),
+        (CreateQp | CreateCq | CreateMr, None, errno, None) => {
+            errno.unwrap_or(Errno::ENOMEM as u32)
+        }
+        (PortDown, None, None, port) => port.unwrap_or(1),
+        (_, None, None, None) => 0,
+        _ => bail!(
+            "--status is only for completion, --errno for the creations, and --port for port-down"
+        ),
+    };
+
+    let repeats = selectors.every.is_some() || selectors.probability.is_some();
+    let counts =
+        repeats || selectors.after.or(selectors.nth).is_some() || selectors.opcode.is_some();
+    let (of_qp, of_device) = (
+        matches!(fault, QpFatal | CqOverrun),
+        matches!(fault, PortDown | DeviceFatal),
+    );
+    let is_single = selectors.nth.is_some()
+        || ((of_qp || of_device || matches!(fault, Completion)) && !repeats);
+    let time = args
+        .time
+        .or(matches!(fault, Delay).then_some(DEFAULT_DELAY));
+    Ok(Request {
+        fault: fault as u32,
+        received: args.received,
+        at_once: !counts
+            && if selectors.qp.is_some() {
+                of_qp
+            } else {
+                of_device && !args.received
+            },
+        qp: selectors.qp,
+        opcodes: selectors.opcode.unwrap_or_default(),
+        value,
+        duration_ns: time.unwrap_or_default().as_nanos().try_into()?,
+        schedule: Schedule {
+            after: selectors
+                .nth
+                .map(|nth| nth - 1)
+                .or(selectors.after)
+                .unwrap_or(0),
+            every: selectors.every.unwrap_or(0),
+            probability: selectors.probability,
+            seed: selectors.seed.unwrap_or(0),
+            count: selectors.count.unwrap_or(is_single.into()),
+        },
+    })
+}
+
+pub fn run(args: &InjectArgs, json: bool, out: &mut impl Write) -> Result<ExitCode> {
+    let request = request(args)?;
+    let (control, hca) = Control::open_for(&args.device)?;
+    let rule = control.inject(&hca, &request)?;
+    let name = args.fault.to_possible_value().unwrap_or_default();
+    let (device, fault) = (hca.name.as_str(), name.get_name());
+
+    let banner = format!("Holding {fault} on {device} until interrupted.");
+    // A rule has nothing to read, so this returns when it ends.
+    let status = hold(&rule, &args.command, &banner, || {
+        rule.read(&mut [0]).map(drop)
+    })?;
+
+    let progress = rule.progress()?;
+    let (fired, seen, device_removed) = (progress.hits, progress.seen, progress.has_hca_left());
+    if json {
+        write_json(
+            out,
+            &Outcome {
+                device,
+                fault,
+                fired,
+                seen,
+                device_removed,
+            },
+        )?;
+    } else {
+        let times = if fired == 1 { "time" } else { "times" };
+        let end = if device_removed {
+            ", until the device was removed"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "{fault} on {device} fired {fired} {times} out of {seen}{end}."
+        )?;
+    }
+    Ok(status)
+}
