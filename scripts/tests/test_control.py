@@ -27,7 +27,7 @@ def test_control_device(guest, case):
     case.run(guest)
 
 
-@each_case("control")
+@each_case("control", "registrations")
 @pytest.mark.usefixtures("netdevs")
 def test_control_interface(guest, case):
     case.run(guest)
