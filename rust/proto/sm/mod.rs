@@ -142,7 +142,10 @@ impl<L: Lists> Manager<L> {
     }
 
     fn next_sweep(&self, world: &mut impl World) -> Option<Instant> {
-        self.schedule.due(world.mail(|mailbox| mailbox.changes))
+        self.schedule.due(
+            world.mail(|mailbox| mailbox.changes),
+            self.map.stations.len(),
+        )
     }
 
     /// The last sweep.

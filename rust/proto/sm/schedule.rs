@@ -5,7 +5,9 @@
 use super::Sweep;
 use crate::proto::{fabric::Changes, transport::Instant};
 
-/// A burst of changes is over once there has been none for as long as a sweep takes, within these bounds.
+/// A burst of changes is over once there has been none for about as long as a sweep takes: this long for
+/// each station, within the bounds. The last sweep's own time would include any SMP that it lost.
+const QUIET_NS_A_STATION: u64 = 500_000;
 const QUIET_NS: (u64, u64) = (5_000_000, 200_000_000);
 /// Or when it has gone on for this long.
 const LONGEST_BURST_NS: u64 = 1_000_000_000;
@@ -21,16 +23,17 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn due(&self, changes: Option<Changes>) -> Option<Instant> {
-        let Sweep { start, end, .. } = self.last;
-        let quiet = end.0.saturating_sub(start.0).clamp(QUIET_NS.0, QUIET_NS.1);
+    pub(super) fn due(&self, changes: Option<Changes>, stations: usize) -> Option<Instant> {
+        let quiet = QUIET_NS_A_STATION
+            .saturating_mul(stations as u64)
+            .clamp(QUIET_NS.0, QUIET_NS.1);
         let settled = changes
             .map(|Changes { first, last }| last.after(quiet).min(first.after(LONGEST_BURST_NS)));
         let repeats = self
             .incomplete_in_a_row
             .checked_sub(1)
             .filter(|&repeats| repeats < MAX_REPEATS);
-        settled.or(repeats.map(|repeats| end.after(REPEAT_NS << repeats)))
+        settled.or(repeats.map(|repeats| self.last.end.after(REPEAT_NS << repeats)))
     }
 
     pub(super) fn record(&mut self, start: Instant, end: Instant, is_complete: bool) {
