@@ -7,7 +7,7 @@ mod survey;
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -107,7 +107,11 @@ impl Folder {
     fn write(&self, file: &str, value: impl ToString) -> Result<()> {
         let path = self.0.join(file);
         // The newline makes even an empty value reach the kernel.
-        fs::write(&path, value.to_string() + "\n").map_err(|error| explain(error, &path))
+        let line = value.to_string() + "\n";
+        // Truncating would have configfs keep a set of attributes for each file.
+        let file = File::options().write(true).open(&path);
+        file.and_then(|mut file| file.write_all(line.as_bytes()))
+            .map_err(|error| explain(error, &path))
     }
 }
 

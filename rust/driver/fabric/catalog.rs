@@ -24,8 +24,10 @@ pub(super) struct Catalog {
     len: u32,
     ids: RBTree<Name, NodeId>,
     entries: RBTree<NodeId, Entry>,
-    /// Those of the nodes that are enabled.
-    guids: RBTree<Guid, NodeId>,
+    /// The GUIDs of the nodes that are enabled.
+    node_guids: RBTree<u64, ()>,
+    /// Those of their ports. A port may have the GUID of its node, or of another.
+    port_guids: RBTree<u64, ()>,
     /// How many HCAs `rdma link add` has made.
     linked: u32,
 }
@@ -33,6 +35,8 @@ pub(super) struct Catalog {
 struct Entry {
     name: Name,
     maker: Maker,
+    /// How many of its [`guids`] it has claimed.
+    claims: u8,
 }
 
 /// Who has made a node, and so decides when it goes.
@@ -45,8 +49,7 @@ pub(super) enum Maker {
     FirstLink,
 }
 
-/// A port may have the GUID of its node, or of another.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum Guid {
     Node(u64),
     Port(u64),
@@ -69,7 +72,8 @@ impl Catalog {
             len: 0,
             ids: RBTree::new(),
             entries: RBTree::new(),
-            guids: RBTree::new(),
+            node_guids: RBTree::new(),
+            port_guids: RBTree::new(),
             linked: 0,
         }
     }
@@ -95,8 +99,15 @@ impl Catalog {
         node.description = name.description();
         let node = RBTreeNode::new(id, node, GFP_KERNEL_ACCOUNT)?;
         let by_name = RBTreeNode::new(name, id, GFP_KERNEL_ACCOUNT)?;
-        self.entries
-            .try_create_and_insert(id, Entry { name, maker }, GFP_KERNEL_ACCOUNT)?;
+        self.entries.try_create_and_insert(
+            id,
+            Entry {
+                name,
+                maker,
+                claims: 0,
+            },
+            GFP_KERNEL_ACCOUNT,
+        )?;
         self.ids.insert(by_name);
         subnet.lock().fabric.nodes.0.insert(node);
         (self.last_id, self.len) = (id.0, self.len.saturating_add(1));
@@ -106,7 +117,7 @@ impl Catalog {
 
     fn remove(&mut self, subnet: &Subnet, id: NodeId) {
         self.release_guids(subnet, id);
-        let Some(Entry { name, maker }) = self.entries.remove(&id) else {
+        let Some(Entry { name, maker, .. }) = self.entries.remove(&id) else {
             return;
         };
         self.ids.remove(&name);
@@ -153,22 +164,37 @@ impl Catalog {
         }
     }
 
+    fn claims_like(&mut self, guid: Guid) -> (&mut RBTree<u64, ()>, u64) {
+        match guid {
+            Guid::Node(guid) => (&mut self.node_guids, guid),
+            Guid::Port(guid) => (&mut self.port_guids, guid),
+        }
+    }
+
+    /// The node is not enabled, and so has no claims yet.
     fn claim_guids(&mut self, subnet: &Subnet, id: NodeId) -> Result {
-        let claimed = guids(subnet, id).try_for_each(|guid| match self.guids.get(&guid) {
-            Some(_) => Err(EADDRINUSE),
-            None => self
-                .guids
-                .try_create_and_insert(guid, id, GFP_KERNEL_ACCOUNT)
-                .map(drop),
+        let claimed = guids(subnet, id).try_for_each(|guid| {
+            let (claims, guid) = self.claims_like(guid);
+            if claims.get(&guid).is_some() {
+                return Err(EADDRINUSE);
+            }
+            claims.try_create_and_insert(guid, (), GFP_KERNEL_ACCOUNT)?;
+            if let Some(entry) = self.entries.get_mut(&id) {
+                entry.claims = entry.claims.saturating_add(1);
+            }
+            Ok(())
         });
         claimed.inspect_err(|_| self.release_guids(subnet, id))
     }
 
     fn release_guids(&mut self, subnet: &Subnet, id: NodeId) {
-        for guid in guids(subnet, id) {
-            if self.guids.get(&guid) == Some(&id) {
-                self.guids.remove(&guid);
-            }
+        let count = self
+            .entries
+            .get_mut(&id)
+            .map_or(0, |entry| core::mem::take(&mut entry.claims));
+        for guid in guids(subnet, id).take(count.into()) {
+            let (claims, guid) = self.claims_like(guid);
+            claims.remove(&guid);
         }
     }
 }

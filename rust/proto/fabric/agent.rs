@@ -2,7 +2,7 @@
 
 //! The agents on every node: subnet management and performance management.
 
-use super::{Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS};
+use super::{port::NO_LEASE, Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS};
 use crate::proto::{
     fifo::Storage,
     transport::Instant,
@@ -37,12 +37,13 @@ enum Clearance {
 impl Port {
     fn clearance(&mut self, smp: &Mad, now: Instant) -> Clearance {
         use port_info::*;
-        if self.lease_end.take_if(|end| *end <= now).is_some() {
+        if self.lease_end <= now {
+            self.lease_end = NO_LEASE;
             self.set(M_KEY_PROTECTION, 0);
         }
         let key = self.get(M_KEY);
         if key == 0 || key == smp.get(mad::M_KEY) {
-            self.lease_end = None;
+            self.lease_end = NO_LEASE;
             return Clearance::Everything;
         }
         match (smp.get(mad::METHOD), self.get(M_KEY_PROTECTION)) {
@@ -51,7 +52,9 @@ impl Port {
             _ => {
                 self.increment(M_KEY_VIOLATIONS);
                 let lease = u64::from(self.get(M_KEY_LEASE)).saturating_mul(SECOND_NS);
-                self.lease_end = self.lease_end.or((lease != 0).then(|| now.after(lease)));
+                if lease != 0 && self.lease_end == NO_LEASE {
+                    self.lease_end = now.after(lease);
+                }
                 Clearance::Nothing
             }
         }

@@ -45,12 +45,18 @@ pub struct Port {
     /// Both ends of a cable agree on this.
     pub(super) plugged: bool,
     /// When the M_Key stops protecting it, unless its manager is heard from.
-    pub(super) lease_end: Option<Instant>,
+    pub(super) lease_end: Instant,
     /// The embedded subnet manager answers at its address.
     pub(super) is_seat: bool,
     /// How many fault rules keep its link down.
     pub(super) outages: u8,
 }
+
+/// A lease that has not begun to run out.
+pub(super) const NO_LEASE: Instant = Instant(u64::MAX);
+
+// One more byte would double what the slab allocator takes for a stub's port.
+const _: () = assert!(size_of::<Port>() <= 256);
 
 impl Port {
     pub(super) fn new() -> Self {
@@ -61,7 +67,7 @@ impl Port {
             guid: 0,
             peer: None,
             plugged: true,
-            lease_end: None,
+            lease_end: NO_LEASE,
             is_seat: false,
             outages: 0,
         }

@@ -17,16 +17,32 @@ const MASK_LEN: usize = 32;
 const MULTICAST_LEN: usize = GROUPS as usize * MASK_LEN;
 const PAGE_LEN: usize = 4096;
 
-/// Bytes whose pages are allocated when they are first written, since most stay empty.
-struct Sparse<S: Storage> {
-    pages: S::Array<Option<S::Array<u8>>>,
+/// One of the two forwarding tables.
+#[derive(Clone, Copy)]
+struct Table {
+    /// Its first page, and the one after its last.
+    pages: (usize, usize),
     empty: u8,
 }
 
+const LINEAR: Table = Table {
+    pages: (0, (UNICAST_LIDS as usize).div_ceil(PAGE_LEN)),
+    empty: NO_ROUTE,
+};
+const MULTICAST: Table = Table {
+    pages: (
+        LINEAR.pages.1,
+        LINEAR.pages.1 + MULTICAST_LEN.div_ceil(PAGE_LEN),
+    ),
+    empty: 0,
+};
+
+/// The bytes of both, whose pages are allocated when they are first written, since most stay empty.
+struct Tables<S: Storage>(S::Array<Option<S::Array<u8>>>);
+
 /// What only a switch has.
 pub(super) struct Switching<S: Storage> {
-    linear: Sparse<S>,
-    multicast: Sparse<S>,
+    tables: Tables<S>,
     top: Lid,
     lifetime: u8,
     /// A link has gone up or down since the subnet manager last cleared this.
@@ -43,30 +59,36 @@ pub(super) struct Visit {
     pub(super) left: u8,
 }
 
-impl<S: Storage> Sparse<S> {
-    fn new(len: usize, empty: u8) -> Result<Self, S::Error> {
-        Ok(Self {
-            pages: S::array_of_defaults(len.div_ceil(PAGE_LEN))?,
-            empty,
-        })
+impl Table {
+    #[inline]
+    fn page_of(self, offset: usize) -> Option<usize> {
+        let (first, end) = self.pages;
+        (first..end).nth(offset / PAGE_LEN)
     }
+}
 
+impl<S: Storage> Tables<S> {
     /// The `N` bytes at `offset`, which is a multiple of that.
     #[inline]
-    fn read<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        match self.pages.get(offset / PAGE_LEN)? {
+    fn read<const N: usize>(&self, table: Table, offset: usize) -> Option<[u8; N]> {
+        match self.0.get(table.page_of(offset)?)? {
             Some(page) => page.get(offset % PAGE_LEN..)?.first_chunk().copied(),
-            None => Some([self.empty; N]),
+            None => Some([table.empty; N]),
         }
     }
 
-    fn write<const N: usize>(&mut self, offset: usize, bytes: [u8; N]) -> Result<(), Refused> {
-        let page = self
-            .pages
-            .get_mut(offset / PAGE_LEN)
+    fn write<const N: usize>(
+        &mut self,
+        table: Table,
+        offset: usize,
+        bytes: [u8; N],
+    ) -> Result<(), Refused> {
+        let page = table
+            .page_of(offset)
+            .and_then(|page| self.0.get_mut(page))
             .ok_or(Refused::InvalidValue)?;
-        if page.is_none() && bytes != [self.empty; N] {
-            *page = Some(S::array_at_once(self.empty, PAGE_LEN).ok_or(Refused::Busy)?);
+        if page.is_none() && bytes != [table.empty; N] {
+            *page = Some(S::array_at_once(table.empty, PAGE_LEN).ok_or(Refused::Busy)?);
         }
         if let Some(place) = page
             .as_mut()
@@ -76,17 +98,12 @@ impl<S: Storage> Sparse<S> {
         }
         Ok(())
     }
-
-    fn clear(&mut self) {
-        self.pages.fill_with(|| None);
-    }
 }
 
 impl<S: Storage> Switching<S> {
     pub(super) fn new() -> Result<Self, S::Error> {
         Ok(Self {
-            linear: Sparse::new(UNICAST_LIDS.into(), NO_ROUTE)?,
-            multicast: Sparse::new(MULTICAST_LEN, 0)?,
+            tables: Tables(S::array_of_defaults(MULTICAST.pages.1)?),
             top: Lid(0),
             lifetime: 0,
             link_changed: false,
@@ -95,15 +112,14 @@ impl<S: Storage> Switching<S> {
     }
 
     pub(super) fn reset(&mut self) {
-        self.linear.clear();
-        self.multicast.clear();
+        self.tables.0.fill_with(|| None);
         (self.top, self.lifetime, self.link_changed) = (Lid(0), 0, false);
     }
 
     /// The port that leads to `lid`.
     #[inline]
     pub(super) fn exit(&self, lid: Lid) -> Option<u8> {
-        let [port] = self.linear.read(lid.0.into())?;
+        let [port] = self.tables.read(LINEAR, lid.0.into())?;
         (lid <= self.top && port != NO_ROUTE).then_some(port)
     }
 
@@ -111,8 +127,8 @@ impl<S: Storage> Switching<S> {
     pub(super) fn exits(&self, group: Lid, after: u8) -> impl Iterator<Item = u8> {
         let index = usize::from(group.0.wrapping_sub(Lid::FIRST_MULTICAST.0));
         let mask: [u8; MASK_LEN] = self
-            .multicast
-            .read(index.wrapping_mul(MASK_LEN))
+            .tables
+            .read(MULTICAST, index.wrapping_mul(MASK_LEN))
             .unwrap_or_default();
         // The words are big-endian.
         let is_set = move |port: &u8| {
@@ -148,9 +164,11 @@ impl<S: Storage> Switching<S> {
     ) -> Result<Attribute, Refused> {
         let offset = (block as usize).saturating_mul(64);
         if let Some(new) = new {
-            self.linear.write(offset, *new)?;
+            self.tables.write(LINEAR, offset, *new)?;
         }
-        self.linear.read(offset).ok_or(Refused::InvalidValue)
+        self.tables
+            .read(LINEAR, offset)
+            .ok_or(Refused::InvalidValue)
     }
 
     /// Likewise for a block of 32 groups and 16 of the switch's `ports`.
@@ -171,9 +189,12 @@ impl<S: Storage> Switching<S> {
         for (index, word) in words.enumerate() {
             let offset = ((block << 5) | index).wrapping_mul(MASK_LEN) | (position << 1);
             if new.is_some() {
-                self.multicast.write(offset, *word)?;
+                self.tables.write(MULTICAST, offset, *word)?;
             }
-            *word = self.multicast.read(offset).ok_or(Refused::InvalidValue)?;
+            *word = self
+                .tables
+                .read(MULTICAST, offset)
+                .ok_or(Refused::InvalidValue)?;
         }
         Ok(attribute)
     }

@@ -56,7 +56,13 @@ pub enum Tally {
 
 /// The standard counters of a port.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PortCounters([u64; Tally::ReceivedMulticast as usize + 1]);
+pub struct PortCounters {
+    /// No attribute has more than 32 bits for any of these.
+    errors: [u32; ERRORS],
+    traffic: [u64; Tally::ReceivedMulticast as usize + 1 - ERRORS],
+}
+
+const ERRORS: usize = Tally::SentWords as usize;
 
 /// A counter's place in an attribute, and the bit of a request that resets it.
 type Place = (Tally, Field<u64>, Field<bool>);
@@ -96,8 +102,13 @@ const WIDE: &[Place] = &[
 
 impl PortCounters {
     /// Reads one.
+    #[inline]
     pub fn get(&self, tally: Tally) -> u64 {
-        self.0.get(tally as usize).copied().unwrap_or(0)
+        match (tally as usize).checked_sub(ERRORS) {
+            None => self.errors.get(tally as usize).map(|&count| count.into()),
+            Some(index) => self.traffic.get(index).copied(),
+        }
+        .unwrap_or(0)
     }
 
     /// Adds to one.
@@ -108,7 +119,9 @@ impl PortCounters {
 
     #[inline]
     fn set(&mut self, tally: Tally, value: u64) {
-        if let Some(count) = self.0.get_mut(tally as usize) {
+        if let Some(count) = self.errors.get_mut(tally as usize) {
+            *count = value.try_into().unwrap_or(u32::MAX);
+        } else if let Some(count) = self.traffic.get_mut((tally as usize).wrapping_sub(ERRORS)) {
             *count = value;
         }
     }
