@@ -63,6 +63,8 @@ def _sweep_seconds(fabric: Fabric, adapters: int) -> float:
 def two_new_hcas(pair: Pair) -> Figures:
     def seconds(parameters: str, manager: str) -> float:
         with _empty_fabric(pair.left.driver, parameters) as fabric:
+            # The first time, an emulator spends most of it on translating either manager's code.
+            fabric.guest.run(f"{ACTIVATION} {manager}; rdma link del hca0; rdma link del hca1")
             return float(fabric.guest.run(f"{ACTIVATION} {manager}").output.split()[-1])
 
     opensm = "env OSM_CACHE_DIR=/run OSM_TMP_DIR=/run opensm --log_file /run/opensm.log"
@@ -93,10 +95,17 @@ def large_tree(pair: Pair) -> Figures:
     }
 
 
+def _vacant_slab_kib(guest: Guest) -> int:
+    caches = re.findall(r"^\S+ +(\d+) +(\d+) +(\d+)", guest.read("/proc/slabinfo"), re.MULTILINE)
+    return sum((int(slots) - int(used)) * int(size) for used, slots, size in caches) // 1024
+
+
 def _kernel_kib(guest: Guest) -> int:
+    """Without the vacant slots of slabs, in which a small fabric would hide."""
     guest.write("/proc/sys/vm/drop_caches", "2")
     counts = dict(re.findall(r"(\w+): +(\d+) kB", guest.read("/proc/meminfo")))
-    return sum(int(counts[name]) for name in ("Slab", "VmallocUsed", "Percpu"))
+    held = sum(int(counts[name]) for name in ("Slab", "VmallocUsed", "Percpu"))
+    return held - _vacant_slab_kib(guest)
 
 
 def _generate(fabric: Fabric, leaves: int) -> None:
