@@ -68,6 +68,24 @@ def test_unloading_under_traffic(guest, driver):
     assert guest.list_folder("/sys/class/infiniband") == []
 
 
+def test_removing_an_hca_that_is_answering_mads(guest, driver):
+    subnet = Fabric(driver)
+    asker, victim = subnet.add_link(0), subnet.add_link(1)
+    subnet.settle()
+    # With no server, the RDMA core answers each of these itself.
+    flood = f"ibping -C {asker.link} -f -t 5 -L {victim.lid} >/dev/null 2>&1"
+    floods = [guest.start(flood) for _ in range(4)]
+
+    for _ in range(20):
+        wait_until(lambda end=victim: end.counters()["rcvd_pkts"] > 100, "MADs")
+        victim.delete_link()
+        victim = subnet.add_link(1)
+
+    for each in floods:
+        each.require_running()
+    assert "ACTIVE" in guest.run(f"rdma link show {asker.link}/1").output
+
+
 def test_racing_changes(guest, driver):
     subnet = Fabric(driver)
     subnet.generate("ring", hcas=1)

@@ -16,8 +16,8 @@ use kernel::{
 };
 
 use super::{
-    address, attributes, cq, details, link, memory, object::Object, port, post, qp, srq, user,
-    Driver, LinkType, LinkTypeRegistration,
+    address, agents::Agents, attributes, cq, details, link, memory, object::Object, port, post, qp,
+    srq, user, Driver, LinkType, LinkTypeRegistration,
 };
 use crate::{
     proto::{
@@ -68,6 +68,7 @@ pub(crate) struct Device(Handle<RawDevice>);
 
 struct State<D> {
     driver: Arc<D>,
+    agents: Agents,
     _raw: Owner<RawDevice>,
 }
 
@@ -79,6 +80,14 @@ type DeviceObject<D> = Object<bindings::ib_device, State<D>>;
 pub(super) unsafe fn driver<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Arc<D> {
     // SAFETY: As the caller promises.
     &unsafe { DeviceObject::<D>::state(raw) }.driver
+}
+
+/// # Safety
+///
+/// As for [`driver`].
+pub(super) unsafe fn agents<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Agents {
+    // SAFETY: As the caller promises.
+    &unsafe { DeviceObject::<D>::state(raw) }.agents
 }
 
 impl Device {
@@ -103,6 +112,7 @@ impl Device {
             let driver = create(Self(owner.handle()))?;
             let state = State {
                 driver: driver.clone(),
+                agents: Agents::new(driver.ports().count).inspect_err(|_| driver.removed())?,
                 _raw: owner,
             };
             // SAFETY: We have just allocated the device, with our size.

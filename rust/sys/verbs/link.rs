@@ -2,16 +2,16 @@
 
 //! A link type, for `rdma link add`.
 
-use core::ptr;
+use core::{mem::offset_of, ptr};
 
 use kernel::{
-    error::from_result,
+    error::{from_result, to_result},
     prelude::*,
     sync::atomic::{Acquire, Atomic, Release},
     types::Opaque,
 };
 
-use super::{device, Driver};
+use super::{agents::Client, device, Driver};
 use crate::sys::{bindings, net::NetDevice};
 
 /// The id that makes rdma-core choose its `rxe` provider.
@@ -40,12 +40,21 @@ pub(crate) trait LinkType: Send + Sync + Sized + 'static {
 
 /// # Invariants
 ///
-/// It points to the type's registration while that is registered, and is null otherwise.
+/// It points to the type's registration while any of that is registered, and is null otherwise.
 pub(crate) struct LinkSlot<T: LinkType>(Atomic<*mut LinkTypeRegistration<T>>);
 
 impl<T: LinkType> LinkSlot<T> {
     pub(crate) const fn new() -> Self {
         Self(Atomic::new(ptr::null_mut()))
+    }
+
+    /// Whether `operations` are those of this link type.
+    pub(super) fn has_operations(&self, operations: *const bindings::rdma_link_ops) -> bool {
+        let own = self
+            .0
+            .load(Acquire)
+            .wrapping_byte_add(offset_of!(LinkTypeRegistration<T>, ops));
+        ptr::addr_eq(own, operations)
     }
 }
 
@@ -54,10 +63,12 @@ impl<T: LinkType> LinkSlot<T> {
 pub(crate) struct LinkTypeRegistration<T: LinkType> {
     link_type: T,
     #[pin]
+    client: Opaque<bindings::ib_client>,
+    #[pin]
     ops: Opaque<bindings::rdma_link_ops>,
 }
 
-// SAFETY: Only the core touches `ops`, under its own lock, and `T` is thread-safe.
+// SAFETY: Only the core touches `client` and `ops`, under its own locks, and `T` is thread-safe.
 unsafe impl<T: LinkType> Send for LinkTypeRegistration<T> {}
 // SAFETY: As above.
 unsafe impl<T: LinkType> Sync for LinkTypeRegistration<T> {}
@@ -67,8 +78,16 @@ impl<T: LinkType> LinkTypeRegistration<T> {
         try_pin_init!(&this in Self {
             // First, since `newlink` may come at once.
             link_type,
-            ops <- Opaque::try_ffi_init(|slot: *mut bindings::rdma_link_ops| {
+            client <- Opaque::try_ffi_init(|slot: *mut bindings::ib_client| {
                 T::slot().0.cmpxchg(ptr::null_mut(), this.as_ptr(), Release).map_err(|_| EBUSY)?;
+                // SAFETY: `slot` is writable and pinned. Nothing fails later, so `drop` unregisters it.
+                let registered = unsafe {
+                    slot.write(Client::<T>::describe());
+                    bindings::ib_register_client(slot)
+                };
+                to_result(registered).inspect_err(|_| T::slot().0.store(ptr::null_mut(), Release))
+            }),
+            ops <- Opaque::ffi_init(|slot: *mut bindings::rdma_link_ops| {
                 let ops = bindings::rdma_link_ops {
                     list: Default::default(),
                     type_: T::NAME.as_char_ptr(),
@@ -80,7 +99,6 @@ impl<T: LinkType> LinkTypeRegistration<T> {
                     slot.write(ops);
                     bindings::rdma_link_register(slot);
                 }
-                Ok::<(), Error>(())
             }),
         })
     }
@@ -124,9 +142,11 @@ impl<T: LinkType> PinnedDrop for LinkTypeRegistration<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: The operations were registered when they were initialised.
         unsafe { bindings::rdma_link_unregister(self.ops.get()) };
-        T::slot().0.store(ptr::null_mut(), Release);
         self.link_type.closing();
         // SAFETY: Every device with this id has a `dealloc_driver`, and no new one can appear.
         unsafe { bindings::ib_unregister_driver(DRIVER_ID) };
+        // SAFETY: The client was registered when it was initialised.
+        unsafe { bindings::ib_unregister_client(self.client.get()) };
+        T::slot().0.store(ptr::null_mut(), Release);
     }
 }

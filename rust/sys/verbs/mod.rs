@@ -8,6 +8,7 @@
 //! alive for as long as anything created from them.
 
 mod address;
+mod agents;
 mod attributes;
 mod cq;
 mod details;

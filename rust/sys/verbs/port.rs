@@ -13,7 +13,7 @@ use crate::{
         fabric::Verdict,
         transport::{Mtu, MAX_MESSAGE_LEN},
         wire::{
-            mad::{Mad, MAD_LEN},
+            mad::{method, Mad, MAD_LEN, METHOD},
             Gid, Lid,
         },
     },
@@ -339,13 +339,20 @@ pub(super) unsafe extern "C" fn process_mad<D: Driver>(
 ) -> c_int {
     const { assert!(size_of::<bindings::ib_mad>() == MAD_LEN) };
     // SAFETY: The device is alive, and the request is a whole MAD.
-    let (driver, mut mad) = unsafe {
+    let (driver, agents, mut mad) = unsafe {
         (
             device::driver::<D>(raw),
+            device::agents::<D>(raw),
             Mad(request.cast::<[u8; MAD_LEN]>().read()),
         )
     };
+    // The core answers these itself if none of its agents does.
+    let needs_answer = matches!(mad.get(METHOD), method::GET | method::SET);
     let result = match driver.answer(port as u8, &mut mad) {
+        Verdict::Answered if !agents.may_answer() => bindings::IB_MAD_RESULT_CONSUMED,
+        Verdict::NotOurs if needs_answer && !agents.may_answer() => {
+            bindings::IB_MAD_RESULT_CONSUMED
+        }
         Verdict::Answered => {
             // SAFETY: The response is a whole MAD, and ours to write.
             unsafe { response.cast::<[u8; MAD_LEN]>().write(mad.0) };

@@ -319,6 +319,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
                 _offers: UserCall::into_offers(user),
             };
             QpObject::<D>::attach(raw, entry, GFP_KERNEL_ACCOUNT)
+                .inspect(|_| device::agents::<D>((*raw).device).note(init))
         }
     })
 }
@@ -419,8 +420,11 @@ pub(super) unsafe extern "C" fn destroy<D: Driver>(
     raw: *mut bindings::ib_qp,
     _data: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: This is the destroy verb.
-    unsafe { QpObject::<D>::detach(raw) }
+    // SAFETY: This is the destroy verb, and the device outlasts its queue pairs.
+    unsafe {
+        device::agents::<D>((*raw).device).forget(raw);
+        QpObject::<D>::detach(raw)
+    }
 }
 
 /// # Safety
