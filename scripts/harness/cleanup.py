@@ -2,6 +2,7 @@
 """Returns a guest to its state after boot, so that the next test can share it."""
 
 import contextlib
+import re
 import time
 
 from harness import configfs
@@ -10,6 +11,12 @@ from harness.guest import Guest
 
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 KMEMLEAK_MINIMUM_AGE_SECONDS = 5
+# ib_srpt unregisters its MAD agent before it cancels the work that registers one after a port event.
+SRPT_LEAK = re.compile(
+    r"^unreferenced object .*\n(?: .*\n)*? +ib_register_mad_agent\+.*\n +srpt_refresh_port\+.*\n"
+    r"(?: .*\n?)*",
+    re.MULTILINE,
+)
 
 
 def reset(guest: Guest) -> None:
@@ -51,5 +58,5 @@ def find_leaks(guest: Guest) -> str:
     guest.write(KMEMLEAK, "scan")
     time.sleep(max(0, old_enough - time.monotonic()))
     guest.write(KMEMLEAK, "scan")
-    report = guest.read(KMEMLEAK)
+    report = SRPT_LEAK.sub("", guest.read(KMEMLEAK))
     return report and f"{report}\n\nThe modules were at:\n{modules}"

@@ -7,14 +7,15 @@ from typing import Self
 
 KERN_WARNING = 4
 
-# Warnings that no driver can avoid: about an out-of-tree module, a virtual netdev, a busy host or
-# IPoIB's connected mode.
+# Warnings that no driver can avoid: about an out-of-tree module, a virtual netdev, a busy host,
+# IPoIB's connected mode, or IB_EVENT_DEVICE_FATAL, which ib_srpt does not know.
 HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel"
     r"|speed is unknown, defaulting to"
     r"|^hrtimer: interrupt took"
     r"|^clocksource: "
     r"|^sched: (DL replenish lagged|RT throttling activated)"
+    r"|^ib_srpt received unrecognized IB event 8$"
     r"|^workqueue: .* hogged CPU"
     r"|^ib\d+: (enabling connected mode|mtu > \d+) will cause multicast packet drops"
 )

@@ -36,6 +36,11 @@ def test_control_interface(guest, case):
 def inject_allocation_failures(guest):
     if "failslab" not in guest.list_folder("/sys/kernel/debug"):
         pytest.skip("this kernel has no fault injection; the debug kernel has")
+    # The rest of the kernel says so when an allocation of its own fails.
+    guest.allow_complaint(
+        r"^(socket: no more sockets|kobject: kobject_add_internal failed .*error: -12"
+        r"|infiniband \w+: Couldn't |__ib_cache_gid_add: .* error=-12|ib_srpt .*failed)"
+    )
     for allocator in "failslab", "fail_page_alloc":
         guest.write(f"/sys/kernel/debug/{allocator}/verbose", "0")
     guest.write("/sys/kernel/debug/failslab/ignore-gfp-wait", "N")

@@ -152,7 +152,8 @@ def test_top_follows_traffic_and_trouble(network):
         assert receiver["total"]["naks_sent"] > 0
         assert devices["hca1"]["recent"]["received_packets"] > 0
         row = rf"  QP {sender['number']} RC RTS( +[\d.]+){{7}}"
-        assert re.fullmatch(rf"EACH SECOND.*\nhca0 .*\n{row}\n  and 2 more\n", text)
+        others = len(devices["hca0"]["qps"]) - 1
+        assert re.fullmatch(rf"EACH SECOND.*\nhca0 .*\n{row}\n  and {others} more\n", text)
 
 
 def test_rc_recovers_with_forced_tasklets(network):
