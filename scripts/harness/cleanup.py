@@ -11,7 +11,7 @@ from harness.guest import Guest
 
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 KMEMLEAK_MINIMUM_AGE_SECONDS = 5
-# ib_srpt unregisters its MAD agent before it cancels the work that registers one after a port event.
+# ib_srpt unregisters its MAD agent, and only then cancels the work that registers a new one.
 SRPT_LEAK = re.compile(
     r"^unreferenced object .*\n(?: .*\n)*? +ib_register_mad_agent\+.*\n +srpt_refresh_port\+.*\n"
     r"(?: .*\n?)*",

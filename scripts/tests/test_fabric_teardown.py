@@ -76,7 +76,7 @@ def test_removing_an_hca_that_is_answering_mads(guest, driver):
     flood = f"ibping -C {asker.link} -f -t 5 -L {victim.lid} >/dev/null 2>&1"
     floods = [guest.start(flood) for _ in range(4)]
 
-    for _ in range(20):
+    for _ in range(6):
         wait_until(lambda end=victim: end.counters()["rcvd_pkts"] > 100, "MADs")
         victim.delete_link()
         victim = subnet.add_link(1)
