@@ -100,13 +100,16 @@ def test_a_corrupt_mad_is_counted_where_it_arrives(network):
         with probes.injected(pair.left, "corrupt --qp 0 --count 1") as rule:
             query = pair.left.run(f"smpquery -C hca0 -t 200 ni {pair.right.lid}", check=False)
 
-        assert (rule["fired"], "timed out" in query.output) == (1, True)
+        assert rule["fired"] == 1
+        # libibmad asks again if the kernel's timer beats its own, which is just as long.
+        assert rule["seen"] > 1 or "timed out" in query.output
         assert errors(pair, pair.right.lid) == before[0] + 1
         assert pair.right.counters()["icrc_errors"] == before[1] + 1
 
 
 @pytest.mark.parametrize(
-    ("fault", "complaint"), [("smp-send", "send failed; Input/output"), ("smp-reply", "timed out")]
+    ("fault", "complaint"),
+    [("smp-send", "send failed; Input/output"), ("smp-reply", "timed out|timeout after")],
 )
 def test_smps_of_a_program(network, fault, complaint):
     with network.use(NATIVE) as pair:
@@ -114,7 +117,7 @@ def test_smps_of_a_program(network, fault, complaint):
         result = pair.right.run(f"softibctl inject hca1 {fault} -- {query}", check=False)
 
         assert result.status != 0
-        assert complaint in result.output
+        assert re.search(complaint, result.output)
         assert "Channel Adapter" in pair.right.diagnose("smpquery", f"nodeinfo {pair.left.lid}")
 
 
