@@ -46,7 +46,8 @@ def perftest(
 
     def on(end: Endpoint) -> str:
         # Without -F, perftest fails when a busy host upsets its estimate of the CPU's frequency.
-        line = f"{command} -F -d {end.link}"
+        # It warns all the same, and without stdbuf does so in the middle of a row.
+        line = f"stdbuf -oL {command} -F -d {end.link}"
         if not uses_cm:
             return f"{line} {end.gid_option('-x', ip_version)}"
         return f"{line} --ipv6 --ipv6-addr" if ip_version == 6 else line
