@@ -93,7 +93,7 @@ impl Ring {
                 self.position(index, 0),
                 &old.memory,
                 from,
-                1 << self.log2_slot_len,
+                1usize.wrapping_shl(self.log2_slot_len),
             )?;
         }
         self.memory.store::<PRODUCER>(count);
@@ -109,7 +109,8 @@ impl Ring {
 
     /// Where the byte at `offset` of slot `index` is.
     fn position(&self, index: u32, offset: usize) -> usize {
-        ((index as usize) << self.log2_slot_len)
+        (index as usize)
+            .wrapping_shl(self.log2_slot_len)
             .wrapping_add(SLOTS)
             .wrapping_add(offset)
     }

@@ -2,6 +2,8 @@
 
 //! The packets that wait for a task, and their checks.
 
+use core::num::NonZero;
+
 use kernel::prelude::*;
 
 use super::{Buffers, Path, Wrapping};
@@ -147,7 +149,7 @@ impl Run {
 
     #[inline]
     pub(in crate::driver) fn packets(&self) -> usize {
-        self.len().div_ceil(self.packet_len.max(1))
+        NonZero::new(self.packet_len).map_or(self.len(), |each| self.len().div_ceil(each.get()))
     }
 
     /// Drops that many packets.

@@ -75,7 +75,7 @@ impl<L: Lists> Ledger<L> {
     }
 
     fn claim(&mut self, map: &mut Map<L>, index: usize, lid: Lid, lmc: u8) -> Result<(), NoMemory> {
-        let lids = lid.0..lid.0.saturating_add(1 << lmc);
+        let lids = lid.0..lid.0.saturating_add(1u16.wrapping_shl(lmc.into()));
         let is_usable = lid.is_unicast()
             && lid.0.trailing_zeros() >= lmc.into()
             && lids.clone().all(|lid| is_free(map, lid));

@@ -97,7 +97,7 @@ impl Station {
     }
 
     pub(super) fn lids(&self) -> Range<u16> {
-        let count = u16::from(self.lid.is_unicast()) << self.lmc;
+        let count = u16::from(self.lid.is_unicast()).wrapping_shl(self.lmc.into());
         self.lid.0..self.lid.0.saturating_add(count)
     }
 

@@ -105,10 +105,11 @@ impl<W: World> Exchange<'_, W> {
             |map: &Map<_>, number| exits(map, branches, End { station, number }).unwrap_or(0);
         let has_entries = numbers.clone().any(|number| exits(self.map, number) != 0);
         let blocks = &mut self.map.stations.get_mut(station)?.blocks;
-        if !has_entries && (*blocks >> block) & 1 == 0 {
+        let bit = 1u32.wrapping_shl(block);
+        if !has_entries && *blocks & bit == 0 {
             return None;
         }
-        *blocks = (*blocks & !(1 << block)) | (u32::from(has_entries) << block);
+        *blocks = (*blocks & !bit) | if has_entries { bit } else { 0 };
         for first in numbers.step_by(PORTS_AT_ONCE.into()) {
             let ports: [u32; PORTS_AT_ONCE as usize] =
                 core::array::from_fn(|port| exits(self.map, first | port as u8));

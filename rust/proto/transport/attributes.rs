@@ -134,12 +134,14 @@ impl Mtu {
 
     /// Its size.
     pub fn bytes(self) -> u32 {
-        128 << self.0
+        128u32.wrapping_shl(self.code())
     }
 
     /// The packets that a message of `len` bytes takes. An empty one takes a packet too.
     pub fn packets(self, len: u32) -> u32 {
-        (len.saturating_sub(1) >> 7 >> self.0).saturating_add(1)
+        (len.saturating_sub(1) >> 7)
+            .wrapping_shr(self.code())
+            .saturating_add(1)
     }
 
     /// The bytes in that many full packets.

@@ -120,7 +120,8 @@ pub trait SendWorld: Link + Memory + Keys + QueuePair {
     /// Copies the next unread entry of the send queue, and as much of its data area as fits `data`.
     fn next_send(&mut self, data: &mut [u8]) -> Option<SendRequest>;
 
-    /// The status with which a fault rule ends the request that was read last.
+    /// The status with which a fault rule ends the request that was read last. None does so to one that is
+    /// being flushed.
     fn injected_failure(&mut self, operation: &Operation) -> Option<Status>;
 
     /// Frees the oldest entry that was read, and then reports its completion, if it has one.
@@ -134,7 +135,8 @@ pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     /// A shared queue gives nothing to a queue pair in the error state.
     fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
 
-    /// The status with which a fault rule ends the receive that was taken last.
+    /// The status with which a fault rule ends the receive that was taken last. None does so to one that is
+    /// being flushed.
     fn injected_failure(&mut self) -> Option<Status>;
 
     /// Whether a fault rule refuses the request whose turn has come: with a NAK, or else with an RNR NAK.

@@ -76,14 +76,14 @@ impl<T: Scalar> Field<T> {
     /// Reads it.
     #[inline]
     pub fn get(self, bytes: &[u8]) -> T {
-        T::from_bits((self.word(bytes) >> self.shift) & self.mask)
+        T::from_bits(self.word(bytes).wrapping_shr(self.shift) & self.mask)
     }
 
     /// Writes as many bits of `value` as it has.
     #[inline]
     pub fn set(self, bytes: &mut [u8], value: T) {
-        let others = self.word(bytes) & !(self.mask << self.shift);
-        let word = others | ((value.into_bits() & self.mask) << self.shift);
+        let others = self.word(bytes) & !self.mask.wrapping_shl(self.shift);
+        let word = others | (value.into_bits() & self.mask).wrapping_shl(self.shift);
         let span = bytes.get_mut(self.start..self.end).unwrap_or_default();
         for (byte, new) in span.iter_mut().rev().zip(word.to_le_bytes()) {
             *byte = new;

@@ -38,11 +38,11 @@ impl PageList {
     /// The address of the byte at `offset`.
     pub(super) fn locate(&self, offset: usize) -> Option<usize> {
         let position = self.lead.checked_add(offset as u64)?;
-        let page = self.pages.get((position >> self.shift) as usize)?;
+        let page = self.pages.get(position.wrapping_shr(self.shift) as usize)?;
         Some((page | self.within_page(position)) as usize)
     }
 
     fn within_page(&self, address: u64) -> u64 {
-        address & !(u64::MAX << self.shift)
+        address & !u64::MAX.wrapping_shl(self.shift)
     }
 }

@@ -119,6 +119,10 @@ impl Member {
     fn block(&self) -> u32 {
         u32::from(self.group) / u32::BITS
     }
+
+    fn block_bit(&self) -> u32 {
+        1u32.wrapping_shl(self.block())
+    }
 }
 
 impl<L: Lists> Query<'_, L> {
@@ -162,7 +166,7 @@ impl<L: Lists> Groups<L> {
     pub(in crate::proto::sm) fn blocks(&self) -> u32 {
         self.members
             .iter()
-            .fold(0, |blocks, member| blocks | (1 << member.block()))
+            .fold(0, |blocks, member| blocks | member.block_bit())
     }
 
     /// The GUID of each member in a block, and the bit of its group there.
@@ -236,7 +240,7 @@ impl<L: Lists> Groups<L> {
             *place = Some(record);
             reports.announce_group(notice::GROUP_CREATED, MGID.get(&record));
         }
-        self.changed_blocks |= 1 << member.block();
+        self.changed_blocks |= member.block_bit();
         Ok(with_member(
             record,
             PORT_GID.get(query.template.record),
@@ -258,7 +262,7 @@ impl<L: Lists> Groups<L> {
             .filter(|member| member.state & state != 0)
             .ok_or(Refused::InvalidRequest)?;
         member.state &= !state;
-        self.changed_blocks |= 1 << member.block();
+        self.changed_blocks |= member.block_bit();
         self.members.keep(|member| member.state != 0);
         self.drop_if_deserted(group, reports);
         Ok(with_member(

@@ -42,7 +42,11 @@ impl<L: Lists> Table<L> {
             .checked_add(record.len())
             .filter(|&end| end <= self.max_len);
         self.bytes.fit(end.ok_or(Refused::NoResources)?, 0)?;
-        if let Some(place) = self.bytes.get_mut(start..) {
+        if let Some(place) = self
+            .bytes
+            .get_mut(start..)
+            .and_then(|rest| rest.get_mut(..record.len()))
+        {
             place.copy_from_slice(record);
         }
         self.record_len = record.len();
