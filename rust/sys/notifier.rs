@@ -11,7 +11,7 @@ use super::{bindings, net::NetDevice};
 /// # Safety
 ///
 /// `UNREGISTER` undoes `REGISTER` and waits for running callbacks.
-pub(crate) unsafe trait Chain: Send + Sync {
+pub(crate) unsafe trait Chain: Send + Sync + 'static {
     const REGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
     const UNREGISTER: unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
 
@@ -77,7 +77,7 @@ impl<C: Chain> PinnedDrop for Notifier<C> {
 }
 
 /// Is told about network devices, under the RTNL lock.
-pub(crate) trait NetDeviceWatcher: Send + Sync {
+pub(crate) trait NetDeviceWatcher: Send + Sync + 'static {
     /// It may have gone up or down, or changed its speed.
     fn link_changed(&self, netdev: &NetDevice);
 

@@ -152,12 +152,15 @@ __sum16 softib_udp4_pseudo_csum(unsigned int len, __be32 source, __be32 dest) { 
 __sum16 softib_udp6_pseudo_csum(unsigned int len, const struct in6_addr *source, const struct in6_addr *dest) { return ~udp_v6_check(len, source, dest, 0); }
 struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shinfo(skb); }
 bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
+struct sk_buff *softib_skb_first_part(const struct sk_buff *skb) { return skb_shinfo(skb)->frag_list; }
 struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
 void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); }
 void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }
 bool softib_xfrm_allows(struct sk_buff *skb, unsigned short family) { return xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family); }
 
 /* RDMA */
+void softib_ib_device_hold(struct ib_device *dev) { get_device(&dev->dev); }
+void softib_ib_device_release(struct ib_device *dev) { put_device(&dev->dev); }
 bool softib_ib_device_try_get(struct ib_device *dev) { return ib_device_try_get(dev); }
 struct ib_device *softib_sysfs_ib_device(struct device *dev) { return rdma_device_to_ibdev(dev); }
 void softib_ib_mark_name_assigned_by_user(struct ib_device *dev) { ib_mark_name_assigned_by_user(dev); }

@@ -6,8 +6,9 @@ use kernel::{prelude::*, types::Opaque};
 
 use super::bindings;
 
-/// What a [`Tasklet`], a [`Timer`](super::timer::Timer) or a [`Work`](super::work::Work) does.
-pub(crate) trait Callback: Send + Sync {
+/// What a [`Tasklet`], a [`Timer`](super::timer::Timer) or a [`Work`](super::work::Work) does. It
+/// borrows nothing, since it still runs if its owner is forgotten.
+pub(crate) trait Callback: Send + Sync + 'static {
     fn call(&self);
 }
 

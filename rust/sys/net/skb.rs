@@ -118,8 +118,7 @@ impl Skb {
 
     fn paged_piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
         let span = self.span(offset, len)?;
-        // SAFETY: We own the buffer.
-        if unsafe { bindings::softib_skb_has_shared_frag(self.as_raw()) } {
+        if self.may_have_user_pages() {
             return None;
         }
         let mut state: bindings::skb_seq_state = pin_init::zeroed();
@@ -134,6 +133,21 @@ impl Skb {
         // SAFETY: That many bytes are at `start`. Without high memory they stay mapped after the
         // read has ended, and they do not change, since no fragment belongs to user space.
         (available != 0).then(|| unsafe { core::slice::from_raw_parts(start, available) })
+    }
+
+    /// IP reassembly chains buffers without marking the first for what the others hold.
+    fn may_have_user_pages(&self) -> bool {
+        // SAFETY: We own the buffer, and with it the chain, which does not change.
+        unsafe {
+            let mut found = bindings::softib_skb_has_shared_frag(self.as_raw());
+            let mut part = bindings::softib_skb_first_part(self.as_raw());
+            while !found && !part.is_null() {
+                found = bindings::softib_skb_has_shared_frag(part)
+                    || !bindings::softib_skb_first_part(part).is_null();
+                part = *bindings::softib_skb_next(part);
+            }
+            found
+        }
     }
 
     fn span(&self, offset: usize, len: usize) -> Option<Range<u32>> {

@@ -44,7 +44,7 @@ impl Region {
     ///
     /// # Safety
     ///
-    /// `device` is valid, and outlives the result.
+    /// `device` is valid.
     pub(super) unsafe fn user(
         device: *mut bindings::ib_device,
         address: u64,
@@ -147,7 +147,7 @@ impl Region {
 
     /// Copies `len` bytes from `from` in `source` to `offset`. The outer fault is the source's.
     ///
-    /// At most one of the two may be [on demand](Self::is_on_demand), or their locks would nest.
+    /// It is denied if both are [on demand](Self::is_on_demand), since their locks would nest.
     pub(crate) fn copy_from(
         &self,
         offset: u64,
@@ -155,6 +155,9 @@ impl Region {
         from: u64,
         len: usize,
     ) -> Result<Result<(), Fault>, Fault> {
+        if self.is_on_demand() && source.is_on_demand() {
+            return Err(Fault::Denied);
+        }
         let mut placed = Ok(());
         let read = source.each_page(from, len, false, |from, done, len| {
             placed = self.each_page(

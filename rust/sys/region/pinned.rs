@@ -11,7 +11,8 @@ use crate::sys::bindings;
 
 /// # Invariants
 ///
-/// `umem` is ours, and pins each page whose address is in `pages`, for writing if `writable`.
+/// `umem` is ours, and pins each page whose address is in `pages`, for writing if `writable`. We
+/// hold a reference to its device.
 pub(super) struct Pinned {
     umem: NonNull<bindings::ib_umem>,
     pages: KVVec<usize>,
@@ -30,7 +31,7 @@ impl Pinned {
     ///
     /// # Safety
     ///
-    /// `device` is valid, and outlives the result.
+    /// `device` is valid.
     pub(super) unsafe fn new(
         device: *mut bindings::ib_device,
         address: usize,
@@ -39,9 +40,11 @@ impl Pinned {
     ) -> Result<Self> {
         // SAFETY: The caller promises that the device is valid. The rest is checked by the call.
         let umem = unsafe { bindings::softib_umem_get(device, address, len, access) };
-        let umem = from_err_ptr(umem)?;
+        let owned = NonNull::new(from_err_ptr(umem)?).ok_or(ENOMEM)?;
+        // SAFETY: The device is valid. INVARIANT: This is the reference.
+        unsafe { bindings::softib_ib_device_hold(device) };
         let mut user = Self {
-            umem: NonNull::new(umem).ok_or(ENOMEM)?,
+            umem: owned,
             pages: KVVec::new(),
             lead: address % PAGE_SIZE,
             // SAFETY: The umem is valid and ours alone.
@@ -92,7 +95,11 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: By the invariant the umem is ours, and its device is still there.
-        unsafe { bindings::ib_umem_release(self.umem.as_ptr()) };
+        // SAFETY: By the invariant both are ours, and the device stays while the umem needs it.
+        unsafe {
+            let device = (*self.umem.as_ptr()).ibdev;
+            bindings::ib_umem_release(self.umem.as_ptr());
+            bindings::softib_ib_device_release(device);
+        }
     }
 }

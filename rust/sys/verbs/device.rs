@@ -69,7 +69,7 @@ pub(crate) struct Device(Handle<RawDevice>);
 struct State<D> {
     driver: Arc<D>,
     agents: Agents,
-    _raw: Owner<RawDevice>,
+    raw: Owner<RawDevice>,
 }
 
 type DeviceObject<D> = Object<bindings::ib_device, State<D>>;
@@ -113,7 +113,7 @@ impl Device {
             let state = State {
                 driver: driver.clone(),
                 agents: Agents::new(driver.ports().count).inspect_err(|_| driver.removed())?,
-                _raw: owner,
+                raw: owner,
             };
             // SAFETY: We have just allocated the device, with our size.
             unsafe { DeviceObject::attach(raw, state, GFP_KERNEL) }
@@ -361,6 +361,8 @@ impl<D: Driver> Operations<D> {
         // SAFETY: The state was attached before the operations were set, and this is the last verb.
         unsafe {
             driver::<D>(raw).removed();
+            // What a `Device` asks of the core may come back to the state.
+            DeviceObject::<D>::state(raw).raw.close();
             DeviceObject::<D>::detach(raw);
         }
     }

@@ -142,7 +142,7 @@ pub(super) unsafe extern "C" fn create_user_mr<D: Driver>(
     if start.checked_add(len).is_none() {
         return EINVAL.to_ptr();
     }
-    // SAFETY: The domain is alive. The region goes with its `Mr`, and so before the device.
+    // SAFETY: The domain is alive, and so is its device.
     unsafe {
         create_mr::<D>(pd, start, len, flags, || {
             Region::user((*pd).device, address, len, flags)
