@@ -5,12 +5,12 @@
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
 shell_scripts := .ci/run scripts/harness/inside/init \
-	$(addprefix scripts/workbench/,cargo common.sh enter kernel setup)
+	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel setup)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long bench profile lint format clean help
+.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long fuzz bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -56,6 +56,10 @@ test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KA
 test-long: module softibctl ## Run the guest tests that are too long for the two above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
+fuzz: ## Run each fuzz target, or TARGETS='NAME...', for TIME=SECONDS
+	@scripts/workbench/setup fuzz
+	@$(enter) scripts/workbench/fuzzer run '$(or $(TIME),60)' $(TARGETS)
+
 bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
 		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(DRIVER),--driver $(DRIVER))
@@ -63,7 +67,7 @@ bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, 
 profile: module softibctl ## Show where the benchmark's row ROW=REGEX spends its time
 	@$(enter) python3 scripts/profiler.py --row '$(ROW)' $(if $(DRIVER),--driver $(DRIVER))
 
-lint: setup ## Run rustfmt, clippy, shellcheck, ruff and mypy
+lint: module ## Run rustfmt, clippy, shellcheck, ruff and mypy, and list the module's panics
 	$(enter) rustfmt --edition 2021 --check rust/softib.rs
 	$(enter) env -C rust cargo fmt --all --check
 	$(call kbuild,stock,clippy) CLIPPY=1 KRUSTFLAGS=-Dwarnings
@@ -72,6 +76,7 @@ lint: setup ## Run rustfmt, clippy, shellcheck, ruff and mypy
 	$(enter) env -C scripts ruff check
 	$(enter) env -C scripts ruff format --check
 	$(enter) env -C scripts mypy
+	$(enter) python3 scripts/panics.py
 
 format: setup ## Format the Rust and Python sources
 	$(enter) rustfmt --edition 2021 rust/softib.rs
@@ -79,7 +84,7 @@ format: setup ## Format the Rust and Python sources
 	$(enter) env -C scripts ruff format
 
 clean: ## Remove what was built and logged in the checkout; the workbench stays
-	rm -rf .build softib.ko softibctl rust/Cargo.lock
+	rm -rf .build softib.ko softibctl rust/Cargo.lock rust/fuzz/libfuzzer/Cargo.lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s%s\n", $$1, $$2 }' Makefile

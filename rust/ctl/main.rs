@@ -10,10 +10,8 @@ mod hcas;
 mod hold;
 mod inject;
 mod manager;
-mod netfile;
 mod opcodes;
 mod top;
-mod topology;
 
 use std::{
     io::{self, BufWriter, Write},
@@ -22,11 +20,14 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
+use softibctl::{
+    netfile,
+    topology::{generate, view, Topology},
+};
 
 use crate::{
-    cli::{Cli, Command, FabricCommand, SmCommand},
+    cli::{Cli, Command, FabricCommand, Shape, SmCommand},
     fabric::Fabric,
-    topology::{generate, view, Topology},
 };
 
 type Format = fn(&Topology, &mut dyn Write) -> io::Result<()>;
@@ -34,6 +35,24 @@ type Format = fn(&Topology, &mut dyn Write) -> io::Result<()>;
 /// Writes `value` as one line.
 fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(out, "{}", serde_json::to_string(value)?)?)
+}
+
+fn generate_shape(shape: &Shape) -> Result<Topology> {
+    match *shape {
+        Shape::FatTree {
+            leaves,
+            spines,
+            adapters_per_switch,
+        } => generate::fat_tree(leaves, spines, adapters_per_switch),
+        Shape::Ring {
+            switches,
+            adapters_per_switch,
+        } => generate::torus(&[switches], adapters_per_switch),
+        Shape::Torus {
+            ref size,
+            adapters_per_switch,
+        } => generate::torus(size, adapters_per_switch),
+    }
 }
 
 fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Result<()> {
@@ -49,7 +68,7 @@ fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Resul
         FabricCommand::Clear => return Fabric::open()?.clear(),
         FabricCommand::Unplug { port } => return Fabric::open()?.plug(&port, false),
         FabricCommand::Plug { port } => return Fabric::open()?.plug(&port, true),
-        FabricCommand::Generate(shape) => (generate::shape(&shape)?, netfile::write),
+        FabricCommand::Generate(shape) => (generate_shape(&shape)?, netfile::write),
         FabricCommand::Dump => (Fabric::open()?.survey()?, netfile::write_with_roles),
         FabricCommand::Show { file, hcas, dot } => {
             let topology = match file {

@@ -10,10 +10,10 @@ use nix::{
     time::{clock_gettime, ClockId},
 };
 use serde::Serialize;
+use softibctl::topology::Guid;
 
 use crate::{
     control::{self, Account, Control, Hca, ManagerInfo},
-    topology::Guid,
     write_json,
 };
 

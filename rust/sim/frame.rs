@@ -65,7 +65,8 @@ impl Frame {
         Envelope::parse(&self.bytes[..self.network.envelope_len()]).ok()
     }
 
-    fn packet(&self) -> &[u8] {
+    /// The bytes from the BTH to the ICRC.
+    pub fn packet(&self) -> &[u8] {
         &self.bytes[self.network.envelope_len()..]
     }
 }

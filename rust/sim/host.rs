@@ -284,7 +284,7 @@ impl SendWorld for Host {
     }
 
     fn injected_failure(&mut self, _: &Operation) -> Option<Status> {
-        self.failures.pop_front()?
+        (!self.state.flushes_sends()).then(|| self.failures.pop_front()?)?
     }
 
     fn retire_send(&mut self, completion: Option<Completion>) {
@@ -305,7 +305,7 @@ impl ReceiveWorld for Host {
     }
 
     fn injected_failure(&mut self) -> Option<Status> {
-        self.failures.pop_front()?
+        (self.state != QpState::Error).then(|| self.failures.pop_front()?)?
     }
 
     fn injected_refusal(&mut self, _: &Header) -> Option<Option<Nak>> {

@@ -8,6 +8,7 @@
 //! and a [`Managed`] one has the embedded manager.
 
 mod application;
+pub mod client;
 mod endpoint;
 mod frame;
 mod host;
@@ -15,23 +16,26 @@ mod managed;
 mod memory;
 mod monitor;
 mod network;
+pub mod routes;
 mod scenario;
 mod seeds;
 mod simulation;
 mod subnet;
+mod tree;
 mod workload;
 
 pub use endpoint::{Endpoint, Settings, Task};
 pub use frame::{Crc, Frame};
 pub use host::{Heap, Host, PostedReceive, PostedSend};
 pub use managed::{Bench, Managed, Mishap};
-pub use memory::{Regions, ALL_ACCESS};
+pub use memory::{Regions, Touch, ALL_ACCESS};
 pub use monitor::Monitor;
 pub use network::{Network, Weather};
 pub use scenario::Scenario;
 pub use seeds::{for_each_seed, Random};
 pub use simulation::Simulation;
 pub use subnet::Subnet;
+pub use tree::{add_stub, Tree};
 
 /// In nanoseconds, the unit of the clock.
 pub const MICROSECOND: u64 = 1_000;

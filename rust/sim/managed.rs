@@ -36,6 +36,8 @@ pub enum Mishap {
     Fails,
     /// It vanishes on its way.
     IsLost,
+    /// The byte at this offset of its reply has this value, if the reply comes at once.
+    IsMisanswered(u8, u8),
     /// Just before it, the cable at this port is pulled or restored.
     Plugs(PortId, bool),
     /// Just before it, this port gains these capabilities.
@@ -138,7 +140,11 @@ impl Bench {
             .filter(|(at, _)| !self.mute.contains(at))
         {
             let hops = usize::from(datagram.mad.get(mad::HOP_COUNT));
-            datagram.mad.return_path()[hops] = at.number;
+            // The core discards one whose path is too long.
+            let Some(entry) = datagram.mad.return_path().get_mut(hops) else {
+                continue;
+            };
+            *entry = at.number;
             if fabric.answer(at, &mut datagram.mad, hosts) == Verdict::Answered {
                 fabric.post(at, &mut datagram, hosts);
             }
@@ -196,9 +202,17 @@ impl World for Bench {
             Some(Mishap::Announces(port, capabilities)) => {
                 fabric.change_capabilities(port, capabilities, 0)
             }
-            None => {}
+            Some(Mishap::IsMisanswered(..)) | None => {}
         }
         let reached = fabric.submit(from, datagram, hosts);
+        if let (Some(Mishap::IsMisanswered(offset, value)), Some(mailbox)) =
+            (mishap, &mut fabric.mailbox)
+        {
+            let newest = mailbox.replies.len().saturating_sub(1);
+            if let Some(reply) = mailbox.replies.get_mut(newest) {
+                reply.0[usize::from(offset)] = value;
+            }
+        }
         fabric.send_traps(hosts);
         reached
     }

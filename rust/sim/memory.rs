@@ -22,6 +22,15 @@ enum Backing {
     },
 }
 
+/// Bytes that were read or written.
+#[derive(Clone, Copy, Debug)]
+pub struct Touch {
+    /// Which.
+    pub range: Range,
+    /// They may have changed.
+    pub writes: bool,
+}
+
 /// The regions of one protection domain.
 #[derive(Default)]
 pub struct Regions {
@@ -35,6 +44,8 @@ pub struct Regions {
     pub absent: Option<u32>,
     /// The same for all regions.
     pub all_absent: bool,
+    /// Each access that was let through, if a test wants them.
+    pub journal: Option<Vec<Touch>>,
     pub(crate) missed: bool,
 }
 
@@ -100,11 +111,19 @@ impl Regions {
         Ok((backing, grant.admit(DOMAIN, range, access)? as usize))
     }
 
-    fn reach(&mut self, range: Range, access: Access) -> Result<(&mut Backing, usize), Fault> {
+    fn reach(
+        &mut self,
+        range: Range,
+        access: Access,
+        writes: bool,
+    ) -> Result<(&mut Backing, usize), Fault> {
         self.check(range, access)?;
         if self.all_absent || self.absent == Some(range.key) {
             self.missed = true;
             return Err(Fault::Absent);
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.push(Touch { range, writes });
         }
         self.find(range, access)
     }
@@ -117,7 +136,7 @@ impl Memory for Regions {
 
     fn gather(&mut self, range: Range, access: Access, into: &mut [u8]) -> Result<(), Fault> {
         assert_eq!(range.len as usize, into.len());
-        match self.reach(range, access)? {
+        match self.reach(range, access, false)? {
             (Backing::Bytes(bytes), offset) => into.copy_from_slice(&bytes[offset..][..into.len()]),
             (Backing::Synthetic { .. }, offset) => {
                 for (index, word) in into.chunks_mut(8).enumerate() {
@@ -130,7 +149,7 @@ impl Memory for Regions {
 
     fn scatter(&mut self, range: Range, access: Access, from: &[u8]) -> Result<(), Fault> {
         assert_eq!(range.len as usize, from.len());
-        match self.reach(range, access)? {
+        match self.reach(range, access, true)? {
             (Backing::Bytes(bytes), offset) => bytes[offset..][..from.len()].copy_from_slice(from),
             (Backing::Synthetic { written }, offset) => {
                 assert_eq!(offset as u64, *written, "bytes were skipped or repeated");
@@ -146,7 +165,8 @@ impl Memory for Regions {
 
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
         assert_eq!((range.address % 8, range.len), (0, 8));
-        let (Backing::Bytes(bytes), offset) = self.reach(range, Access::REMOTE_ATOMIC)? else {
+        let (Backing::Bytes(bytes), offset) = self.reach(range, Access::REMOTE_ATOMIC, true)?
+        else {
             panic!("synthetic memory holds no atomic words");
         };
         let original = apply(op, &mut bytes[offset..][..8]);

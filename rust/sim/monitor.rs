@@ -9,7 +9,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use softib::proto::{
     transport::{Attributes, MAX_WINDOW},
-    wire::{Body, Header, Psn, Syndrome},
+    wire::{shares_partition, Body, Header, Psn, Syndrome, DEFAULT_PKEY},
 };
 
 const PSNS: u64 = 1 << 24;
@@ -57,8 +57,9 @@ impl Monitor {
     pub(crate) fn on_request(&mut self, header: &Header) {
         let (psns, fetches) = match header.body {
             Body::Datagram { .. } => return,
+            _ if header.unreliable => return,
             Body::Read(range) => (range.len.div_ceil(self.mtu).max(1), true),
-            Body::Atomic { .. } => (1, true),
+            Body::Atomic { .. } | Body::Flush(_) | Body::AtomicWrite { .. } => (1, true),
             _ => (1, false),
         };
         let first = self.position(header.psn);
@@ -91,7 +92,7 @@ impl Monitor {
 
     pub(crate) fn on_response(&mut self, header: &Header) {
         let position = self.position(header.psn);
-        if position >= self.sent {
+        if position >= self.sent || !shares_partition(DEFAULT_PKEY, header.pkey) {
             return;
         }
         let before = self.acknowledged;

@@ -8,9 +8,9 @@ mod values;
 use std::path::PathBuf;
 
 use clap::{value_parser, Parser, Subcommand};
+use softibctl::topology::PortName;
 
 pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
-use crate::topology::PortName;
 
 /// Lists softib's HCAs, builds its InfiniBand fabric, captures packets and injects faults
 #[derive(Parser)]

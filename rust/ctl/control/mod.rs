@@ -16,12 +16,12 @@ use std::{
 use anyhow::{bail, ensure, Context, Result};
 use nix::errno::Errno;
 use serde::Serialize;
+use softibctl::topology::Guid;
 
 pub use self::{
     registration::{Packet, Progress, Registration},
     traffic::{QpInfo, Traffic},
 };
-use crate::topology::Guid;
 
 pub const PATH: &str = "/dev/softib";
 const ABI_VERSION: u32 = 1;

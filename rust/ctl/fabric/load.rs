@@ -12,9 +12,9 @@ use nix::{
         signalfd::{SfdFlags, SignalFd},
     },
 };
+use softibctl::topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES};
 
 use super::{errno_of, Fabric, Folder};
-use crate::topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES};
 
 struct Loader {
     made: Vec<Folder>,

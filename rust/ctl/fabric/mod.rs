@@ -17,11 +17,9 @@ use nix::{
     fcntl::{Flock, FlockArg},
     mount::{mount, MsFlags},
 };
+use softibctl::topology::PortName;
 
-use crate::{
-    control::{self, errno},
-    topology::PortName,
-};
+use crate::control::{self, errno};
 
 const CONFIGFS: &str = "/sys/kernel/config";
 const ROOT: &str = "/sys/kernel/config/softib";

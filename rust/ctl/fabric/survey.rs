@@ -5,12 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use softibctl::topology::{is_name, Cable, Guid, Node, Role, Topology};
 
 use super::{Fabric, Folder, Visit};
-use crate::{
-    control::{self, Link},
-    topology::{is_name, Cable, Guid, Node, Role, Topology},
-};
+use crate::control::{self, Link};
 
 const DEFAULT_SWITCH: &str = "default";
 

@@ -15,13 +15,18 @@ use anyhow::Result;
 
 use self::{
     line::{DISABLED, UNPLUGGED},
-    records::Records,
+    records::{read_text, Reader, Records},
 };
 use crate::topology::{Role, Topology, DEFAULT_HCAS};
 
 /// Reads and checks a file, whose first `hcas` adapters are to be devices.
 pub fn read(path: &Path, hcas: Option<usize>) -> Result<Topology> {
-    let file = Records::read(path)?;
+    read_with(path, hcas, &read_text)
+}
+
+/// The same, with the text of the file and of those that it includes from `reader`.
+pub fn read_with(path: &Path, hcas: Option<usize>, reader: Reader<'_>) -> Result<Topology> {
+    let file = Records::read(path, reader)?;
     resolve::topology(&file.nodes, hcas.or(file.hcas).unwrap_or(DEFAULT_HCAS))
 }
 

@@ -35,7 +35,10 @@ pub struct Records {
     includes: usize,
 }
 
-fn read_text(path: &Path) -> Result<String> {
+/// Gives the text of a file.
+pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<String>;
+
+pub fn read_text(path: &Path) -> Result<String> {
     let source: io::Result<Box<dyn Read>> = match path == Path::new("-") {
         true => Ok(Box::new(io::stdin())),
         false => File::open(path).map(|file| Box::new(file) as _),
@@ -60,9 +63,9 @@ fn name(path: &Path) -> String {
 }
 
 impl Records {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, reader: Reader<'_>) -> Result<Self> {
         let mut records = Self::default();
-        records.add_file(path, &read_text(path)?)?;
+        records.add_file(path, &reader(path)?, reader)?;
         if let Some(place) = &records.unfinished {
             return Err(place.error("no node follows this GUID; is the file cut off?"));
         }
@@ -74,7 +77,7 @@ impl Records {
         Ok(records)
     }
 
-    fn add_file(&mut self, path: &Path, text: &str) -> Result<()> {
+    fn add_file(&mut self, path: &Path, text: &str, reader: Reader<'_>) -> Result<()> {
         let mut place = Place {
             file: name(path).into(),
             line: 0,
@@ -83,7 +86,11 @@ impl Records {
             place.line += 1;
             let included = line::parse(text).and_then(|line| self.add_line(line, &place, path));
             if let Some(path) = included.with_context(|| place.to_string())? {
-                self.add_file(&path, &read_text(&path).with_context(|| place.to_string())?)?;
+                self.add_file(
+                    &path,
+                    &reader(&path).with_context(|| place.to_string())?,
+                    reader,
+                )?;
             }
         }
         Ok(())

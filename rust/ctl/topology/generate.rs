@@ -8,27 +8,8 @@
 use anyhow::{ensure, Result};
 
 use super::{Cable, Node, Role, Topology, DEFAULT_HCAS, MAX_NODES, MAX_PORTS};
-use crate::cli::Shape;
 
-pub fn shape(shape: &Shape) -> Result<Topology> {
-    match *shape {
-        Shape::FatTree {
-            leaves,
-            spines,
-            adapters_per_switch,
-        } => fat_tree(leaves, spines, adapters_per_switch),
-        Shape::Ring {
-            switches,
-            adapters_per_switch,
-        } => torus(&[switches], adapters_per_switch),
-        Shape::Torus {
-            ref size,
-            adapters_per_switch,
-        } => torus(size, adapters_per_switch),
-    }
-}
-
-fn fat_tree(leaves: u8, spines: u8, adapters: u8) -> Result<Topology> {
+pub fn fat_tree(leaves: u8, spines: u8, adapters: u8) -> Result<Topology> {
     let ports = port_count(usize::from(leaves).max(usize::from(adapters) + usize::from(spines)))?;
     require_room(usize::from(leaves) * (usize::from(adapters) + 1) + usize::from(spines))?;
     let names = (0..leaves)
@@ -45,7 +26,7 @@ fn fat_tree(leaves: u8, spines: u8, adapters: u8) -> Result<Topology> {
     Ok(tree)
 }
 
-fn torus(size: &[u16], adapters: u8) -> Result<Topology> {
+pub fn torus(size: &[u16], adapters: u8) -> Result<Topology> {
     let ports = port_count(usize::from(adapters) + 2 * size.len())?;
     let switches = size
         .iter()

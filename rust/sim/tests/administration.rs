@@ -12,10 +12,11 @@ use softib::proto::{
         Lid,
     },
 };
-use softib_sim::{for_each_seed, Managed, Mishap};
-
-use crate::managed::{
-    acknowledgement, ask, assert_fresh_routes, lid, request, table, take_mads, tell, Tree,
+use softib_sim::{
+    client::{acknowledgement, ask, request, table, take_mads, tell},
+    for_each_seed,
+    routes::{assert_fresh_routes, lid},
+    Managed, Mishap, Tree,
 };
 
 const STATIONS: usize = 11;

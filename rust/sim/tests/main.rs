@@ -14,7 +14,6 @@ mod forwarding;
 mod headers;
 mod injection;
 mod keys;
-mod managed;
 mod membership;
 mod pace;
 mod paging;

@@ -14,12 +14,14 @@ use softib::proto::{
         Gid, Lid,
     },
 };
-use softib_sim::{for_each_seed, Managed};
-
-use crate::{
-    managed::{ask, distances, request, routing, table, Tree},
-    sweeps::change_something,
+use softib_sim::{
+    client::{ask, request, table},
+    for_each_seed,
+    routes::{distances, routing},
+    Managed, Tree,
 };
+
+use crate::sweeps::change_something;
 
 const BROADCAST: Gid = Gid::new(0xff12, 0x401b, 0xffff, 0, 0, 0, 0xffff, 0xffff);
 const JOINS: u64 = MGID.bit | PORT_GID.bit | JOIN_STATE.bit | PKEY.bit;

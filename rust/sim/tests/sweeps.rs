@@ -12,9 +12,11 @@ use softib::proto::{
         Lid,
     },
 };
-use softib_sim::{for_each_seed, Heap, Managed, Mishap, Random, Subnet, MILLISECOND};
-
-use crate::managed::{add_stub, assert_fresh_routes, distances, lid, linear_table, Tree};
+use softib_sim::{
+    add_stub, for_each_seed,
+    routes::{assert_fresh_routes, distances, lid, linear_table},
+    Heap, Managed, Mishap, Random, Subnet, Tree, MILLISECOND,
+};
 
 fn sweeps(net: &Managed) -> u64 {
     net.manager.last_sweep().number
@@ -52,7 +54,7 @@ fn two_hcas_need_no_switch() {
 fn routes_are_spread_over_equal_ports() {
     let Tree {
         mut net, leaves, ..
-    } = Tree::new();
+    } = Tree::default();
     let far: Vec<_> = (5..=20)
         .map(|number| add_stub(&mut net, leaves[1].port(number)))
         .collect();
@@ -189,13 +191,13 @@ fn it_gives_way_and_resumes_with_what_the_other_has_set() {
 #[test]
 fn it_sets_nothing_once_another_manager_has_started() {
     for position in 0..Tree::settled().net.bench.sent {
-        let Tree { mut net, hosts, .. } = Tree::new();
+        let Tree { mut net, hosts, .. } = Tree::default();
         net.bench
             .mishaps
             .insert(position, Mishap::Announces(hosts[2], capability::IS_SM));
         net.settle();
 
-        let mut undisturbed = Tree::new().net;
+        let mut undisturbed = Tree::default().net;
         undisturbed.settle();
         let gets = undisturbed.bench.sent - undisturbed.bench.sets;
         assert_eq!(net.bench.sets, (position + 1).saturating_sub(gets));
@@ -226,7 +228,7 @@ fn it_keeps_the_part_that_another_manager_cannot_reach() {
 
 #[test]
 fn a_mute_hca_does_not_keep_the_others_down() {
-    let Tree { mut net, hosts, .. } = Tree::new();
+    let Tree { mut net, hosts, .. } = Tree::default();
     net.bench.mute.insert(hosts[1]);
     net.settle();
     assert_eq!(net.port(hosts[2]).get(STATE), state::ACTIVE);
@@ -238,7 +240,7 @@ fn a_mute_hca_does_not_keep_the_others_down() {
 #[test]
 fn smp_accounting_retires_each_smp_at_once_when_its_send_fails() {
     for position in 0..Tree::settled().net.bench.sent {
-        let mut net = Tree::new().net;
+        let mut net = Tree::default().net;
         net.bench.mishaps.insert(position, Mishap::Fails);
         net.settle();
         let smps = net.bench.smps;
@@ -254,7 +256,7 @@ fn smp_accounting_retires_each_smp_at_once_when_its_send_fails() {
 #[test]
 fn smp_accounting_repeats_each_smp_that_is_lost() {
     for position in 0..Tree::settled().net.bench.sent {
-        let mut net = Tree::new().net;
+        let mut net = Tree::default().net;
         net.bench.mishaps.insert(position, Mishap::IsLost);
         net.settle();
         let smps = net.bench.smps;
@@ -270,7 +272,7 @@ fn smp_accounting_repeats_each_smp_that_is_lost() {
 #[test]
 fn a_sweep_without_memory_is_repeated() {
     for position in 0.. {
-        let mut net = Tree::new().net;
+        let mut net = Tree::default().net;
         Heap::fail_after(Some(position));
         net.settle();
         if Heap::fail_after(None) {
@@ -357,7 +359,7 @@ fn fresh_routes_follow_any_sequence_of_changes() {
 fn smp_accounting_and_fresh_routes_outlast_cables_that_move_during_sweeps() {
     let mut failed = 0;
     for_each_seed(300, |mut random| {
-        let mut net = Tree::new().net;
+        let mut net = Tree::default().net;
         for _ in 0..12 {
             let mishap = match random.gen_range(0..6) {
                 0 => Mishap::IsLost,

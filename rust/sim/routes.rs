@@ -1,61 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the tests of the embedded manager share: a fat tree, a client, and the check of all routes.
+//! The check of all routes of a managed fabric, against a search of its cables.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use softib::proto::{
     fabric::{Kind, Load, NodeId, Nodes, PortId},
     wire::{
-        administration::{rmpp, DATA_LEN, HEADER_LEN, MASK, STRIDE, VERSION},
-        mad::{self, class, method, Datagram, Mad},
+        mad::{self, class, method, Mad},
         subnet::{port_info::*, switch_info, LINEAR_TABLE, SWITCH_INFO},
         Lid, Routing,
     },
 };
-use softib_sim::{Managed, Subnet};
 
-/// Each leaf has an HCA on port 1, a stub on 2, and the spines on 3 and 4.
-pub struct Tree {
-    pub net: Managed,
-    pub leaves: [NodeId; 3],
-    pub hosts: [PortId; 3],
-    pub stubs: [PortId; 3],
-}
-
-impl Tree {
-    pub fn new() -> Self {
-        let mut net = Managed::default();
-        let spines = [(); 2].map(|()| net.add(Kind::Switch, 3));
-        let leaves = [(); 3].map(|()| net.add(Kind::Switch, 20));
-        for (leaf, down) in leaves.into_iter().zip(1..) {
-            for (spine, up) in spines.into_iter().zip(3..) {
-                net.connect(leaf.port(up), spine.port(down));
-            }
-        }
-        let hosts = leaves.map(|leaf| net.add_host(leaf.port(1)));
-        let stubs = leaves.map(|leaf| add_stub(&mut net, leaf.port(2)));
-        Self {
-            net,
-            leaves,
-            hosts,
-            stubs,
-        }
-    }
-
-    pub fn settled() -> Self {
-        let mut tree = Self::new();
-        tree.net.settle();
-        tree.net.hosts.events.clear();
-        tree
-    }
-}
-
-pub fn add_stub(net: &mut Subnet, to: PortId) -> PortId {
-    let stub = net.add(Kind::Adapter, 1).port(1);
-    net.connect(stub, to);
-    stub
-}
+use crate::{Managed, Subnet};
 
 pub fn lid(net: &Subnet, port: PortId) -> Lid {
     net.port(port).get(LID)
@@ -192,89 +150,4 @@ fn assert_part(net: &mut Managed, seat: PortId, part: &[PortId]) {
             assert_eq!(station(net, arrival.unwrap().port), owner);
         }
     }
-}
-
-pub fn request(method: u8, attribute: u16, mask: u64, record: &[u8]) -> Mad {
-    let mut request = Mad::new(class::ADMINISTRATION, method, attribute);
-    request.set(mad::CLASS_VERSION, VERSION);
-    request.set(MASK, mask);
-    request.set_records(record);
-    request
-}
-
-/// Sends a MAD to the port's manager, and returns what has come back by the time that it rests.
-pub fn tell(net: &mut Managed, from: PortId, mad: Mad) -> Vec<Mad> {
-    let mut datagram = Datagram::gmp(lid(net, from), net.port(from).get(SM_LID), mad);
-    let Subnet { fabric, hosts } = &mut **net;
-    assert!(fabric.post(from, &mut datagram, hosts));
-    net.run();
-    take_mads(net, from)
-}
-
-pub fn take_mads(net: &mut Subnet, at: PortId) -> Vec<Mad> {
-    let own: Vec<_>;
-    (own, net.hosts.mads) = net.hosts.mads.drain(..).partition(|&(port, _)| port == at);
-    own.into_iter().map(|(_, datagram)| datagram.mad).collect()
-}
-
-/// The record of the one answer, or its status.
-pub fn ask(net: &mut Managed, from: PortId, request: Mad) -> Result<Vec<u8>, u16> {
-    let [answer] = tell(net, from, request)[..] else {
-        panic!("there is not exactly one answer");
-    };
-    assert!(!answer.is_request() && !answer.get(rmpp::ACTIVE));
-    match answer.get(mad::STATUS) {
-        0 => Ok(answer.template().record.to_vec()),
-        status => Err(status),
-    }
-}
-
-pub fn acknowledgement(mut segment: Mad, window: u32) -> Mad {
-    segment.set(mad::METHOD, method::GET_TABLE);
-    segment.set(rmpp::TYPE, rmpp::ACK);
-    segment.set(rmpp::WINDOW_END, segment.get(rmpp::SEGMENT) + window);
-    segment
-}
-
-/// Receives a table with a window of three, and waits for the manager whenever nothing comes.
-pub fn table(net: &mut Managed, from: PortId, request: Mad) -> Vec<Vec<u8>> {
-    let mut segments = Vec::<Mad>::new();
-    let mut arrived = tell(net, from, request);
-    while !segments.last().is_some_and(|last| last.get(rmpp::LAST)) {
-        let before = segments.len();
-        for segment in arrived {
-            assert_eq!(
-                (segment.get(rmpp::TYPE), segment.get(mad::STATUS)),
-                (rmpp::DATA, 0)
-            );
-            assert!(
-                segment.get(rmpp::SEGMENT) as usize <= if before == 0 { 1 } else { before + 3 }
-            );
-            if segment.get(rmpp::SEGMENT) as usize == segments.len() + 1 {
-                assert_eq!(segment.get(rmpp::FIRST), segments.is_empty());
-                segments.push(segment);
-            }
-        }
-        arrived = match segments[before..].last() {
-            Some(&last) => tell(net, from, acknowledgement(last, 3)),
-            None => {
-                net.hosts.now = net.run().expect("the transfer goes on");
-                net.run();
-                take_mads(net, from)
-            }
-        };
-    }
-    let len = segments[0].get(rmpp::LENGTH) as usize - HEADER_LEN * segments.len();
-    let last_len = segments.last().unwrap().get(rmpp::LENGTH) as usize - HEADER_LEN;
-    assert_eq!(len, DATA_LEN * (segments.len() - 1) + last_len);
-    let bytes: Vec<u8> = segments
-        .iter()
-        .flat_map(|segment| segment.template().record)
-        .copied()
-        .take(len)
-        .collect();
-    bytes
-        .chunks(8 * usize::from(segments[0].get(STRIDE)).max(1))
-        .map(<[u8]>::to_vec)
-        .collect()
 }
