@@ -2,8 +2,6 @@
 
 //! The packets that wait for a task, and their checks.
 
-use core::num::NonZero;
-
 use kernel::prelude::*;
 
 use super::{Buffers, Path, Wrapping};
@@ -149,7 +147,9 @@ impl Run {
 
     #[inline]
     pub(in crate::driver) fn packets(&self) -> usize {
-        NonZero::new(self.packet_len).map_or(self.len(), |each| self.len().div_ceil(each.get()))
+        // `div_ceil` would leave a panic in the module.
+        let padded = self.len().saturating_add(self.packet_len.saturating_sub(1));
+        padded.checked_div(self.packet_len).unwrap_or(padded)
     }
 
     /// Drops that many packets.
