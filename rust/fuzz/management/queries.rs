@@ -90,7 +90,7 @@ fn query(own: Gid, other: Gid, input: &mut Input<'_>) -> Mad {
     if input.one_in(4) {
         query.set(
             MASK,
-            query.get(MASK) ^ (input.up_to(3) as u64) << input.up_to(62),
+            query.get(MASK) ^ ((input.up_to(3) as u64) << input.up_to(62)),
         );
         input.garble(&mut query.0[56..128], 4);
     }
