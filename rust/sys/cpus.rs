@@ -5,6 +5,7 @@
 use kernel::cpu::CpuId;
 
 use super::{bindings, lock::BottomHalvesOff};
+use crate::proto::transport::Backlogs;
 
 /// Two CPUs that the current task may run on, or its only one twice. Successive calls go round all of them.
 pub(crate) fn two_allowed() -> [u32; 2] {
@@ -19,8 +20,17 @@ pub(crate) fn in_program() -> bool {
     unsafe { bindings::softib_in_program() }
 }
 
-/// Whether `cpu` has yet to deliver packets that a virtual network device has queued there.
-pub(crate) fn has_backlog(cpu: u32) -> bool {
-    // SAFETY: The number is below `nr_cpu_ids`, so the CPU has its per-CPU variables.
-    CpuId::from_u32(cpu).is_some() && unsafe { bindings::softib_backlog_is_scheduled(cpu) }
+/// The network stack's queues.
+pub(crate) struct Softnet;
+
+impl Backlogs for Softnet {
+    fn is_busy(&self, cpu: u32) -> bool {
+        // SAFETY: The number is below `nr_cpu_ids`, so the CPU has its per-CPU variables.
+        CpuId::from_u32(cpu).is_some() && unsafe { bindings::softib_backlog_is_scheduled(cpu) }
+    }
+
+    fn processed(&self, cpu: u32) -> u32 {
+        // SAFETY: The number is below `nr_cpu_ids`, so the CPU has its per-CPU variables.
+        CpuId::from_u32(cpu).map_or(0, |_| unsafe { bindings::softib_softnet_processed(cpu) })
+    }
 }

@@ -40,7 +40,7 @@ impl Qp {
         // A reliable connection mends its order, and moves too often to wait each time.
         if self.initial.service != Service::Reliable {
             let (cpu, now) = (CpuId::current().as_u32(), timer::now());
-            if let Err(retry) = half.timing.trail.advance(cpu, now, cpus::has_backlog) {
+            if let Err(retry) = half.timing.trail.advance(cpu, now, &cpus::Softnet) {
                 half.alarm.set(&self.send_timer, Some(retry), now);
                 return false;
             }

@@ -44,7 +44,7 @@ pub use sge::{encode_sge, SgeList, SGE_LEN};
 pub use status::{Cause, Status};
 pub use stream::Stream;
 pub use time::Instant;
-pub use trail::Trail;
+pub use trail::{Backlogs, Trail};
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,

@@ -8,29 +8,47 @@
 use super::Instant;
 
 const RETRY_NS: u64 = 200_000;
-/// A queue that other traffic never lets run empty has passed our packets on by then.
-const PATIENCE_NS: u64 = 200_000_000;
+/// A queue that other traffic never lets run empty has passed our packets on after this many: enough
+/// for several hops behind a full queue of the default length. No time would suit every machine.
+const PATIENCE_PACKETS: u32 = 8192;
 
-/// Where and when a sender last ran.
+/// The CPUs' queues of packets from virtual network devices.
+pub trait Backlogs {
+    /// Whether packets wait on `cpu`.
+    fn is_busy(&self, cpu: u32) -> bool;
+
+    /// How many packets `cpu` has received. The count wraps.
+    fn processed(&self, cpu: u32) -> u32;
+}
+
+/// Where a sender last ran, and how far that CPU had got then.
 #[derive(Debug, Default)]
 pub struct Trail {
-    cpu: u32,
-    cold_at: Instant,
+    cpu: Option<u32>,
+    processed: u32,
 }
 
 impl Trail {
-    /// Moves to `cpu`, or else says when to try again. `has_queue` tells whether packets wait on a CPU.
+    /// Moves to `cpu`, or else says when to try again.
     #[inline]
     pub fn advance(
         &mut self,
         cpu: u32,
         now: Instant,
-        has_queue: impl FnOnce(u32) -> bool,
+        backlogs: &impl Backlogs,
     ) -> Result<(), Instant> {
-        if cpu != self.cpu && now < self.cold_at && has_queue(self.cpu) {
+        let may_hold_ours = |left| {
+            backlogs.is_busy(left)
+                && backlogs.processed(left).wrapping_sub(self.processed) < PATIENCE_PACKETS
+        };
+        if self
+            .cpu
+            .filter(|&last| last != cpu)
+            .is_some_and(may_hold_ours)
+        {
             return Err(now.after(RETRY_NS));
         }
-        (self.cpu, self.cold_at) = (cpu, now.after(PATIENCE_NS));
+        (self.cpu, self.processed) = (Some(cpu), backlogs.processed(cpu));
         Ok(())
     }
 }

@@ -2,36 +2,71 @@
 
 //! When an unreliable sender may move to another CPU.
 
-use softib::proto::transport::{Instant, Trail};
+use softib::proto::transport::{Backlogs, Instant, Trail};
 
 const START: Instant = Instant(1_000);
+/// Close to where the count wraps.
+const PROCESSED_AT_START: u32 = u32::MAX - 100;
+
+/// Packets wait on one CPU, which has received `since_start`.
+struct Busy {
+    cpu: u32,
+    since_start: u32,
+}
+
+impl Backlogs for Busy {
+    fn is_busy(&self, cpu: u32) -> bool {
+        cpu == self.cpu
+    }
+
+    fn processed(&self, cpu: u32) -> u32 {
+        PROCESSED_AT_START.wrapping_add(if cpu == self.cpu { self.since_start } else { 0 })
+    }
+}
+
+fn stuck(cpu: u32) -> Busy {
+    Busy {
+        cpu,
+        since_start: 0,
+    }
+}
 
 fn left_on(cpu: u32) -> Trail {
     let mut trail = Trail::default();
-    assert_eq!(trail.advance(cpu, START, |_| true), Ok(()));
+    assert_eq!(trail.advance(cpu, START, &stuck(0)), Ok(()));
     trail
 }
 
 #[test]
 fn a_sender_that_stays_never_waits() {
-    assert_eq!(left_on(3).advance(3, START, |_| true), Ok(()));
+    assert_eq!(left_on(3).advance(3, START, &stuck(3)), Ok(()));
 }
 
 #[test]
 fn a_sender_waits_for_the_queue_that_it_has_left_and_no_other() {
     let mut trail = left_on(3);
-    let retry = trail.advance(5, START, |cpu| cpu == 3).unwrap_err();
+    let retry = trail.advance(5, START, &stuck(3)).unwrap_err();
     assert!(retry > START);
-    assert_eq!(trail.advance(5, retry, |cpu| cpu != 3), Ok(()));
-    assert!(trail.advance(3, retry, |cpu| cpu == 5).is_err());
+    assert_eq!(trail.advance(5, retry, &stuck(5)), Ok(()));
+    assert!(trail.advance(3, retry, &stuck(5)).is_err());
+}
+
+#[test]
+fn a_slow_queue_is_not_overtaken() {
+    let slow = Busy {
+        cpu: 3,
+        since_start: 8191,
+    };
+    assert!(left_on(3)
+        .advance(5, START.after(10_000_000_000), &slow)
+        .is_err());
 }
 
 #[test]
 fn a_queue_that_never_empties_delays_a_sender_only_for_a_while() {
-    let (mut trail, mut now) = (left_on(3), START);
-    while let Err(retry) = trail.advance(5, now, |_| true) {
-        assert!(retry < START.after(250_000_000));
-        now = retry;
-    }
-    assert!(now >= START.after(200_000_000));
+    let flowing = Busy {
+        cpu: 3,
+        since_start: 8192,
+    };
+    assert_eq!(left_on(3).advance(5, START, &flowing), Ok(()));
 }
