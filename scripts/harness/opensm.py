@@ -8,6 +8,10 @@ import signal
 from harness.guest import Guest
 from harness.waiting import wait_until
 
+# On a subnet that is already up, OpenSM's own port reports its start with a trap. That can arrive
+# before OpenSM knows the port's LID.
+_EARLY_TRAP = re.compile(r"ERR 7504: Lid is out of range|ERR 3809: Failed to find source physical")
+
 
 class OpenSm:
     """Starts on the port with this GUID, with no memory of an earlier subnet.
@@ -31,7 +35,9 @@ class OpenSm:
 
     @property
     def errors(self) -> list[str]:
-        return re.findall(r"^.*(?:\bERR\b|[Ee]rror).*$", self.log, re.MULTILINE)
+        start, _, rest = self.log.partition("SUBNET UP")
+        lines = [line for line in start.splitlines() if not _EARLY_TRAP.search(line)]
+        return [line for line in lines + rest.splitlines() if re.search(r"\bERR\b|[Ee]rror", line)]
 
     def wait_for(self, text: str, times: int = 1) -> None:
         def is_logged() -> bool:

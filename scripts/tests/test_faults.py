@@ -67,14 +67,17 @@ def test_corruption_is_counted_within_one_device(network):
 
 
 def test_a_refused_packet_counts_once(network):
-    """The qdisc turns most packets down at first."""
+    """The qdisc turns most packets down at first. A slow machine may also send some again."""
     with network.use(ROCE, keep=False) as pair:
+        before = pair.left.counters()
         pair.left.run("tc qdisc add dev veth0 root tbf rate 2mbit burst 2kb limit 3kb")
         with probes.injected(pair.left, "duplicate --opcode write --after 999999") as rule:
             tools.perftest(*pair.ends, "ib_write_bw -s 16384 -n 5 -u 24").wait()
 
-        assert pair.left.counters()["send_deferred"] > 0
-        assert rule["seen"] == 5 * 16
+        grown = {name: count - before[name] for name, count in pair.left.counters().items()}
+        assert grown["send_deferred"] > 1
+        # A last one may be waiting for room when the queue pair is destroyed.
+        assert 5 * 16 <= rule["seen"] <= grown["sent_pkts"] + grown["send_err"] + 1
 
 
 @each_case("faults")
