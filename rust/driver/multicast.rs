@@ -2,7 +2,10 @@
 
 //! The multicast groups that an HCA's queue pairs are attached to.
 
-use kernel::{prelude::*, sync::rcu};
+use kernel::{
+    prelude::*,
+    sync::{rcu, Arc},
+};
 
 use super::qp::Qp;
 use crate::{
@@ -17,7 +20,8 @@ use crate::{
 pub(super) const MAX_GROUPS: u32 = 8192;
 pub(super) const MAX_MEMBERS: u32 = 1024;
 
-/// The mutex of `groups` is held around any change of a group's members.
+/// The mutex of `groups` is held around any change of a group's members. IPoIB takes it under the RTNL
+/// lock, so no [`Membership`] may begin or end under it.
 #[pin_data]
 pub(super) struct Groups {
     #[pin]
@@ -27,7 +31,7 @@ pub(super) struct Groups {
 struct Group {
     gid: Gid,
     /// In a fabric, the client joins through the subnet manager.
-    _membership: Option<Membership>,
+    _membership: Option<Arc<Membership>>,
     members: Pin<KBox<RcuList<Member>>>,
 }
 
@@ -67,6 +71,14 @@ impl Groups {
         qp: Handle<Qp>,
     ) -> Result {
         let member = Member { number, qp };
+        // The kernel counts joins, so one that turns out to be needless changes nothing.
+        let membership = match netdev {
+            Some(netdev) => Some(Arc::new(
+                Membership::join(netdev, gid)?,
+                GFP_KERNEL_ACCOUNT,
+            )?),
+            None => None,
+        };
         let mut groups = self.groups.lock();
         if let Some(group) = groups.iter().find(|group| group.is(&gid)) {
             return group.add(member);
@@ -77,9 +89,7 @@ impl Groups {
         let group = Group {
             members: KBox::pin_init(new_rcu_list!((), c"softib_members"), GFP_KERNEL_ACCOUNT)?,
             gid,
-            _membership: netdev
-                .map(|netdev| Membership::join(netdev, gid))
-                .transpose()?,
+            _membership: membership.clone(),
         };
         group.add(member)?;
         groups.push(group)
