@@ -36,7 +36,9 @@ class Driver:
 
     def load(self, parameters: str = "", exactly: bool = False) -> None:
         """Leaves this driver loaded with these parameters, unloading whatever is in the way."""
-        if self.name == "softib" and self.guest.workspace.kernel == "debug" and not exactly:
+        is_debug = self.name == "softib" and self.guest.workspace.kernel == "debug"
+        # The kernel refuses a Rust module's parameter that is given twice.
+        if is_debug and not exactly and "max_gids=" not in parameters:
             parameters = f"{SHORT_GID_TABLE} {parameters}"
         loaded = loaded_modules(self.guest)
         if self.module in loaded and parameters == self._parameters:

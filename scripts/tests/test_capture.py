@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """`softibctl capture`, as tshark reads it."""
 
+import json
 import signal
 import subprocess
 
@@ -12,9 +13,24 @@ from harness.capture import expected_icrc
 from harness.cases import Case
 from harness.shared_network import Layout
 from harness.topology import Pair
+from harness.waiting import wait_until
+
+
+def quiet_pair(driver):
+    """ib_sa asks for ClassPortInfo a second after a port goes active, which would be captured."""
+    pair = fabric.embedded_pair(driver)
+
+    def has_asked(end):
+        queue_pairs = json.loads(end.run(f"rdma -j resource show qp link {end.link}/1").output)
+        return any(qp["type"] == "GSI" and qp["sq-psn"] > 0 for qp in queue_pairs)
+
+    wait_until(lambda: all(map(has_asked, pair.ends)), "ib_sa's first queries")
+    pair.fabric.settle()
+    return pair
+
 
 ROCE = Layout(topology.veth_pair)
-NATIVE = Layout(fabric.embedded_pair)
+NATIVE = Layout(quiet_pair)
 KNOWN = Case("known_traffic", "four_requests")
 
 MESSAGE = bytes(ord("a") + index % 23 for index in range(2501))
