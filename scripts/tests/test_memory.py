@@ -34,8 +34,7 @@ def dax(guest):
     """The machine's NVDIMM as a device DAX file, made as ndctl would."""
     if DAX in guest.list_folder("/dev"):
         return f"/dev/{DAX}"
-    if guest.run("modprobe -a nfit dax_pmem device_dax", check=False).status != 0:
-        pytest.skip("this kernel has no NVDIMM drivers")
+    guest.run("modprobe -a nfit dax_pmem device_dax")
     wait_until(lambda: DAX in guest.list_folder(f"{NVDIMM_BUS}/devices"), "the NVDIMM")
     settings = {"uuid": str(uuid.uuid4()), "mode": "ram", "align": "4096"}
     for name, value in {**settings, "namespace": "namespace0.0"}.items():
