@@ -31,9 +31,10 @@ KERNEL_ARGUMENTS = (
 # Any slab debugging turns the allocator's per-CPU sheaves off. Their stale pointers would hide the
 # last few objects of each size from kmemleak.
 # A link holds its netdev while the RDMA core removes its sysfs files, which the checkers slow down.
+# Unless new pages are zeroed, programs crash once the caches are dropped, even with no driver.
 EXTRA_KERNEL_ARGUMENTS = {
     "stock": "",
-    "debug": " slab_debug=Z sysctl.net.core.netdev_unregister_timeout_secs=120",
+    "debug": " slab_debug=Z init_on_alloc=1 sysctl.net.core.netdev_unregister_timeout_secs=120",
 }
 
 # Each instruction takes a nanosecond, and so a cycle of the TSC. An idle guest's clock jumps ahead.
