@@ -8,8 +8,8 @@ import signal
 from harness.guest import Guest
 from harness.waiting import wait_until
 
-# On a subnet that is already up, OpenSM's own port reports its start with a trap. That can arrive
-# before OpenSM knows the port's LID.
+# On a subnet that is already up, OpenSM's own port reports its start with a trap. On the slow
+# debug kernel, that can arrive before OpenSM knows the port's LID.
 _EARLY_TRAP = re.compile(r"ERR 7504: Lid is out of range|ERR 3809: Failed to find source physical")
 
 
@@ -36,7 +36,9 @@ class OpenSm:
     @property
     def errors(self) -> list[str]:
         start, _, rest = self.log.partition("SUBNET UP")
-        lines = [line for line in start.splitlines() if not _EARLY_TRAP.search(line)]
+        lines = start.splitlines()
+        if self.guest.workspace.kernel == "debug":
+            lines = [line for line in lines if not _EARLY_TRAP.search(line)]
         return [line for line in lines + rest.splitlines() if re.search(r"\bERR\b|[Ee]rror", line)]
 
     def wait_for(self, text: str, times: int = 1) -> None:
