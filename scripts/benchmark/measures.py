@@ -80,7 +80,7 @@ def pinned_pairs(pair: Pair) -> Figures:
 
 
 def _start_program(pair: Pair, command: str) -> Process:
-    a, b = (f"{end.netns or 'initial'},{end.netdev},{end.link},{end.ipv4}" for end in pair.ends)
+    a, b = (f"{end.netns or '-'},{end.netdev},{end.link},{end.ipv4}" for end in pair.ends)
     return pair.left.guest.start(f"bench-{command} a={a} b={b}")
 
 
@@ -88,9 +88,9 @@ def _program_figures(output: str) -> Figures:
     return {name: float(value) for name, value in re.findall(r"^(\w+)=(\S+)$", output, re.M)}
 
 
-def program(command: str) -> Measure:
+def program(command: str, timeout: float = TIMEOUT_SECONDS) -> Measure:
     """`command` is a program of programs/, its case and its options."""
-    return lambda pair: _program_figures(_start_program(pair, command).wait(TIMEOUT_SECONDS).output)
+    return lambda pair: _program_figures(_start_program(pair, command).wait(timeout).output)
 
 
 def _callbacks_a_second(guest: Guest, module: str) -> float:

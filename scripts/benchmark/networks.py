@@ -36,8 +36,6 @@ def lossy(driver: Driver) -> Pair:
 def one_device(driver: Driver) -> Pair:
     """Both ends are the same link, in the initial namespace."""
     end = topology.lone_endpoint(driver)
-    # The programs find a namespace by its name.
-    end.run("ip netns attach initial 1")
     return Pair(end, end)
 
 

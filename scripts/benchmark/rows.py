@@ -136,6 +136,7 @@ INSTRUCTIONS = (
     _instructions("64-byte WRITE", veth, "write size=64"),
     _instructions("64-byte SEND round trip", veth, "round_trip size=64"),
     _instructions("64 KiB WRITE, one device", one_device, "write size=65536"),
+    _instructions("64 KiB WRITE, three switches", three_switches, "write size=65536"),
     _instructions("64 KiB WRITE, offload off", no_offload, "write size=65536"),
 )
 

@@ -36,6 +36,52 @@ impl Load {
         bytes: 0,
     };
 
+    /// Sends them out of a port, and returns the other end of its cable.
+    #[inline]
+    fn leave(self, port: &mut Port, routing: &Routing) -> Option<PortId> {
+        use Tally::*;
+        let least = if routing.management {
+            state::INIT
+        } else {
+            state::ACTIVE
+        };
+        let Some(peer) = port.peer.filter(|_| port.get(STATE) >= least) else {
+            return self.drop_at(port, Discards);
+        };
+        self.count(
+            port,
+            routing,
+            [SentWords, SentPackets, SentUnicast, SentMulticast],
+        );
+        Some(peer)
+    }
+
+    /// Has a port take them from its cable.
+    #[inline]
+    fn enter(self, port: &mut Port, routing: &Routing) -> Option<()> {
+        use Tally::*;
+        let least = if routing.management {
+            state::INIT
+        } else {
+            state::ARMED
+        };
+        if port.get(STATE) < least {
+            return self.drop_at(port, ReceiveErrors);
+        }
+        self.count(
+            port,
+            routing,
+            [
+                ReceivedWords,
+                ReceivedPackets,
+                ReceivedUnicast,
+                ReceivedMulticast,
+            ],
+        );
+        Some(())
+    }
+
+    #[inline]
     fn count(
         self,
         port: &mut Port,
@@ -68,41 +114,38 @@ impl<N: Nodes> Fabric<N> {
     /// Carries packets from a port to the one with their destination, unless they are dropped.
     pub fn route(&mut self, from: PortId, routing: &Routing, load: Load) -> Option<Arrival> {
         let (lid, walk) = (routing.destination, self.begin_walk());
-        let start = self.nodes.get(from.node)?;
-        let loops_back = start.port(from.number).is_some_and(|port| {
+        let mut node = self.nodes.get_mut(from.node)?;
+        let loops_back = node.port(from.number).is_some_and(|port| {
             port.path_bits(lid).is_some()
                 && (routing.management || port.get(STATE) == state::ACTIVE)
         });
-        let mut at = match from.number {
-            0 => from,
-            _ if loops_back => from,
-            _ => self.cross(from, routing, load)?,
-        };
+        // Port 0 stands for the node itself.
+        let (mut at, mut exit) = (from, if loops_back { 0 } else { from.number });
         loop {
-            let node = self.nodes.get_mut(at.node)?;
-            let exit = match &mut node.switching {
-                _ if routing.management && lid == Lid::PERMISSIVE => {
-                    return Some(Arrival {
-                        port: at,
-                        host: node.host_port(at.number),
-                        path_bits: 0,
-                    });
-                }
-                Some(switching) => {
-                    let is_loop = core::mem::replace(&mut switching.visit.walk, walk) == walk;
-                    switching.exit(lid).filter(|_| !is_loop)
-                }
-                None => Some(0),
-            };
-            match exit.filter(|&exit| exit == 0 || (exit != at.number && exit <= node.port_count()))
-            {
-                Some(0) => break,
-                Some(exit) => at = self.cross(at.node.port(exit), routing, load)?,
-                None => return load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+            // Finding a node is the dearest part of a hop, so each is found once.
+            if exit != 0 {
+                at = load.leave(node.port_mut(exit)?, routing)?;
+                node = self.nodes.get_mut(at.node)?;
+                load.enter(node.port_mut(at.number)?, routing)?;
             }
+            if routing.management && lid == Lid::PERMISSIVE {
+                return Some(Arrival {
+                    port: at,
+                    host: node.host_port(at.number),
+                    path_bits: 0,
+                });
+            }
+            let Some(switching) = &mut node.switching else {
+                break;
+            };
+            let is_loop = core::mem::replace(&mut switching.visit.walk, walk) == walk;
+            exit = match switching.exit(lid).filter(|_| !is_loop) {
+                Some(0) => break,
+                Some(exit) if exit != at.number && exit <= node.port_count() => exit,
+                _ => return load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+            };
         }
 
-        let node = self.nodes.get_mut(at.node)?;
         let end = node.port(node.end_port(at.number))?;
         let has_gid = routing
             .global
@@ -183,35 +226,8 @@ impl<N: Nodes> Fabric<N> {
 
     /// Carries packets over the cable of a port, and returns its other end.
     fn cross(&mut self, out: PortId, routing: &Routing, load: Load) -> Option<PortId> {
-        use Tally::*;
-        let (to_send, to_receive) = match routing.management {
-            true => (state::INIT, state::INIT),
-            false => (state::ACTIVE, state::ARMED),
-        };
-        let port = self.port_mut(out)?;
-        let Some(peer) = port.peer.filter(|_| port.get(STATE) >= to_send) else {
-            return load.drop_at(port, Discards);
-        };
-        load.count(
-            port,
-            routing,
-            [SentWords, SentPackets, SentUnicast, SentMulticast],
-        );
-        let port = self.port_mut(peer)?;
-        if port.get(STATE) < to_receive {
-            return load.drop_at(port, ReceiveErrors);
-        }
-        load.count(
-            port,
-            routing,
-            [
-                ReceivedWords,
-                ReceivedPackets,
-                ReceivedUnicast,
-                ReceivedMulticast,
-            ],
-        );
-        Some(peer)
+        let peer = load.leave(self.port_mut(out)?, routing)?;
+        load.enter(self.port_mut(peer)?, routing).map(|()| peer)
     }
 
     fn begin_walk(&mut self) -> u64 {
