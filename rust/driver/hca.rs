@@ -39,7 +39,7 @@ use crate::{
         net::NetDevice,
         owner::{Handle, Use},
         region::{PageIn, Region},
-        table::{Context, Entry, Table},
+        table::{Context, Entry, Numbering, Table},
         uapi,
         verbs::{
             Address, CqRequest, Device, Driver, Limits, LinkLayer, Numbered, PortStatus, Ports,
@@ -48,8 +48,8 @@ use crate::{
     },
 };
 
-/// The most queue pairs, regions and address handles, each, on one adapter.
-pub(super) const MAX_OBJECTS: u32 = 1 << 20;
+/// The most queue pairs and address handles, each, on one adapter. It advertises as many regions.
+const MAX_OBJECTS: u32 = 1 << 20;
 pub(super) const MAX_PORTS: u8 = 8;
 /// In the table, the two management queue pairs of each port come before these.
 pub(super) const ORDINARY_QPS: RangeInclusive<u32> =
@@ -115,7 +115,7 @@ impl Hca {
         guid: [u8; 8],
         link: Link,
     ) -> Result<Arc<Self>> {
-        let keys = Table::new()?;
+        let keys = Table::new(Numbering::AtRandom)?;
         let hca = try_pin_init!(Self {
             id: registry.next_id(),
             guid,
@@ -123,12 +123,12 @@ impl Hca {
             device,
             counters: Counters::new(link.port_count())?,
             link,
-            qps: Table::new()?,
+            qps: Table::new(Numbering::InTurn)?,
             prefetcher <- Prefetcher::new(keys.clone()),
             keys,
             groups <- Groups::new(),
             probes <- Probes::new(),
-            ahs: Table::new()?,
+            ahs: Table::new(Numbering::InTurn)?,
             next_domain: Atomic::new(0),
             announced: Atomic::new(false),
             leaving: Atomic::new(false),

@@ -2,10 +2,21 @@
 
 //! The kernel's random numbers.
 
+use core::ops::RangeInclusive;
+
 use super::bindings;
 
 /// An unpredictable byte.
 pub(crate) fn byte() -> u8 {
     // SAFETY: There is no precondition.
     unsafe { bindings::get_random_u8() }
+}
+
+/// An unpredictable number in `range`.
+pub(super) fn within(range: RangeInclusive<u32>) -> u32 {
+    let (least, most) = range.into_inner();
+    // SAFETY: There is no precondition. The kernel takes a bound of zero for 2^32.
+    let offset =
+        unsafe { bindings::__get_random_u32_below(most.wrapping_sub(least).wrapping_add(1)) };
+    least.wrapping_add(offset)
 }

@@ -12,7 +12,7 @@ use kernel::{
     types::Opaque,
 };
 
-use super::bindings;
+use super::{bindings, random};
 
 /// A table of `T`. A removed value is dropped after a grace period, in a softirq, so its destructor
 /// must not sleep. Dropping the table sleeps.
@@ -26,6 +26,7 @@ pub(crate) struct Table<T: Send + Sync + 'static> {
     array: Opaque<bindings::xarray>,
     /// Where the search for a free index resumes, so that none is reused soon. Under the `xa_lock`.
     next: UnsafeCell<u32>,
+    numbering: Numbering,
     values: PhantomData<T>,
 }
 
@@ -44,6 +45,14 @@ struct Node<T> {
 pub(crate) struct Entry<T: Send + Sync + 'static> {
     table: Arc<Table<T>>,
     index: u32,
+}
+
+/// How a [`Table`] picks its indices.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Numbering {
+    InTurn,
+    /// No index tells anything about another. A value may then cost two nodes of the array.
+    AtRandom,
 }
 
 /// Whether the caller of an operation that allocates may sleep.
@@ -70,11 +79,12 @@ impl Context {
 }
 
 impl<T: Send + Sync> Table<T> {
-    pub(crate) fn new() -> Result<Arc<Self>> {
+    pub(crate) fn new(numbering: Numbering) -> Result<Arc<Self>> {
         let table = pin_init!(Self {
             // SAFETY: `slot` is valid for writes.
             array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, bindings::SOFTIB_XA_FLAGS) }),
             next: UnsafeCell::new(0),
+            numbering,
             values: PhantomData,
         });
         Arc::pin_init(table, GFP_KERNEL)
@@ -94,16 +104,11 @@ impl<T: Send + Sync> Table<T> {
         let rcu = Opaque::uninit();
         let node = KBox::into_raw(KBox::new(Node { rcu, value }, context.flags())?);
         let mut index = 0;
+        let mut drawn = (self.numbering == Numbering::AtRandom).then(|| random::within(range));
+        let next = drawn.as_mut().map_or(self.next.get(), core::ptr::from_mut);
         // SAFETY: We hold the lock, as the call and `next` require. INVARIANT: The entry owns the node.
         let stored = to_result(self.locked(|array| unsafe {
-            bindings::__xa_alloc_cyclic(
-                array,
-                &mut index,
-                node.cast(),
-                limit,
-                self.next.get(),
-                context.gfp(),
-            )
+            bindings::__xa_alloc_cyclic(array, &mut index, node.cast(), limit, next, context.gfp())
         }));
         // SAFETY: On failure the node never entered the array, and is still ours.
         stored.inspect_err(|_| drop(unsafe { KBox::from_raw(node) }))?;

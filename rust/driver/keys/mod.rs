@@ -7,7 +7,7 @@ mod prefetch;
 mod view;
 mod window;
 
-use core::convert::Infallible;
+use core::{convert::Infallible, ops::RangeInclusive};
 
 use kernel::{
     new_spinlock_irq,
@@ -20,7 +20,6 @@ use kernel::{
 
 use self::{fast::Fast, window::Window};
 pub(super) use self::{prefetch::Prefetcher, view::View};
-use super::hca::MAX_OBJECTS;
 use crate::{
     proto::transport::Grant,
     sys::{
@@ -33,8 +32,10 @@ use crate::{
     },
 };
 
-/// A key is an index in the table, followed by a tag of this many bits.
+/// A key is an index in the table, followed by a tag of this many bits. Both are drawn at random.
 const TAG_BITS: u32 = 8;
+/// Programs use a key of all zeros or all ones for "none".
+const INDICES: RangeInclusive<u32> = 1..=(u32::MAX >> TAG_BITS) - 1;
 
 pub(super) type KeyTable = Table<Handle<Keyed>>;
 
@@ -85,8 +86,7 @@ impl Key {
 
     fn new(table: &Arc<KeyTable>, create: impl FnOnce(u32) -> Result<Keyed>) -> Result<Self> {
         let vacancy = Vacancy::new()?;
-        // Regions and windows each have the device's limit.
-        let entry = table.insert(1..=2 * MAX_OBJECTS, vacancy.handle(), Context::MaySleep)?;
+        let entry = table.insert(INDICES, vacancy.handle(), Context::MaySleep)?;
         let first_key = (entry.index() << TAG_BITS) | u32::from(random::byte());
         let keyed = vacancy.fill::<Infallible>(create(first_key)?)?;
         Ok(Self {
