@@ -3,8 +3,7 @@
 //! Who runs a queue pair's three tasks, and when.
 //!
 //! A task runs in its caller's context where that is allowed, and otherwise in its tasklet. That
-//! bypasses the tasklet's own exclusion, so a task has one owner at a time: whoever finds it
-//! running leaves word to run again, and goes away.
+//! bypasses the tasklet's own exclusion, so each task has an [`Ownership`].
 //!
 //! Nesting is bounded. Tasks run with bottom halves off, so the network cannot re-enter them, and
 //! the only task that runs another is the completer, which runs the requester.
@@ -16,7 +15,10 @@ use kernel::{
 
 use super::Qp;
 use crate::{
-    proto::{counter::Counter, transport::Instant},
+    proto::{
+        counter::Counter,
+        transport::{Instant, Ownership, Word},
+    },
     sys::{
         lock::BottomHalvesOff,
         owner::Handle,
@@ -24,13 +26,6 @@ use crate::{
         timer::Timer,
     },
 };
-
-const IDLE: u32 = 0;
-const RUNNING: u32 = 1;
-const RUN_AGAIN: u32 = 2;
-
-/// The steps that an owner takes for others, before it leaves the rest to the tasklet.
-const MAX_STEPS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::driver) enum Role {
@@ -41,7 +36,7 @@ pub(in crate::driver) enum Role {
 
 #[pin_data]
 pub(super) struct Task {
-    ownership: Atomic<u32>,
+    ownership: Ownership<Atomic<u32>>,
     #[pin]
     tasklet: Tasklet<Runner>,
 }
@@ -64,35 +59,23 @@ pub(super) struct Alarm(Option<Instant>);
 
 impl Task {
     pub(super) fn new(qp: Handle<Qp>, role: Role) -> impl PinInit<Self> {
-        pin_init!(Self { ownership: Atomic::new(IDLE), tasklet <- Tasklet::new(Runner { qp, role }) })
+        pin_init!(Self { ownership: Ownership::default(), tasklet <- Tasklet::new(Runner { qp, role }) })
+    }
+}
+
+impl Word for Atomic<u32> {
+    fn new(value: u32) -> Self {
+        Self::new(value)
     }
 
-    /// Becomes the owner, or else makes sure that the owner takes another step.
-    fn claim(&self) -> bool {
-        let mut seen = IDLE;
-        loop {
-            // Even an unchanged value is written, to order the caller's work before that step.
-            let next = if seen == IDLE { RUNNING } else { RUN_AGAIN };
-            match self.ownership.cmpxchg(seen, next, Full) {
-                Ok(_) => return seen == IDLE,
-                Err(current) => seen = current,
-            }
-        }
+    #[inline]
+    fn compare_exchange(&self, old: u32, new: u32) -> Result<u32, u32> {
+        self.cmpxchg(old, new, Full)
     }
 
-    /// Gives the task up, unless another step was asked for meanwhile.
-    fn try_release(&self) -> bool {
-        let released = self.ownership.cmpxchg(RUNNING, IDLE, Full).is_ok();
-        if !released {
-            self.ownership.xchg(RUNNING, Full);
-        }
-        released
-    }
-
-    /// Gives the task up to its tasklet.
-    fn hand_over(&self) {
-        self.ownership.xchg(IDLE, Full);
-        self.tasklet.schedule();
+    #[inline]
+    fn replace(&self, new: u32) {
+        self.xchg(new, Full);
     }
 }
 
@@ -158,19 +141,12 @@ impl Qp {
 
     fn work(&self, role: Role, counter: Counter) {
         let task = self.task(role);
-        if !task.claim() {
+        let Some(claim) = task.ownership.claim() else {
             return;
-        }
+        };
         self.counters().add(counter, 1);
-        for _ in 0..MAX_STEPS {
-            let budget_spent = self.step(role);
-            if budget_spent {
-                break;
-            }
-            if task.try_release() {
-                return;
-            }
+        if claim.run(|| self.step(role)) {
+            task.tasklet.schedule();
         }
-        task.hand_over();
     }
 }

@@ -15,6 +15,7 @@ mod headers;
 mod injection;
 mod keys;
 mod membership;
+mod ownership;
 mod pace;
 mod paging;
 mod pair;
