@@ -5,7 +5,6 @@
 use core::ptr::NonNull;
 
 use kernel::{
-    alloc::allocator::Vmalloc,
     error::to_result,
     mm::virt::VmaNew,
     page::{page_align, PAGE_SIZE},
@@ -15,35 +14,73 @@ use kernel::{
 
 use super::bindings;
 
-/// The pages that are mapped under one page-table lock.
-const MAP_BATCH: usize = 32;
-
 /// Zeroed pages, charged to the cgroup of their creator. A mapping keeps the pages alive by itself.
 ///
 /// # Invariants
 ///
-/// `start` is a `vmalloc` area that we own, of `len` bytes, a multiple of the page size.
+/// `start` is our mapping of `pages`, which are `len` bytes in all, and at least one.
 pub(crate) struct SharedMemory {
     start: NonNull<u8>,
     len: usize,
+    pages: Pages,
 }
+
+/// # Invariants
+///
+/// We hold a reference to each.
+struct Pages(KVVec<*mut bindings::page>);
 
 // SAFETY: Every access is atomic or an opaque copy, since the contents may change under us anyway.
 unsafe impl Send for SharedMemory {}
 // SAFETY: As above.
 unsafe impl Sync for SharedMemory {}
 
+impl Pages {
+    /// A user chooses how many, so a shortage must fail the verb and not wake the OOM killer. `vmalloc`
+    /// would: after a failure it frees in the background, and leaves the cgroup full meanwhile.
+    fn new(count: usize) -> Result<Self> {
+        let mut pages = Self(KVVec::with_capacity(
+            count,
+            GFP_KERNEL_ACCOUNT | __GFP_NOWARN,
+        )?);
+        for _ in 0..count {
+            // SAFETY: There is no precondition.
+            let page = unsafe { bindings::alloc_pages(bindings::SOFTIB_GFP_SHARED, 0) };
+            let page = NonNull::new(page).ok_or(ENOMEM)?;
+            // INVARIANT: The page is new. There is room for it.
+            pages.0.push_within_capacity(page.as_ptr())?;
+        }
+        Ok(pages)
+    }
+
+    /// For C functions, which only read it.
+    fn array(&self) -> *mut *mut bindings::page {
+        self.0.as_ptr().cast_mut()
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        for &page in &self.0 {
+            // SAFETY: By the invariant, the reference is ours.
+            unsafe { bindings::softib_put_page(page) };
+        }
+    }
+}
+
 impl SharedMemory {
     /// Allocates at least `len` bytes.
     pub(crate) fn new(len: usize) -> Result<Self> {
         let len = page_align(len).filter(|&len| len != 0).ok_or(EINVAL)?;
-        let flags = bindings::GFP_KERNEL_ACCOUNT | bindings::__GFP_ZERO | bindings::__GFP_NOWARN;
-        // SAFETY: There is no precondition.
-        let start = NonNull::new(unsafe { bindings::softib_vmalloc(len, flags) }).ok_or(ENOMEM)?;
-        // INVARIANT: We have just allocated it.
+        let count = u32::try_from(len / PAGE_SIZE)?;
+        let pages = Pages::new(count as usize)?;
+        // SAFETY: The array has that many pages, and we keep them for as long as the mapping.
+        let start = unsafe { bindings::softib_vmap(pages.array(), count) };
+        // INVARIANT: We have just mapped them.
         Ok(Self {
-            start: start.cast(),
+            start: NonNull::new(start).ok_or(ENOMEM)?.cast(),
             len,
+            pages,
         })
     }
 
@@ -100,22 +137,11 @@ impl SharedMemory {
     pub(super) fn map(&self, vma: &VmaNew) -> Result {
         vma.set_dontexpand();
         let vma = vma.set_mixedmap();
-        let len = self.len.min(vma.end().wrapping_sub(vma.start()));
-        let mut pages = [core::ptr::null_mut(); MAP_BATCH];
-        for first in (0..len).step_by(MAP_BATCH * PAGE_SIZE) {
-            let mut count = 0usize;
-            for (page, offset) in pages.iter_mut().zip((first..len).step_by(PAGE_SIZE)) {
-                // SAFETY: The offset is within our `vmalloc` area, which outlives the borrowed page.
-                *page = unsafe { Vmalloc::to_page(self.start.add(offset)) }.as_ptr();
-                count = count.wrapping_add(1);
-            }
-            let address = vma.start().wrapping_add(first);
-            // SAFETY: The area is locked and takes single pages, and the array has `count` of them.
-            to_result(unsafe {
-                bindings::vm_insert_pages(vma.as_ptr(), address, pages.as_mut_ptr(), &mut count)
-            })?;
-        }
-        Ok(())
+        let mut count = self.len.min(vma.end().wrapping_sub(vma.start())) / PAGE_SIZE;
+        // SAFETY: The area is locked and takes single pages, and the array has at least `count`.
+        to_result(unsafe {
+            bindings::vm_insert_pages(vma.as_ptr(), vma.start(), self.pages.array(), &mut count)
+        })
     }
 
     fn at(&self, offset: usize, len: usize) -> Option<*mut u8> {
@@ -131,7 +157,7 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, the area is ours to free.
-        unsafe { bindings::kvfree(self.start.as_ptr().cast()) };
+        // SAFETY: By the invariant, the mapping is ours.
+        unsafe { bindings::softib_vunmap(self.start.as_ptr().cast()) };
     }
 }

@@ -51,8 +51,9 @@
 #endif
 
 enum softib_constants {
+	SOFTIB_GFP_SHARED = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL,
 	SOFTIB_GFP_FRAGMENTS = GFP_ATOMIC | __GFP_COMP | __GFP_ZERO | __GFP_NOWARN | __GFP_NOMEMALLOC,
-	SOFTIB_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ,
+	SOFTIB_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT,
 	SOFTIB_XA_PRESENT = (__force unsigned int)XA_PRESENT,
 	SOFTIB_HEADROOM = LL_MAX_HEADER,
 	SOFTIB_NF_DROP = NF_DROP,
@@ -102,7 +103,8 @@ void softib_fpu_end(void) { kernel_fpu_end(); }
 /* Memory. Rust cannot see into softib_copy(), so it cannot read shared memory a second time. */
 void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
 void softib_move(void *to, const void *from, size_t len) { memmove(to, from, len); }
-void *softib_vmalloc(size_t size, gfp_t gfp) { return __vmalloc(size, gfp); }
+void *softib_vmap(struct page **pages, unsigned int count) { return vmap(pages, count, VM_MAP, PAGE_KERNEL); }
+void softib_vunmap(const void *address) { vunmap(address); }
 void *softib_page_address(const struct page *page) { return page_address(page); }
 int softib_page_ref_count(const struct page *page) { return page_ref_count(page); }
 void softib_get_page(struct page *page) { get_page(page); }
