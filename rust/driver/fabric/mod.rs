@@ -40,7 +40,8 @@ impl Native {
     pub(crate) fn new(registry: Arc<Registry>) -> Result<Self> {
         Ok(Self {
             registry,
-            parent: faux::Registration::new(c"softib", None)?,
+            // It says `ENODEV`, whatever the cause. Only a lack of memory can be one.
+            parent: faux::Registration::new(c"softib", None).map_err(|_| ENOMEM)?,
         })
     }
 

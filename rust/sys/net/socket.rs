@@ -34,8 +34,16 @@ impl PortHolder {
         );
         let mut socket = ptr::null_mut();
         // SAFETY: The caller promises that the namespace is alive.
-        to_result(unsafe {
+        let created = unsafe {
             bindings::sock_create_kern(net, family as c_int, kind, protocol, &mut socket)
+        };
+        // That is how it reports a lack of memory for the inode, and for the rest.
+        to_result(created).map_err(|error| {
+            if [ENFILE, ENOBUFS].contains(&error) {
+                ENOMEM
+            } else {
+                error
+            }
         })?;
         // INVARIANT: We have just created it.
         let holder = Self(socket);
