@@ -21,6 +21,14 @@ use crate::{
 
 kernel::static_assert!(size_of::<bindings::ib_sge>() == SGE_LEN);
 
+/// Reads a field of a request, which need not be aligned: those of `ib_isert` are not. Its other
+/// fields may be uninitialised.
+macro_rules! field {
+    ($request:ident $(.$name:ident)+) => {
+        (&raw const (*$request)$(.$name)+).read_unaligned()
+    };
+}
+
 /// A request's scatter/gather list: its length, and its bytes.
 ///
 /// # Safety
@@ -47,12 +55,12 @@ unsafe fn operation<D: Driver>(
 ) -> Result<Operation> {
     // SAFETY: As the caller promises. Any bits are valid immediate data.
     unsafe {
-        let opcode = (*raw).opcode;
+        let opcode = field!(raw.opcode);
         let immediate = matches!(
             opcode,
             bindings::IB_WR_SEND_WITH_IMM | bindings::IB_WR_RDMA_WRITE_WITH_IMM
         )
-        .then(|| (*raw).ex.imm_data.to_ne_bytes());
+        .then(|| field!(raw.ex.imm_data).to_ne_bytes());
         let (rdma, atomic) = (
             raw.cast::<bindings::ib_rdma_wr>(),
             raw.cast::<bindings::ib_atomic_wr>(),
@@ -60,65 +68,67 @@ unsafe fn operation<D: Driver>(
         let connected = matches!(kind, bindings::IB_QPT_RC | bindings::IB_QPT_UC);
         Ok(match (opcode, connected) {
             (bindings::IB_WR_SEND_WITH_INV, true) => Operation::SendInvalidate {
-                key: *(*raw).ex.invalidate_rkey,
+                key: *field!(raw.ex.invalidate_rkey),
             },
             (bindings::IB_WR_LOCAL_INV, true) => {
-                Operation::Local(KeyChange::Invalidate(*(*raw).ex.invalidate_rkey))
+                Operation::Local(KeyChange::Invalidate(*field!(raw.ex.invalidate_rkey)))
             }
             (bindings::IB_WR_REG_MR, true) => {
                 // Clients change the region's address after they have mapped it, so it is read now.
-                let request = &*raw.cast::<bindings::ib_reg_wr>();
+                let request = raw.cast::<bindings::ib_reg_wr>();
+                let mr = field!(request.mr);
                 Operation::Local(KeyChange::Register {
-                    key: request.key,
-                    start: (*request.mr).iova,
-                    len: (*request.mr).length,
-                    access: Access::from_flags(request.access as u32),
+                    key: field!(request.key),
+                    start: (*mr).iova,
+                    len: (*mr).length,
+                    access: Access::from_flags(field!(request.access) as u32),
                 })
             }
             (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, true) => {
                 Operation::Send { immediate }
             }
             (bindings::IB_WR_SEND | bindings::IB_WR_SEND_WITH_IMM, false) => {
-                let datagram = &*raw.cast::<bindings::ib_ud_wr>();
-                if datagram.ah.is_null() {
+                let datagram = raw.cast::<bindings::ib_ud_wr>();
+                let ah = field!(datagram.ah);
+                if ah.is_null() {
                     return Err(EINVAL);
                 }
-                let handle = AhObject::<D>::state(datagram.ah).ah.number();
+                let handle = AhObject::<D>::state(ah).ah.number();
                 let to = Destination {
                     handle,
-                    qp: datagram.remote_qpn,
-                    qkey: datagram.remote_qkey,
+                    qp: field!(datagram.remote_qpn),
+                    qkey: field!(datagram.remote_qkey),
                     pkey_index: if kind == bindings::IB_QPT_GSI {
-                        datagram.pkey_index
+                        field!(datagram.pkey_index)
                     } else {
                         0
                     },
-                    checksums: (*raw).send_flags & bindings::IB_SEND_IP_CSUM != 0,
+                    checksums: field!(raw.send_flags) & bindings::IB_SEND_IP_CSUM != 0,
                 };
                 Operation::Datagram { to, immediate }
             }
             (bindings::IB_WR_RDMA_WRITE | bindings::IB_WR_RDMA_WRITE_WITH_IMM, true) => {
                 Operation::Write {
-                    key: (*rdma).rkey,
-                    address: (*rdma).remote_addr,
+                    key: field!(rdma.rkey),
+                    address: field!(rdma.remote_addr),
                     immediate,
                 }
             }
             (bindings::IB_WR_RDMA_READ, true) => Operation::Read {
-                key: (*rdma).rkey,
-                address: (*rdma).remote_addr,
+                key: field!(rdma.rkey),
+                address: field!(rdma.remote_addr),
             },
             (bindings::IB_WR_ATOMIC_CMP_AND_SWP | bindings::IB_WR_ATOMIC_FETCH_AND_ADD, true) => {
                 Operation::Atomic {
-                    key: (*atomic).rkey,
-                    address: (*atomic).remote_addr,
+                    key: field!(atomic.rkey),
+                    address: field!(atomic.remote_addr),
                     op: match opcode {
                         bindings::IB_WR_ATOMIC_FETCH_AND_ADD => {
-                            AtomicOp::FetchAdd((*atomic).compare_add)
+                            AtomicOp::FetchAdd(field!(atomic.compare_add))
                         }
                         _ => AtomicOp::CompareSwap {
-                            compare: (*atomic).compare_add,
-                            swap: (*atomic).swap,
+                            compare: field!(atomic.compare_add),
+                            swap: field!(atomic.swap),
                         },
                     },
                 }
@@ -179,16 +189,16 @@ pub(super) unsafe extern "C" fn send<D: Driver>(
         let (operation, id, flags, next) = unsafe {
             (
                 operation::<D>(raw, kind)?,
-                *(*raw).__bindgen_anon_1.wr_id,
-                (*raw).send_flags,
-                (*raw).next,
+                *field!(raw.__bindgen_anon_1.wr_id),
+                field!(raw.send_flags),
+                field!(raw.next),
             )
         };
         let (count, sges) = match operation {
             // Clients leave the list of such a request uninitialised.
             Operation::Local(_) => (0, &[][..]),
             // SAFETY: The request and its list are valid during the verb.
-            _ => unsafe { sges((*raw).sg_list, (*raw).num_sge) }?,
+            _ => unsafe { sges(field!(raw.sg_list), field!(raw.num_sge)) }?,
         };
         let request = SendRequest {
             id,
@@ -286,9 +296,9 @@ unsafe fn post_receives(
         // SAFETY: The request is valid during the verb. Any bits are a valid id.
         let ((count, sges), id, next) = unsafe {
             (
-                sges((*raw).sg_list, (*raw).num_sge)?,
-                *(*raw).__bindgen_anon_1.wr_id,
-                (*raw).next,
+                sges(field!(raw.sg_list), field!(raw.num_sge))?,
+                *field!(raw.__bindgen_anon_1.wr_id),
+                field!(raw.next),
             )
         };
         post(&ReceiveRequest { id, sges: count }, sges).map(|()| next.cast_const())

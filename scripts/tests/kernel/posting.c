@@ -167,3 +167,22 @@ TEST_CASE(inline_data_past_the_limit_is_refused)
 	CHECK_EQ(PTR_ERR(ib_create_qp(host_a.pd, &attr)), -EINVAL);
 	pair_close(pair);
 }
+
+/* As those of ib_isert are. Only the debug kernel checks for it. */
+TEST_CASE(requests_may_be_misaligned)
+{
+	u8 room[sizeof(struct ib_rdma_wr) + 4] __aligned(8);
+	struct ib_recv_wr *receive = (void *)room + 4;
+	struct ib_rdma_wr *write = (void *)room + 4;
+	struct ib_sge sge;
+
+	pair = pair_open(OPTIONS(.context = IB_POLL_DIRECT));
+	sge = slot(pair.responder, 0);
+	*receive = (struct ib_recv_wr){ .wr_cqe = outcome_init(received), .sg_list = &sge, .num_sge = 1 };
+	CHECK_EQ(ib_post_recv(pair.responder->qp, receive, NULL), 0);
+	*write = (struct ib_rdma_wr){ .wr = { .opcode = IB_WR_RDMA_WRITE_WITH_IMM, .ex.imm_data = 7 } };
+	execute(pair.requester, &write->wr, IB_WC_SUCCESS);
+	expect_outcome(pair.responder, received, IB_WC_SUCCESS);
+	CHECK_EQ(received->wc.ex.imm_data, 7);
+	pair_close(pair);
+}
