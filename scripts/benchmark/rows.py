@@ -3,7 +3,7 @@
 
 import re
 
-from benchmark import measures, subnets
+from benchmark import measures, scale, subnets
 from benchmark.measures import BANDWIDTH, TIMED, perftest, program
 from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, ratio_at_most
 from benchmark.networks import (
@@ -98,6 +98,19 @@ SCALING = (
     Row("Register 2 GiB, memory beyond ib_umem's", _LARGE, "bytes_a_page", "B/page", at_most(16)),
 )
 
+_QPS = Job(veth, program("scale qps count=10000", timeout=400), SOFTIB)
+_REGIONS = Job(veth, program("scale regions count=100000", timeout=400), SOFTIB)
+_LINKS = Job(scratch, scale.links, SOFTIB)
+
+MANY_OBJECTS = (
+    Row("10,000 connected QPs, time for each", _QPS, "microseconds", "µs"),
+    Row("10,000 connected QPs, against a tenth as many", _QPS, "growth", "times", at_most(2)),
+    Row("100,000 regions, time for each", _REGIONS, "microseconds", "µs"),
+    Row("100,000 regions, against a tenth as many", _REGIONS, "growth", "times", at_most(2)),
+    Row("64 links, time for each", _LINKS, "seconds", "ms", scale=1000),
+    Row("64 links, against a tenth as many", _LINKS, "growth", "times", at_most(2)),
+)
+
 _OPENSM = Job(scratch, subnets.large_tree, SOFTIB)
 _LOADING = Job(scratch, subnets.loading, SOFTIB)
 _NEW = Job(scratch, subnets.two_new_hcas, SOFTIB)
@@ -143,6 +156,7 @@ INSTRUCTIONS = (
 SECTIONS = {
     "Beside rdma_rxe": SPEED,
     "Scaling": SCALING,
+    "Many objects": MANY_OBJECTS,
     "Fabrics": FABRIC,
     "Instructions for an operation, at both ends": INSTRUCTIONS,
     "The machine's limits": LIMITS,
