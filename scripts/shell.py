@@ -7,6 +7,7 @@ import sys
 from harness import topology
 from harness.driver import Driver
 from harness.guest import Guest
+from harness.machine import Options
 from harness.topology import Pair
 from harness.workspace import Workspace, built_module
 
@@ -34,7 +35,7 @@ def main() -> None:
     with Workspace(module=built_module("stock")) as workspace:
         workspace.build_programs()
         print(f"Booting. The kernel's console goes to {workspace.logs.relative_to('/src')}.")
-        with Guest(workspace, terminal=True) as guest:
+        with Guest(workspace, options=Options(terminal=True)) as guest:
             driver = Driver(guest, "softib")
             driver.load()
             print(greeting(topology.veth_pair(driver)), flush=True)

@@ -9,6 +9,7 @@ from benchmark.networks import Network
 from harness import cleanup
 from harness.driver import Driver
 from harness.guest import CommandError, Guest, GuestLostError
+from harness.machine import Options
 from harness.topology import Pair
 from harness.workspace import Workspace
 
@@ -28,7 +29,7 @@ class Rig:
             self.clear()
             if self._guest is None:
                 name = "counting" if self._counting else "guest"
-                self._guest = Guest(self._workspace, name, counting=self._counting)
+                self._guest = Guest(self._workspace, name, options=Options(counting=self._counting))
             self._driver = Driver(self._guest, driver_name)
             self._driver.load()
             self._kept = {(driver_name, network): network(self._driver)}

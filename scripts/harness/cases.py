@@ -63,7 +63,7 @@ def case_names(source: Path) -> list[str]:
     return re.findall(r"^(?:TEST|ISOLATED)_CASE\((\w+)\)", source.read_text(), re.MULTILINE)
 
 
-def _cases_of(program: str) -> list[Case]:
+def cases_of(program: str) -> list[Case]:
     names = case_names(SOURCES / f"{program}.c")
     if not names:
         raise ValueError(f"{program}.c has no cases")
@@ -72,5 +72,5 @@ def _cases_of(program: str) -> list[Case]:
 
 def each_case(*programs: str) -> pytest.MarkDecorator:
     """Runs a test once for each case of each PROGRAM.c, which it gets as `case`."""
-    cases = [case for program in programs for case in _cases_of(program)]
+    cases = [case for program in programs for case in cases_of(program)]
     return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.program}.{case.name}")

@@ -49,7 +49,10 @@ def reset(guest: Guest) -> None:
 
 
 def find_leaks(guest: Guest) -> str:
-    """Unloads the driver and returns kmemleak's report. Needs the debug kernel."""
+    """Unloads the driver and returns kmemleak's report. Only the debug kernel has one."""
+    if guest.workspace.kernel != "debug":
+        return ""
+    guest.allow_complaint("new suspected memory leaks")
     modules = guest.read("/proc/modules")
     for module in loaded_modules(guest).keys() & MODULES.values():
         guest.run(f"rmmod {module}")

@@ -39,15 +39,17 @@ class Endpoint:
     def address(self, ip_version: int = 4) -> str:
         return {4: self.ipv4, 6: self.ipv6}[ip_version]
 
-    def configure_netdev(self, mtu: int = 1500) -> None:
-        """Gives the netdev its addresses and brings it up."""
-        self.guest.write(
-            "/tmp/ip.batch",
+    def ip_batch(self, mtu: int = 1500) -> str:
+        """The input for `ip -batch` that gives the netdev its addresses and brings it up."""
+        return (
             f"link set lo up\n"
             f"link set {self.netdev} mtu {mtu} up\n"
             f"address add {self.ipv4}/24 dev {self.netdev}\n"
-            f"address add {self.ipv6}/64 dev {self.netdev} nodad\n",
+            f"address add {self.ipv6}/64 dev {self.netdev} nodad\n"
         )
+
+    def configure_netdev(self, mtu: int = 1500) -> None:
+        self.guest.write("/tmp/ip.batch", self.ip_batch(mtu))
         self.run("ip -batch /tmp/ip.batch")
 
     def add_link(self) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from harness.kernel_log import NVMET_LOCK_CYCLE, Record
-from harness.machine import Machine
+from harness.machine import USUAL, Machine, Options
 from harness.waiting import HANG_SECONDS, wait_until
 from harness.workspace import Workspace
 
@@ -106,8 +106,7 @@ class Guest:
         workspace: Workspace,
         name: str = "guest",
         cabled_to: "Guest | None" = None,
-        terminal: bool = False,
-        counting: bool = False,
+        options: Options = USUAL,
     ) -> None:
         self.workspace = workspace
         self.transcript = workspace.logs / f"{name}.log"
@@ -119,7 +118,7 @@ class Guest:
         self._records: list[Record] = []
         self._expected: list[str] = []
         other = cabled_to.machine if cabled_to else None
-        self.machine: Machine = Machine(workspace, name, other, terminal, counting)
+        self.machine: Machine = Machine(workspace, name, other, options)
         self._replies = self.machine.agent.makefile("rb")
         self._receive(HANG_SECONDS)
         self.request("prepend_path", str(workspace.programs))

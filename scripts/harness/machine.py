@@ -5,17 +5,19 @@ import os
 import re
 import socket
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.workspace import Workspace
 
 INIT = Path(__file__).resolve().parent / "inside/init"
-MEMORY = "3G"
+# A test needs 2 GiB of huge pages, and the checkers take and scatter much of the rest.
+MEMORY = {"stock": "3G", "debug": "4G"}
 START_SECONDS = 60
 
 # Persistent memory, which a guest ignores until it loads the drivers.
 NVDIMM = (
-    "-M nvdimm=on -m slots=1,maxmem=4G"
+    "-M nvdimm=on -m slots=1,maxmem=5G"
     " -object memory-backend-memfd,id=nvram,size=32M,share=on -device nvdimm,memdev=nvram"
 )
 
@@ -45,6 +47,19 @@ COUNTING_KERNEL_ARGUMENTS = (
 )
 
 
+@dataclass(frozen=True)
+class Options:
+    cpus: int = 2
+    counting: bool = False
+    """It has one emulated CPU instead, and its clock counts instructions."""
+    terminal: bool = False
+    """Its second serial port is this process's terminal."""
+    kernel_arguments: str = ""
+
+
+USUAL = Options()
+
+
 def kvm_works() -> bool:
     """Some virtual machines have /dev/kvm without a CPU that can back it."""
     has_extensions = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
@@ -63,9 +78,7 @@ def _listen(path: Path) -> socket.socket:
 class Machine:
     """A running virtual machine.
 
-    Its only network card is cabled to a Unix socket: its own, or that of `cabled_to`. With
-    `terminal`, its second serial port is this process's terminal. With `counting`, it has one
-    emulated CPU, and its clock counts instructions.
+    Its only network card is cabled to a Unix socket: its own, or that of `cabled_to`.
     """
 
     def __init__(
@@ -73,8 +86,7 @@ class Machine:
         workspace: Workspace,
         name: str,
         cabled_to: "Machine | None" = None,
-        terminal: bool = False,
-        counting: bool = False,
+        options: Options = USUAL,
     ) -> None:
         self.console = workspace.logs / f"{name}.console.log"
         self.cable: Path = cabled_to.cable if cabled_to else workspace.scratch / f"{name}.cable"
@@ -82,12 +94,13 @@ class Machine:
         root_path = workspace.scratch / f"{name}.root"
         plug = f"server={'off' if cabled_to else 'on'},addr.type=unix,addr.path={self.cable}"
         accelerator = (
-            "kvm -cpu host" if kvm_works() and not counting else f"tcg -cpu {EMULATED_CPU}"
+            "kvm -cpu host" if kvm_works() and not options.counting else f"tcg -cpu {EMULATED_CPU}"
         )
-        cpus = COUNTING_OPTIONS if counting else "-smp 2"
-        options = f"""
-            -M q35,memory-backend=ram -accel {accelerator} {cpus} -m size={MEMORY}
-            -object memory-backend-memfd,id=ram,size={MEMORY},share=on {NVDIMM}
+        cpus = COUNTING_OPTIONS if options.counting else f"-smp {options.cpus}"
+        memory = MEMORY[workspace.kernel]
+        arguments = f"""
+            -M q35,memory-backend=ram -accel {accelerator} {cpus} -m size={memory}
+            -object memory-backend-memfd,id=ram,size={memory},share=on {NVDIMM}
             -nodefaults -display none -no-reboot -kernel /kernel/{workspace.kernel}.image
             -chardev file,id=console,path={self.console},append=on -serial chardev:console
             -chardev socket,id=root,path={root_path}
@@ -98,10 +111,11 @@ class Machine:
             -device virtio-net-pci,netdev=cable,romfile=,mac=02:00:00:00:00:0{2 if cabled_to else 1}
         """.split()
         kernel_arguments = KERNEL_ARGUMENTS + EXTRA_KERNEL_ARGUMENTS[workspace.kernel]
-        if counting:
+        kernel_arguments += f" {options.kernel_arguments}"
+        if options.counting:
             kernel_arguments += COUNTING_KERNEL_ARGUMENTS
-        if terminal:
-            options += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+        if options.terminal:
+            arguments += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
 
         # Listening before either process starts leaves nothing to wait for.
         with (
@@ -118,8 +132,8 @@ class Machine:
                 stderr=log,
             )
             self._qemu = subprocess.Popen(
-                ["qemu-system-x86_64", *options, "-append", kernel_arguments],
-                stdin=None if terminal else subprocess.DEVNULL,
+                ["qemu-system-x86_64", *arguments, "-append", kernel_arguments],
+                stdin=None if options.terminal else subprocess.DEVNULL,
                 stderr=log,
             )
             try:

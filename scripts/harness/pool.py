@@ -53,10 +53,9 @@ class GuestPool:
 
     def find_leaks(self) -> str:
         """kmemleak's report on the main guest, if it runs the debug kernel."""
-        if self.workspace.kernel != "debug" or not self._is_up("guest"):
+        if not self._is_up("guest"):
             return ""
         guest = self._guests["guest"]
-        guest.allow_complaint("new suspected memory leaks")
         report = "\n".join([cleanup.find_leaks(guest), *guest.take_complaints()]).strip()
         if report:
             guest.stop()

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """/dev/softib: its interface, and that it exists exactly while an HCA does."""
 
+from contextlib import nullcontext
+
 import pytest
 
+from harness import shortage
 from harness.cases import each_case
 
 # As in programs/lib/links.h.
@@ -22,25 +25,11 @@ def netdevs(driver):
 @each_case("lifetime")
 @pytest.mark.usefixtures("netdevs")
 def test_control_device(guest, case):
-    if case.name == "failed_creation_leaves_no_trace":
-        inject_allocation_failures(guest)
-    case.run(guest)
+    with shortage.failing(guest) if case.name.startswith("failed_creation") else nullcontext():
+        case.run(guest)
 
 
 @each_case("control", "registrations")
 @pytest.mark.usefixtures("netdevs")
 def test_control_interface(guest, case):
     case.run(guest)
-
-
-def inject_allocation_failures(guest):
-    if "failslab" not in guest.list_folder("/sys/kernel/debug"):
-        pytest.skip("this kernel has no fault injection; the debug kernel has")
-    # The rest of the kernel says so when an allocation of its own fails.
-    guest.allow_complaint(
-        r"^(socket: no more sockets|kobject: kobject_add_internal failed .*error: -12"
-        r"|infiniband \w+: Couldn't |__ib_cache_gid_add: .* error=-12|ib_srpt .*failed)"
-    )
-    for allocator in "failslab", "fail_page_alloc":
-        guest.write(f"/sys/kernel/debug/{allocator}/verbose", "0")
-    guest.write("/sys/kernel/debug/failslab/ignore-gfp-wait", "N")

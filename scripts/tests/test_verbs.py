@@ -31,7 +31,7 @@ def test_data(network, case, ip_version):
         case.run_between(pair, ip_version)
 
 
-@each_case("completions", "states", "protection", "limits", "rings", "streams", "checksums")
+@each_case("completions", "states", "protection", "limits", "rings", "streams", "checksums", "keys")
 def test_semantics(network, case):
     with network.use(DIRECT) as pair:
         case.run_between(pair)
@@ -48,6 +48,13 @@ def test_within_one_device(network, case):
     """Here the receiver copies straight from the sender's memory."""
     with network.use(DIRECT) as pair:
         case.run_between(Pair(pair.left, pair.left))
+
+
+@each_case("ring_races")
+@pytest.mark.parametrize("within_one_device", [False, True], ids=["veth", "one_device"])
+def test_hostile_user(network, case, within_one_device):
+    with network.use(DIRECT) as pair:
+        case.run_between(Pair(pair.left, pair.left) if within_one_device else pair)
 
 
 @each_case("multicast")
@@ -86,7 +93,7 @@ def test_psn_window(network, case):
         case.run_between(pair)
 
 
-@each_case("requester", "responder", "uc_packets")
+@each_case("requester", "responder", "uc_packets", "wrong_peer")
 def test_scripted_peer(network, case):
     with network.use(BRIDGED) as pair:
         case.run_between(pair)

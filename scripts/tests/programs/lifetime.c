@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/links.h"
+#include "lib/shortage.h"
 
 #define ROUNDS 12
 #define CYCLES_EACH_ROUND 3
@@ -139,22 +140,9 @@ TEST_CASE(refused_link_leaves_no_trace)
 	expect_listed(1);
 }
 
-/* Fails this thread's nth allocation from now on, and returns whether there were that many. */
-static bool add_with_failing_allocation(int fail_nth_fd, unsigned int nth)
-{
-	char remaining[16] = "";
-
-	CHECK_SYS(dprintf(fail_nth_fd, "%u", nth));
-	link_try_add(0, 0);
-	CHECK_SYS(pread(fail_nth_fd, remaining, sizeof(remaining) - 1, 0));
-	CHECK_SYS(write(fail_nth_fd, "0", 1));
-	return remaining[0] == '0';
-}
-
 /* Needs a kernel with fault injection. */
 TEST_CASE(failed_creation_leaves_no_trace)
 {
-	int fail_nth_fd = CHECK_SYS(open("/proc/thread-self/fail-nth", O_RDWR));
 	unsigned int failures = 0;
 
 	/* Opens the netlink socket, whose creation is not under test. */
@@ -166,7 +154,9 @@ TEST_CASE(failed_creation_leaves_no_trace)
 		bool injected, created;
 
 		describe("failing allocation %u", nth);
-		injected = add_with_failing_allocation(fail_nth_fd, nth);
+		fail_allocation(nth);
+		link_try_add(0, 0);
+		injected = stop_failing();
 		created = !access("/sys/class/infiniband/hca0", F_OK);
 		if (created) {
 			expect_listed(0);

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An application may write anything into the rings that it shares with the driver. */
-#include <rdma/ib_user_verbs.h>
-#include <rdma/rdma_user_rxe.h>
-#include <stdio.h>
-#include <unistd.h>
-
+#include "lib/mappings.h"
 #include "lib/random.h"
 #include "lib/transfer.h"
 
@@ -27,17 +23,11 @@ struct victim {
 
 static struct rxe_queue_buf *find_ring(uint32_t slots)
 {
-	FILE *maps = CHECK_PTR(fopen("/proc/self/maps", "r"));
-	struct rxe_queue_buf *ring;
-	char line[512];
+	struct mapping mappings[MAX_MAPPINGS];
 
-	while (fgets(line, sizeof(line), maps)) {
-		if (strstr(line, "/dev/infiniband/") && sscanf(line, "%p", (void **)&ring) == 1 &&
-		    ring->index_mask == slots - 1) {
-			fclose(maps);
-			return ring;
-		}
-	}
+	for (int i = list_mappings(mappings); i--;)
+		if (mappings[i].ring->index_mask == slots - 1)
+			return mappings[i].ring;
 	fail("no mapped ring has %u slots", slots);
 }
 
@@ -72,15 +62,6 @@ static struct victim victim_open(void)
 	return victim;
 }
 
-static void victim_close(struct victim victim)
-{
-	struct endpoint *endpoint = victim.pair.requester;
-
-	CHECK_EQ(ibv_destroy_qp(endpoint->qp), 0);
-	CHECK_EQ(ibv_destroy_cq(endpoint->send_cq), 0);
-	CHECK_EQ(ibv_destroy_cq(endpoint->recv_cq), 0);
-}
-
 static void publish(struct rxe_queue_buf *ring, uint32_t producer_index)
 {
 	__atomic_store_n(&ring->producer_index, producer_index, __ATOMIC_RELEASE);
@@ -88,25 +69,7 @@ static void publish(struct rxe_queue_buf *ring, uint32_t producer_index)
 
 static void ring_doorbell(struct victim victim)
 {
-	struct ibv_qp *qp = victim.pair.requester->qp;
-	struct ib_uverbs_post_send_resp response;
-	struct {
-		struct ib_uverbs_cmd_hdr header;
-		struct ib_uverbs_post_send body;
-	} command = {
-		.header = {
-			.command = IB_USER_VERBS_CMD_POST_SEND,
-			.in_words = sizeof(command) / 4,
-			.out_words = sizeof(response) / 4,
-		},
-		.body = {
-			.response = (uintptr_t)&response,
-			.qp_handle = qp->handle,
-			.wqe_size = sizeof(struct ib_uverbs_send_wr),
-		},
-	};
-
-	CHECK_SYS(write(qp->context->cmd_fd, &command, sizeof(command)));
+	CHECK_EQ(try_doorbell(victim.pair.requester->qp), 0);
 }
 
 /* The SEND that victim_open() wrote, or the one that fills its receive. */
@@ -139,7 +102,7 @@ static void expect_garbled_send(struct victim victim)
 	CHECK_EQ(endpoint_state(victim.pair.requester), IBV_QPS_ERR);
 	expect_no_completion(victim.pair.responder);
 	pair_verify(victim.pair);
-	victim_close(victim);
+	endpoint_destroy_queues(victim.pair.requester);
 }
 
 ISOLATED_CASE(send_with_bad_opcode)
@@ -196,7 +159,7 @@ ISOLATED_CASE(receive_with_too_many_sges)
 		expect_receive_completion(back.responder, 0, IBV_WC_LOC_QP_OP_ERR);
 		expect_send_completion(back.requester, 0, IBV_WC_REM_OP_ERR);
 		pair_verify(back);
-		victim_close(victim);
+		endpoint_destroy_queues(victim.pair.requester);
 	}
 }
 
@@ -302,6 +265,6 @@ ISOLATED_CASE(noise_everywhere)
 			ring_doorbell(victim);
 		WAIT_UNTIL(endpoint_state(victim.pair.requester) == IBV_QPS_ERR);
 		pair_verify(victim.pair);
-		victim_close(victim);
+		endpoint_destroy_queues(victim.pair.requester);
 	}
 }

@@ -54,9 +54,9 @@ static void verify_with_guards(const struct buffer *buffer, ptrdiff_t offset, si
 		return;
 	for (ptrdiff_t at = start; at < end; at++)
 		if (buffer->data[at] != buffer->model[at])
-			fail("byte %td is %#x, expected %#x (checking %zu bytes from %td)", at,
-			     buffer->data[at], buffer->model[at], length, offset);
-	fail("the %zu bytes from %td were still changing", length, offset);
+			fail_with(WRONG_BYTE, "byte %td is %#x, expected %#x (checking %zu bytes from %td)",
+				  at, buffer->data[at], buffer->model[at], length, offset);
+	fail_with(WRONG_BYTE, "the %zu bytes from %td were still changing", length, offset);
 }
 
 void buffer_verify(const struct buffer *buffer)

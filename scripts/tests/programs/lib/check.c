@@ -18,6 +18,7 @@ static struct test_case {
 } cases[64];
 static size_t case_count;
 static char **options;
+static unsigned int patience_ms = HANG_TIMEOUT_MS;
 static __thread char description[256];
 
 void register_case(const char *name, void (*run)(void))
@@ -64,7 +65,7 @@ static void print_stack(void)
 	pclose(resolver);
 }
 
-void fail(const char *format, ...)
+void fail_with(enum exit_status status, const char *format, ...)
 {
 	va_list arguments;
 
@@ -75,7 +76,7 @@ void fail(const char *format, ...)
 	if (*description)
 		fprintf(stderr, "during: %s\n", description);
 	print_stack();
-	_exit(EXIT_FAILURE);
+	_exit(status);
 }
 
 uint64_t now_ms(void)
@@ -86,14 +87,19 @@ uint64_t now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+void set_patience(unsigned int milliseconds)
+{
+	patience_ms = milliseconds;
+}
+
 void keep_waiting(struct patience *patience, const char *awaited)
 {
 	if (++patience->polls < POLLS_BEFORE_SLEEPING)
 		return;
 	if (!patience->deadline_ms)
-		patience->deadline_ms = now_ms() + HANG_TIMEOUT_MS;
+		patience->deadline_ms = now_ms() + patience_ms;
 	if (now_ms() > patience->deadline_ms)
-		fail("timed out waiting for: %s", awaited);
+		fail_with(HANG, "timed out waiting for: %s", awaited);
 	usleep(200);
 }
 
@@ -137,5 +143,5 @@ int main(int argc, char **argv)
 	fprintf(stderr, "usage: %s CASE [OPTION=VALUE]...\ncases:\n", argv[0]);
 	for (size_t i = 0; i < case_count; i++)
 		fprintf(stderr, "  %s\n", cases[i].name);
-	return 2;
+	return USAGE;
 }

@@ -38,7 +38,12 @@ const char *case_option(const char *name);
 /* Says what the case is doing now. A failure prints the latest description. */
 void describe(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Whoever removes a program's device expects the first, but never the others. */
+enum exit_status { FAILED_CHECK = 1, USAGE, WRONG_BYTE, HANG };
+
+_Noreturn void fail_with(enum exit_status status, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+#define fail(...) fail_with(FAILED_CHECK, __VA_ARGS__)
 
 #define CHECK(condition) ((condition) ? (void)0 : fail("not true: %s", #condition))
 
@@ -95,6 +100,8 @@ struct patience {
 	uint64_t deadline_ms;
 };
 
+/* For WAIT_UNTIL(), instead of HANG_TIMEOUT_MS. */
+void set_patience(unsigned int milliseconds);
 void keep_waiting(struct patience *patience, const char *awaited);
 uint64_t now_ms(void);
 void sleep_ms(unsigned int milliseconds);

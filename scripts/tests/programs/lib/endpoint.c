@@ -59,6 +59,13 @@ struct endpoint *endpoint_create(struct host *host, const struct endpoint_option
 	return endpoint;
 }
 
+void endpoint_destroy_queues(struct endpoint *endpoint)
+{
+	CHECK_EQ(ibv_destroy_qp(endpoint->qp), 0);
+	CHECK_EQ(ibv_destroy_cq(endpoint->send_cq), 0);
+	CHECK_EQ(ibv_destroy_cq(endpoint->recv_cq), 0);
+}
+
 void endpoint_aim(struct endpoint *endpoint, const struct host *remote, uint32_t remote_qpn)
 {
 	endpoint->path = host_path(endpoint->host, remote);

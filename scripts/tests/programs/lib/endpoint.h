@@ -84,6 +84,9 @@ static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 
 /* Leaves the QP in the RESET state. */
 struct endpoint *endpoint_create(struct host *host, const struct endpoint_options *options);
+
+/* Destroys the QP and the completion queues. */
+void endpoint_destroy_queues(struct endpoint *endpoint);
 void endpoint_aim(struct endpoint *endpoint, const struct host *remote, uint32_t remote_qpn);
 
 /* The required attributes for entering the state, for INIT, RTR and RTS from the one before. */

@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* sysfs serves cached counters for 10 ms, rounded up to timer ticks. */
 #define COUNTER_CACHE_MS 21
@@ -16,11 +17,14 @@ static struct ibv_context *open_device(const char *name)
 {
 	static struct ibv_device **devices;
 
-	if (!devices)
-		devices = CHECK_PTR(ibv_get_device_list(NULL));
-	for (struct ibv_device **device = devices; *device; device++)
-		if (!strcmp(ibv_get_device_name(*device), name))
-			return CHECK_PTR(ibv_open_device(*device));
+	/* A listing goes by position, so it can skip a device when another one leaves meanwhile. */
+	for (int attempt = 0; attempt < 4; attempt++) {
+		if (!devices || attempt)
+			devices = CHECK_PTR(ibv_get_device_list(NULL));
+		for (struct ibv_device **device = devices; *device; device++)
+			if (!strcmp(ibv_get_device_name(*device), name))
+				return CHECK_PTR(ibv_open_device(*device));
+	}
 	fail("no RDMA device is named %s", name);
 }
 
@@ -88,7 +92,8 @@ struct host *host_b(void)
 
 void host_enter(const struct host *host)
 {
-	CHECK_SYS(setns(host->netns_fd, CLONE_NEWNET));
+	if (!geteuid())
+		CHECK_SYS(setns(host->netns_fd, CLONE_NEWNET));
 }
 
 struct host *host_with_new_pd(const struct host *host)

@@ -28,7 +28,7 @@ struct host {
 struct host *host_a(void);
 struct host *host_b(void);
 
-/* Moves the calling thread into the host's network namespace. */
+/* Moves the calling thread into the host's network namespace, unless it is unprivileged. */
 void host_enter(const struct host *host);
 
 /* The same device and address, with a protection domain of its own. */

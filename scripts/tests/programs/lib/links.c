@@ -104,7 +104,7 @@ struct link_name link_name(int link)
 	return name;
 }
 
-int link_try_add(int name, int netdev)
+int link_try_add_typed(int name, int netdev, const char *type)
 {
 	struct message message;
 	char netdev_name[32];
@@ -112,9 +112,14 @@ int link_try_add(int name, int netdev)
 	snprintf(netdev_name, sizeof(netdev_name), "lower%d", netdev);
 	message_start(&message, RDMA_NLDEV_CMD_NEWLINK, NLM_F_ACK);
 	message_put_string(&message, RDMA_NLDEV_ATTR_DEV_NAME, link_name(name).text);
-	message_put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, "rxe");
+	message_put_string(&message, RDMA_NLDEV_ATTR_LINK_TYPE, type);
 	message_put_string(&message, RDMA_NLDEV_ATTR_NDEV_NAME, netdev_name);
 	return execute(&message);
+}
+
+int link_try_add(int name, int netdev)
+{
+	return link_try_add_typed(name, netdev, "rxe");
 }
 
 void link_add(int link)

@@ -22,6 +22,7 @@ struct link_name {
 struct link_name link_name(int link);
 
 /* Returns zero or an error number. The name and the netdev need not belong together. */
+int link_try_add_typed(int name, int netdev, const char *type);
 int link_try_add(int name, int netdev);
 void link_add(int link);
 void link_delete(int link);

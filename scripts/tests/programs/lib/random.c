@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static uint64_t state;
+static __thread uint64_t state;
 
 void random_seed(uint64_t seed)
 {

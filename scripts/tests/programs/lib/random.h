@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A repeatable stream of pseudo-random numbers. Not for use by several threads. */
+/* A repeatable stream of pseudo-random numbers. Each thread has its own. */
 #ifndef RANDOM_H
 #define RANDOM_H
 
