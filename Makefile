@@ -10,7 +10,7 @@ shell_scripts := .ci/run scripts/harness/inside/init \
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long fuzz bench profile lint format clean help
+.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long soak fuzz bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -55,6 +55,9 @@ test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KA
 
 test-long: module softibctl ## Run the guest tests that are too long for the two above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
+
+soak: debug-module softibctl ## Let everything come and go under traffic, for TIME=SECONDS, from SEED=N
+	@$(enter) python3 scripts/soak.py $(if $(TIME),--seconds '$(TIME)') $(if $(SEED),--seed '$(SEED)')
 
 fuzz: ## Run each fuzz target, or TARGETS='NAME...', for TIME=SECONDS
 	@scripts/workbench/setup fuzz
