@@ -70,7 +70,7 @@ def cases_of(program: str) -> list[Case]:
     return [Case(program, name) for name in names]
 
 
-def each_case(*programs: str) -> pytest.MarkDecorator:
+def each_case(*programs: str, except_for: Case | None = None) -> pytest.MarkDecorator:
     """Runs a test once for each case of each PROGRAM.c, which it gets as `case`."""
-    cases = [case for program in programs for case in cases_of(program)]
+    cases = [case for program in programs for case in cases_of(program) if case != except_for]
     return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.program}.{case.name}")

@@ -22,6 +22,11 @@ OTHERS_COMPLAINTS = (
 )
 
 
+needs_injection = pytest.mark.skipif(
+    "config.getoption('kernel') != 'debug'", reason="only the debug kernel has fault injection"
+)
+
+
 @contextmanager
 def _settings(guest: Guest, allocators: dict[str, dict[str, str]]) -> Iterator[None]:
     """Writes them in their order, and afterwards restores them in the opposite one."""
@@ -56,8 +61,6 @@ def failing(
 
     With `within_frames`, only those count that have softib so near the top of their stack.
     """
-    if "failslab" not in guest.list_folder(DEBUGFS):
-        pytest.skip("this kernel has no fault injection; the debug kernel has")
     guest.allow_complaint(OTHERS_COMPLAINTS)
     common = {"verbose": "0", "times": "-1", "ignore-gfp-wait": "Y" if atomic_only else "N"}
     near_softib = MODULE_ADDRESSES | {"stacktrace-depth": str(within_frames or DEEPEST_STACK)}

@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """/dev/softib: its interface, and that it exists exactly while an HCA does."""
 
-from contextlib import nullcontext
-
 import pytest
 
 from harness import shortage
-from harness.cases import each_case
+from harness.cases import Case, each_case
 
 # As in programs/lib/links.h.
 LINKS = 3
+FAILED_CREATION = Case("lifetime", "failed_creation_leaves_no_trace")
 
 
 @pytest.fixture
@@ -22,11 +21,17 @@ def netdevs(driver):
     driver.guest.run("modprobe dummy numdummies=0; ip -batch /tmp/ip.batch")
 
 
-@each_case("lifetime")
+@each_case("lifetime", except_for=FAILED_CREATION)
 @pytest.mark.usefixtures("netdevs")
 def test_control_device(guest, case):
-    with shortage.failing(guest) if case.name.startswith("failed_creation") else nullcontext():
-        case.run(guest)
+    case.run(guest)
+
+
+@shortage.needs_injection
+@pytest.mark.usefixtures("netdevs")
+def test_control_device_after_a_failed_creation(guest):
+    with shortage.failing(guest):
+        FAILED_CREATION.run(guest)
 
 
 @each_case("control", "registrations")

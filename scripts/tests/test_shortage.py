@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Too little memory: creating fails with ENOMEM and leaks nothing, and traffic only slows down."""
 
-import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -9,11 +9,11 @@ from harness import configfs, fabric, shortage, topology
 from harness.cases import Case, cases_of, each_case
 from harness.fabric import Fabric, FabricPair
 from harness.shortage import DEEPEST_STACK
+from harness.waiting import wait_until
 
-# Reaches what softib allocates and the functions that it calls, but not the thousands of sysfs
-# files and MAD buffers that the RDMA core makes for a device. test_control.py samples those.
-OWN_FRAMES = 5
-SOCKET_FRAMES = 7
+# Reaches softib's allocations and those of the functions that it calls, but not the thousands of
+# sysfs files and MAD buffers that the RDMA core makes for a device. test_control.py samples those.
+OWN_FRAMES = 7
 CGROUPS = "/sys/fs/cgroup"
 
 each_link_type = pytest.mark.parametrize(
@@ -21,13 +21,18 @@ each_link_type = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def debug_kernel(pool):
-    if pool.workspace.kernel != "debug":
-        pytest.skip("this kernel has no fault injection; the debug kernel has")
+@contextmanager
+def failing_outside_registration(guest):
+    """With IPoIB, one takes seconds and calls hundreds of verbs: the same as for a RoCE link."""
+    with shortage.failing(guest, DEEPEST_STACK), shortage.sparing(guest, "ib_register_device"):
+        yield
 
 
-@pytest.mark.usefixtures("debug_kernel")
+def has_given_up(sweep):
+    return sweep and not sweep["complete"]
+
+
+@shortage.needs_injection
 class TestEachAllocation:
     def test_loading(self, guest, driver):
         driver.unload()
@@ -36,17 +41,19 @@ class TestEachAllocation:
         with shortage.failing(guest, DEEPEST_STACK), spared:
             Case("short_setup", "loading").run(guest, module=guest.workspace.module)
 
-    @pytest.mark.parametrize(
-        ("link_type", "frames"), [("rxe", SOCKET_FRAMES), ("softib", OWN_FRAMES)]
-    )
-    def test_adding_a_link(self, guest, driver, link_type, frames):
+    def test_adding_a_roce_link(self, guest, driver):
         guest.run("ip link add lower0 up type dummy")
-        with shortage.failing(guest, frames):
-            Case("short_setup", "adding_a_link").run(guest, type=link_type)
+        with shortage.failing(guest, OWN_FRAMES):
+            Case("short_setup", "adding_a_link").run(guest, type="rxe")
+
+    def test_adding_a_native_link(self, guest, driver):
+        guest.run("ip link add lower0 up type dummy")
+        with failing_outside_registration(guest):
+            Case("short_setup", "adding_a_link").run(guest, type="softib")
 
     def test_building_a_fabric(self, guest, driver):
         configfs.mount(guest)
-        with shortage.failing(guest, OWN_FRAMES):
+        with failing_outside_registration(guest):
             Case("short_setup", "building_a_fabric").run(guest, fabric=configfs.FABRIC)
 
         subnet = Fabric(driver)
@@ -63,7 +70,7 @@ class TestEachAllocation:
                 case.run_between(pair)
 
 
-@pytest.mark.usefixtures("debug_kernel")
+@shortage.needs_injection
 class TestRandomFailures:
     @each_link_type
     def test_traffic_stays_exact(self, guest, driver, layout):
@@ -75,14 +82,19 @@ class TestRandomFailures:
             assert end.counters()["send_deferred"] > 0
 
     def test_the_manager_finishes_once_there_is_memory(self, guest, driver):
-        pair = fabric.embedded_pair(driver)
-        with shortage.failing(guest, OWN_FRAMES, percent=100):
-            for cable in "spine0/1", "spine0/2":
-                guest.write(f"{configfs.FABRIC}/{cable}/plugged", "0")
-            time.sleep(2)
+        subnet, hca = Fabric(driver), f"{configfs.FABRIC}/hca0"
+        # Among stubs no manager runs, so its first sweep comes with the cable of the first HCA.
+        subnet.generate(fabric.FAT_TREE, hcas=0)
+        subnet.control("unplug hca0/1")
+        guest.run(f"cd {hca}; mkdir -p 1; echo 0 >enable; echo hca >type; echo 1 >enable")
 
-        pair.fabric.settle()
-        Case("transfers", "fetch_and_add").run_between(pair)
+        asking = shortage.sparing(guest, "__x64_sys_ioctl")
+        with asking, shortage.failing(guest, DEEPEST_STACK, percent=100):
+            guest.write(f"{hca}/1/plugged", "1")
+            wait_until(lambda: has_given_up(subnet.status()["last_sweep"]), "a sweep to fail")
+
+        subnet.settle()
+        assert subnet.hca(0).port_state == "ACTIVE"
 
 
 @each_case("quota")
