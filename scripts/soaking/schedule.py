@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from harness.waiting import HANG_SECONDS
 
 POLL_SECONDS = 0.25
+# Once the time is up, the quick keep the slow company for so many turns, but do not starve them.
+OVERTIME_TURNS = 5
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,14 @@ def run(
         else:
             turns[name] += 1
 
-    while (goes_on := time.monotonic() < end or len(turns) < len(actors)) or running:
+    def is_due(name: str) -> bool:
+        is_overtime = len(turns) < len(actors) and turns[name] < OVERTIME_TURNS
+        return time.monotonic() < end or is_overtime
+
+    while running or any(map(is_due, actors)):
         for name, actor in actors.items():
             if name not in running:
-                if goes_on:
+                if is_due(name):
                     resume(name, actor())
             elif (wait := running[name][1]).is_over():
                 resume(name, running.pop(name)[0])

@@ -86,11 +86,11 @@ class TestRandomFailures:
         # Among stubs no manager runs, so its first sweep comes with the cable of the first HCA.
         subnet.generate(fabric.FAT_TREE, hcas=0)
         subnet.control("unplug hca0/1")
-        guest.run(f"cd {hca}; mkdir -p 1; echo 0 >enable; echo hca >type; echo 1 >enable")
+        guest.run(f"cd {hca}; echo 0 >enable; echo hca >type; echo 1 >enable")
 
-        asking = shortage.sparing(guest, "__x64_sys_ioctl")
-        with asking, shortage.failing(guest, DEEPEST_STACK, percent=100):
-            guest.write(f"{hca}/1/plugged", "1")
+        programs = shortage.sparing(guest, "do_syscall_64")
+        with programs, shortage.failing(guest, DEEPEST_STACK, percent=100):
+            subnet.control("plug hca0/1")
             wait_until(lambda: has_given_up(subnet.status()["last_sweep"]), "a sweep to fail")
 
         subnet.settle()
