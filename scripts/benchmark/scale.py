@@ -15,7 +15,7 @@ LINKS = 64
 def _timed_batch(driver: Driver, commands: list[str]) -> float:
     driver.guest.write("/tmp/rdma.batch", "".join(f"{command}\n" for command in commands))
     started = time.monotonic()
-    driver.guest.run("rdma -batch /tmp/rdma.batch")
+    driver.guest.run("rdma -b /tmp/rdma.batch")
     return time.monotonic() - started
 
 
