@@ -80,7 +80,7 @@ def pinned_pairs(pair: Pair) -> Figures:
 
 
 def _start_program(pair: Pair, command: str) -> Process:
-    a, b = (f"{end.netns or '-'},{end.netdev},{end.link},{end.ipv4}" for end in pair.ends)
+    a, b = (end.host_option() for end in pair.ends)
     return pair.left.guest.start(f"bench-{command} a={a} b={b}")
 
 

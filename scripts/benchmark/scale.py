@@ -7,7 +7,7 @@ from benchmark.measures import Figures, program
 from harness import cleanup
 from harness.driver import Driver
 from harness.endpoint import Endpoint
-from harness.topology import Pair
+from harness.topology import Pair, run_ip_batch
 
 LINKS = 64
 
@@ -27,9 +27,9 @@ def _seconds_each(driver: Driver, count: int) -> float:
         for n in range(count)
     ]
     driver.guest.run("modprobe dummy numdummies=0")
-    batch = "".join(f"link add {end.netdev} type dummy\n{end.ip_batch()}" for end in ends)
-    driver.guest.write("/tmp/ip.batch", batch)
-    driver.guest.run("ip -batch /tmp/ip.batch")
+    run_ip_batch(
+        driver.guest, *(f"link add {end.netdev} type dummy\n{end.ip_batch()}" for end in ends)
+    )
 
     seconds = _timed_batch(
         driver, [f"link add {end.link} type rxe netdev {end.netdev}" for end in ends]

@@ -18,10 +18,6 @@ SOURCES = CHECKOUT / "scripts/tests/programs"
 TIMEOUT_SECONDS = 600
 
 
-def _host(end: Endpoint, ip_version: int) -> str:
-    return f"{end.netns or '-'},{end.netdev},{end.link},{end.address(ip_version)}"
-
-
 def _wait(*processes: Process) -> None:
     results = [process.wait(TIMEOUT_SECONDS, check=False) for process in processes]
     if any(result.status != 0 for result in results):
@@ -43,7 +39,7 @@ class Case:
 
     def start_between(self, pair: Pair, ip_version: int = 4, **options: object) -> Process:
         """The left end is the program's host A, and the right end its host B."""
-        a, b = (_host(end, ip_version) for end in pair.ends)
+        a, b = (end.host_option(ip_version) for end in pair.ends)
         return self.start(pair.left.guest, a=a, b=b, **options)
 
     def run_between(self, pair: Pair, ip_version: int = 4, **options: object) -> None:
@@ -53,7 +49,7 @@ class Case:
         """In two guests at once, as programs/lib/remote.h describes."""
 
         def start(role: str, end: Endpoint, peer: Endpoint) -> Process:
-            a, address = _host(end, ip_version), peer.address(ip_version)
+            a, address = end.host_option(ip_version), peer.address(ip_version)
             return self.start(end.guest, a=a, role=role, peer=address, driver=end.driver.name)
 
         _wait(start("responder", responder, requester), start("requester", requester, responder))

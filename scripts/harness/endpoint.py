@@ -39,6 +39,10 @@ class Endpoint:
     def address(self, ip_version: int = 4) -> str:
         return {4: self.ipv4, 6: self.ipv6}[ip_version]
 
+    def host_option(self, ip_version: int = 4) -> str:
+        """How the C programs are told of it: see tests/programs/lib/host.h."""
+        return f"{self.netns or '-'},{self.netdev},{self.link},{self.address(ip_version)}"
+
     def ip_batch(self, mtu: int = 1500) -> str:
         """The input for `ip -batch` that gives the netdev its addresses and brings it up."""
         return (

@@ -52,10 +52,10 @@ def add_namespaces(guest: Guest, *names: str) -> None:
     guest.write("/proc/sys/net/ipv6/conf/all/accept_dad", "0")
     guest.write("/proc/sys/net/ipv6/conf/default/accept_dad", "0")
     guest.write("/proc/sys/net/core/devconf_inherit_init_net", "1")
-    _ip_batch(guest, *(f"netns add {name}" for name in names))
+    run_ip_batch(guest, *(f"netns add {name}" for name in names))
 
 
-def _ip_batch(guest: Guest, *commands: str, netns: str | None = None) -> None:
+def run_ip_batch(guest: Guest, *commands: str, netns: str | None = None) -> None:
     guest.write("/tmp/ip.batch", "\n".join(commands) + "\n")
     guest.run("ip -batch /tmp/ip.batch", netns)
 
@@ -94,7 +94,7 @@ def bridged_pair(driver: Driver, mtu: int = 1500) -> BridgedPair:
             f"link add {port} mtu {mtu} type veth peer {end.netdev} netns {end.netns}",
             f"link set {port} master bridge0 up",
         ]
-    _ip_batch(driver.guest, *commands, netns="middle")
+    run_ip_batch(driver.guest, *commands, netns="middle")
     for end in pair.ends:
         end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off")
     pair.configure_netdevs(mtu)

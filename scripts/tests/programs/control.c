@@ -14,7 +14,6 @@
 
 #include "lib/links.h"
 
-#define NOBODY 65534
 #define UNTOUCHED 0xa5
 
 static int open_with_first_link(int flags)

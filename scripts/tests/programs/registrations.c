@@ -9,8 +9,6 @@
 #include "lib/links.h"
 #include "lib/probes.h"
 
-#define NOBODY 65534
-
 static uint32_t hca;
 
 static void add_first_link(void)

@@ -20,7 +20,6 @@
 #define TURNS 60
 #define SLOTS 16
 #define CQ_SLOTS 64
-#define NOBODY 65534
 /* What is sent and what is placed, which are the same in all buffers here. */
 #define USED (4 * KIB)
 

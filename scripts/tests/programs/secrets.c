@@ -39,9 +39,11 @@ static void expect_no_poison(const void *bytes, size_t size)
 /* The next packet is, bit for bit, what its fields say: reserved bits and padding are zero. */
 static void expect_clean_packet(struct peer *peer)
 {
-	struct packet packet = peer_receive(peer);
 	struct frame expected;
+	struct packet packet;
 
+	/* That gives the PSN from the connection's first, and not as it was on the wire. */
+	peer_receive(peer);
 	packet = packet_decode(&peer->received);
 	describe("opcode %#x with %zu bytes", packet.opcode, packet.length);
 	packet_encode(&packet, &expected);

@@ -21,6 +21,9 @@
 #define KIB 1024
 #define MIB (1024 * KIB)
 
+/* The user ID for giving up privileges. */
+#define NOBODY 65534
+
 /* The pytest files find cases by this macro at the start of a line. */
 #define TEST_CASE(name)								\
 	static void case_##name(void);						\
