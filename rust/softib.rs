@@ -28,32 +28,39 @@ use crate::{
         roce::Roce,
     },
     sys::{
+        compat::{parameter, with_switch_type},
         crc::KernelCrc,
         notifier::{NetDevices, Notifier},
         verbs::LinkTypeRegistration,
     },
 };
 
-module! {
-    type: Softib,
-    name: "softib",
-    description: "Software InfiniBand and RoCEv2 devices",
-    license: "GPL",
-    params: {
-        force_tasklets: bool {
-            default: false,
-            description: "Run every task in its tasklet, never in the caller's context",
-        },
-        max_gids: u16 {
-            default: 1024,
-            description: "Entries in the GID table of each port, from 1 to 1024",
-        },
-        subnet_manager: bool {
-            default: true,
-            description: "Manage each InfiniBand subnet that has no other manager",
-        },
-    },
+macro_rules! declare_module {
+    ($switch:tt, $off:tt, $on:tt) => {
+        module! {
+            type: Softib,
+            name: "softib",
+            description: "Software InfiniBand and RoCEv2 devices",
+            license: "GPL",
+            alias: ["rdma-link-softib"],
+            params: {
+                force_tasklets: $switch {
+                    default: $off,
+                    description: "Run every task in its tasklet, never in the caller's context",
+                },
+                max_gids: u16 {
+                    default: 1024,
+                    description: "Entries in the GID table of each port, from 1 to 1024",
+                },
+                subnet_manager: $switch {
+                    default: $on,
+                    description: "Manage each InfiniBand subnet that has no other manager",
+                },
+            },
+        }
+    };
 }
+with_switch_type!(declare_module);
 
 /// The fields are dropped in this order, and initialised in the opposite one.
 #[pin_data]
@@ -69,15 +76,16 @@ struct Softib {
 }
 
 fn settings() -> Result<Settings> {
-    let max_gids = module_parameters::max_gids.value();
+    let is_on = |switch| u8::from(parameter(switch)) != 0;
+    let max_gids = parameter(&module_parameters::max_gids);
     if !(1..=1024).contains(&max_gids) {
         pr_err!("max_gids must be from 1 to 1024\n");
         return Err(EINVAL);
     }
     Ok(Settings {
-        force_tasklets: module_parameters::force_tasklets.value(),
+        force_tasklets: is_on(&module_parameters::force_tasklets),
         max_gids,
-        subnet_manager: module_parameters::subnet_manager.value(),
+        subnet_manager: is_on(&module_parameters::subnet_manager),
     })
 }
 

@@ -2,11 +2,7 @@
 
 //! Completion queues.
 
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-};
+use kernel::{prelude::*, sync::Arc};
 
 use super::{
     abi::CompletionEntry,
@@ -18,7 +14,10 @@ use crate::{
         fifo::Fifo,
         transport::{Completion, Status},
     },
-    sys::verbs::{CompletionQueue, CqRequest, Notify, Poller, Upcalls, UserCall},
+    sys::{
+        compat::{new_spinlock_irq, SpinLockIrq},
+        verbs::{CompletionQueue, CqRequest, Notify, Poller, Upcalls, UserCall},
+    },
 };
 
 pub(super) const MAX_ENTRIES: u32 = (1 << 22) - 1;

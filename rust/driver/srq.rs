@@ -2,11 +2,7 @@
 
 //! Shared receive queues.
 
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-};
+use kernel::{prelude::*, sync::Arc};
 
 use super::{
     abi::ReceiveEntry,
@@ -15,7 +11,10 @@ use super::{
 };
 use crate::{
     proto::transport::ReceiveRequest,
-    sys::verbs::{SharedReceiveQueue, SrqAttributes, Upcalls, UserCall},
+    sys::{
+        compat::{new_spinlock_irq, SpinLockIrq},
+        verbs::{SharedReceiveQueue, SrqAttributes, Upcalls, UserCall},
+    },
 };
 
 #[pin_data]

@@ -7,14 +7,13 @@ use core::marker::PhantomData;
 use kernel::{
     error::{from_result, to_result},
     fs::File,
-    module::this_module,
     prelude::*,
     sync::{poll::PollTable, Arc},
     types::{ForeignOwnable, Opaque},
     uaccess::{UserSlice, UserSliceWriter},
 };
 
-use super::bindings;
+use super::{bindings, compat::this_module};
 
 /// What `poll` reports.
 pub(crate) struct Readiness {
@@ -90,7 +89,7 @@ struct Operations<F>(PhantomData<F>);
 
 impl<F: MiscFile> Operations<F> {
     const TABLE: &'static bindings::file_operations = &bindings::file_operations {
-        owner: this_module::<crate::LocalModule>().as_ptr(),
+        owner: this_module().as_ptr(),
         open: Some(Self::open),
         release: Some(Self::release),
         read: Some(Self::read),

@@ -17,6 +17,8 @@ use kernel::{
     types::Opaque,
 };
 
+use super::compat::raw_try_init;
+
 const OPEN: u32 = 1;
 const USER: u32 = 2;
 
@@ -71,7 +73,7 @@ impl<T> Vacancy<T> {
     pub(crate) fn fill<E>(self, init: impl PinInit<T, E>) -> Result<Owner<T>, E> {
         // SAFETY: Nobody reads the slot while `state` is zero. It never moves, and it is dropped in
         // place by the owner that we return only on success.
-        unsafe { pin_init::raw_try_init(self.0.value.get(), init) }?;
+        unsafe { raw_try_init(self.0.value.get(), init) }?;
         // INVARIANT: The value is initialised now.
         self.0.state.store(OPEN, Release);
         Ok(Owner(self.0))

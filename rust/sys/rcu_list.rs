@@ -16,6 +16,8 @@ use kernel::{
     },
 };
 
+use super::compat::synchronize_rcu;
+
 type Link<T> = Atomic<*mut Node<T>>;
 
 struct Node<T> {
@@ -161,7 +163,7 @@ impl<T: Send + Sync, G: Unpin> DerefMut for Writer<'_, T, G> {
 
 impl<T> Drop for Unlinked<T> {
     fn drop(&mut self) {
-        rcu::synchronize_rcu();
+        synchronize_rcu();
         // SAFETY: We own the box, and the readers that could reach it have finished.
         drop(unsafe { KBox::from_raw(self.0) });
     }

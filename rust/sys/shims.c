@@ -12,6 +12,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
+#include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 #include <net/ip.h>
@@ -33,6 +34,10 @@
 #endif
 
 #include "uapi/softib.h"
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 3, 0)
+#include "compat/linux_7_2.h"
+#endif
 
 #if IS_BUILTIN(CONFIG_RDMA_RXE)
 #error "softib replaces rdma_rxe, so that must not be built into the kernel"
@@ -56,6 +61,10 @@ enum softib_constants {
 	SOFTIB_XA_FLAGS = XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT,
 	SOFTIB_XA_PRESENT = (__force unsigned int)XA_PRESENT,
 	SOFTIB_HEADROOM = LL_MAX_HEADER,
+	SOFTIB_IPPROTO_UDP = IPPROTO_UDP,
+	SOFTIB_NFPROTO_IPV4 = NFPROTO_IPV4,
+	SOFTIB_NFPROTO_IPV6 = NFPROTO_IPV6,
+	SOFTIB_NF_LOCAL_IN = NF_INET_LOCAL_IN,
 	SOFTIB_NF_DROP = NF_DROP,
 	SOFTIB_NF_ACCEPT = NF_ACCEPT,
 	SOFTIB_NF_STOLEN = NF_STOLEN,

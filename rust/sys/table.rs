@@ -12,7 +12,7 @@ use kernel::{
     types::Opaque,
 };
 
-use super::{bindings, random};
+use super::{bindings, compat::rcu_barrier, random};
 
 /// A table of `T`. A removed value is dropped after a grace period, in a softirq, so its destructor
 /// must not sleep. Dropping the table sleeps.
@@ -175,7 +175,7 @@ impl<T: Send + Sync> Table<T> {
 #[pinned_drop]
 impl<T: Send + Sync + 'static> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
-        rcu::rcu_barrier();
+        rcu_barrier();
         // SAFETY: The array is initialised, and empty, since every entry keeps the table alive.
         unsafe { bindings::xa_destroy(self.array.get()) };
     }

@@ -5,7 +5,7 @@
 
 use kernel::{prelude::*, types::Opaque};
 
-use super::{bindings, tasklet::Callback};
+use super::{bindings, compat::HRTIMER_NORESTART, tasklet::Callback};
 use crate::proto::transport::Instant;
 
 const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_ABS_SOFT;
@@ -64,7 +64,7 @@ impl<C: Callback> Timer<C> {
     unsafe extern "C" fn run(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
         // SAFETY: The callback is dropped only after `hrtimer_cancel`, which waits for us.
         unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
-        bindings::hrtimer_restart::HRTIMER_NORESTART
+        HRTIMER_NORESTART
     }
 }
 

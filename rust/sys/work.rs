@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
 
-use super::{bindings, tasklet::Callback};
+use super::{bindings, compat::local_interrupt_disable, tasklet::Callback};
 
 const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 
@@ -106,7 +106,7 @@ impl<C: Callback> Work<C> {
     /// Likewise, but in another place, unless it is waiting or running somewhere already.
     pub(crate) fn queue_at(&self, place: Place) {
         // Taking a CPU offline stops the machine, which has to wait for us, and then drains its work.
-        let _irqs_off = kernel::interrupt::local_interrupt_disable();
+        let _irqs_off = local_interrupt_disable();
         // SAFETY: The system's queues exist before any module, and the CPU's number is in range. The
         // item is initialised and pinned, and `drop` waits for it.
         unsafe {

@@ -10,7 +10,10 @@ use kernel::{
 
 use crate::{
     driver::{registry::Registry, traffic},
-    sys::uapi::{self, ListHcas, ListQps, SmStatus},
+    sys::{
+        compat::EPROTONOSUPPORT,
+        uapi::{self, ListHcas, ListQps, SmStatus},
+    },
 };
 
 /// Reads a request, which starts with its version.

@@ -10,10 +10,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     static_lock_class,
-    sync::{
-        poll::{PollCondVarBox, PollTable},
-        Arc, Mutex, SetOnce,
-    },
+    sync::{poll::PollTable, Arc, Mutex, SetOnce},
     uaccess::UserSliceWriter,
 };
 
@@ -22,6 +19,7 @@ use super::{probe::Report, registry::Registry, Accounted};
 use crate::{
     proto::fifo::Fifo,
     sys::{
+        compat::PollCondVarBox,
         lock::{new_bh_lock, BhLock},
         misc::{self, MiscFile, Readiness},
         uapi::{self, Event, HcaInfo},

@@ -2,10 +2,7 @@
 
 //! A provider's capture or fault rule.
 
-use kernel::{
-    prelude::*,
-    sync::{poll::PollCondVarBox, Arc},
-};
+use kernel::{prelude::*, sync::Arc};
 
 use super::listing::{read_request, write_answer};
 use crate::{
@@ -18,7 +15,7 @@ use crate::{
         inject::{Opcodes, Request, Rule, Schedule},
         wire::MULTICAST_QP,
     },
-    sys::{owner::Handle, uapi},
+    sys::{compat::PollCondVarBox, owner::Handle, uapi},
 };
 
 const RULE_FLAGS: u32 = uapi::ONE_QP | uapi::RECEIVED | uapi::BY_CHANCE | uapi::AT_ONCE;

@@ -12,6 +12,7 @@ use super::{subnet::Node, Name, Subnet};
 use crate::{
     driver::hca::Hca,
     proto::fabric::{CablingError, Kind, NodeId, Nodes},
+    sys::compat::{EADDRINUSE, ENOTCONN},
 };
 
 /// With a LID for each, a third of the unicast LIDs remains.

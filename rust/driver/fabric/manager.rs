@@ -23,6 +23,7 @@ use crate::{
         },
     },
     sys::{
+        compat::EOPNOTSUPP,
         owner::Handle,
         tasklet::Callback,
         timer::{self, Timer},

@@ -25,6 +25,7 @@ use super::{
 use crate::{
     proto::fabric::NodeId,
     sys::{
+        compat::faux_device,
         net::NetDevice,
         verbs::{Backing, Device, Identity, LinkSlot, LinkType, LinkTypeRegistration},
     },
@@ -60,12 +61,11 @@ impl Native {
             return Err(ERANGE);
         }
         let link = Link::Native(Adapter::new(id, ports)?);
-        let parent: &faux::Device<_> = self.parent.as_ref();
         let identity = Identity {
             name: name.as_cstr(),
             guid,
             description,
-            backing: Backing::Parent(parent.as_ref()),
+            backing: Backing::Parent(faux_device(&self.parent)),
         };
         let hca = Device::register(registration, identity, |device| {
             let hca = Hca::new(self.registry.clone(), device, guid, link)?;

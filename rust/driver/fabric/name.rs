@@ -4,7 +4,10 @@
 
 use kernel::prelude::*;
 
-use crate::proto::wire::mad::{self, Attribute};
+use crate::{
+    proto::wire::mad::{self, Attribute},
+    sys::compat::ENAMETOOLONG,
+};
 
 const MAX_LEN: usize = 63;
 

@@ -10,11 +10,10 @@ mod window;
 use core::{convert::Infallible, ops::RangeInclusive};
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        Arc, SpinLockIrq,
+        Arc,
     },
 };
 
@@ -23,6 +22,7 @@ pub(super) use self::{prefetch::Prefetcher, view::View};
 use crate::{
     proto::transport::Grant,
     sys::{
+        compat::{new_spinlock_irq, SpinLockIrq},
         lock::{new_bh_lock, BhLock},
         owner::{Handle, Owner, Vacancy},
         random,

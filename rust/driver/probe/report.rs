@@ -7,7 +7,6 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        poll::PollCondVarBox,
         Arc,
     },
     transmute::{AsBytes, FromBytes},
@@ -21,6 +20,7 @@ use crate::{
         wire::{Routing, MAX_PACKET_LEN},
     },
     sys::{
+        compat::PollCondVarBox,
         lock::{new_bh_lock, BhLock},
         misc::Readiness,
         uapi,

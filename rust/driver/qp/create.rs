@@ -3,7 +3,6 @@
 //! Creating and destroying a queue pair.
 
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{atomic::Atomic, Arc},
 };
@@ -22,6 +21,7 @@ use crate::{
         SGE_LEN,
     },
     sys::{
+        compat::new_spinlock_irq,
         lock::{new_bh_lock, BottomHalvesOff},
         owner::{Handle, Vacancy},
         table::Context,

@@ -21,7 +21,7 @@ mod world;
 use kernel::{
     alloc::allocator::Kmalloc,
     prelude::*,
-    sync::{atomic::Atomic, Arc, SpinLockIrq},
+    sync::{atomic::Atomic, Arc},
 };
 
 pub(super) use task::Role;
@@ -45,6 +45,7 @@ use super::{
 use crate::{
     proto::transport::{Attributes, Instant, Load, Pace, Responder, Sender, Trail},
     sys::{
+        compat::SpinLockIrq,
         lock::BhLock,
         once::read_once,
         owner::{Handle, Owner},

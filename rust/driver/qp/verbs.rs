@@ -2,13 +2,7 @@
 
 //! The verbs of a queue pair that exists.
 
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{Full, Relaxed},
-        barrier::smp_mb,
-    },
-};
+use kernel::{prelude::*, sync::atomic::Relaxed};
 
 use super::{Qp, QpOwner, Role};
 use crate::{
@@ -25,7 +19,10 @@ use crate::{
             Gid, Psn,
         },
     },
-    sys::verbs::{Details, Numbered, QpChange, QpDescription, QueuePair},
+    sys::{
+        compat::smp_mb,
+        verbs::{Details, Numbered, QpChange, QpDescription, QueuePair},
+    },
 };
 
 impl Qp {
@@ -189,7 +186,7 @@ impl QueuePair for QpOwner {
             .push(entry.as_bytes(), sges)
             .ok_or(ENOMEM)?;
         // Either we see the error state, or the flush that it causes sees this entry.
-        smp_mb(Full);
+        smp_mb();
         if qp.state() == QpState::Error {
             qp.schedule(Role::Responder);
         }

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     proto::wire::mad,
     sys::{
+        compat::EADDRINUSE,
         net::{Listeners, NetDevice},
         random,
         verbs::{Backing, Device, Identity, LinkSlot, LinkType, LinkTypeRegistration},

@@ -9,6 +9,7 @@ use crate::{
     driver::{hca::Hca, link::Frames},
     proto::wire::{Addressing, Envelope, Gid, Icrc},
     sys::{
+        compat::ENETUNREACH,
         crc::KernelCrc,
         net::{NetDevice, Route, SkbBuilder, Unsent},
         verbs::Address,

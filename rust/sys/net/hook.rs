@@ -60,10 +60,10 @@ impl Hook {
                     (*slot).hook = Some(intercept);
                     (*slot).priv_ = (&raw mut (*this.as_ptr()).receiver).cast();
                     (*slot).pf = match network {
-                        Network::Ipv4 => bindings::NFPROTO_IPV4,
-                        Network::Ipv6 => bindings::NFPROTO_IPV6,
+                        Network::Ipv4 => bindings::SOFTIB_NFPROTO_IPV4,
+                        Network::Ipv6 => bindings::SOFTIB_NFPROTO_IPV6,
                     } as u8;
-                    (*slot).hooknum = bindings::nf_inet_hooks_NF_INET_LOCAL_IN;
+                    (*slot).hooknum = bindings::SOFTIB_NF_LOCAL_IN;
                     (*slot).priority = bindings::NF_IP_PRI_LAST;
                     bindings::nf_register_net_hook(*net, slot)
                 })

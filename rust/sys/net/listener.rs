@@ -14,7 +14,10 @@ use kernel::{
 };
 
 use super::{hook::Hook, HeldNetDevice, Receiver};
-use crate::{proto::wire::Network, sys::bindings};
+use crate::{
+    proto::wire::Network,
+    sys::{bindings, compat::EAFNOSUPPORT},
+};
 
 /// Where the core stores the index of our per-namespace storage, which holds an `Arc<Listener>`.
 static STORAGE_ID: Atomic<c_uint> = Atomic::new(0);

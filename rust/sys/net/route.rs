@@ -9,7 +9,10 @@ use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
 use super::{ipv4, ipv6, HeldNetDevice, Skb, UdpSkb};
 use crate::{
     proto::wire::{Addressing, Network, ROCE_PORT},
-    sys::bindings,
+    sys::{
+        bindings,
+        compat::{ENETUNREACH, ENOBUFS},
+    },
 };
 
 /// The low bits of the traffic class signal congestion, and play no part in routing.
@@ -48,7 +51,7 @@ impl Route {
         let net = netdev.home(&rcu).ok_or(ENODEV)?;
         let common = bindings::flowi_common {
             flowic_oif: index,
-            flowic_proto: bindings::IPPROTO_UDP as u8,
+            flowic_proto: bindings::SOFTIB_IPPROTO_UDP as u8,
             ..pin_init::zeroed()
         };
         let uli = bindings::flowi_uli {

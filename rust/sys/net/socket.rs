@@ -6,7 +6,10 @@ use core::ptr;
 
 use kernel::{error::to_result, prelude::*};
 
-use crate::{proto::wire::Network, sys::bindings};
+use crate::{
+    proto::wire::Network,
+    sys::{bindings, compat::ENOBUFS},
+};
 
 /// Keeps others from binding the port. It is never read, and queues next to nothing.
 ///
@@ -30,7 +33,7 @@ impl PortHolder {
         };
         let (kind, protocol) = (
             bindings::sock_type_SOCK_DGRAM as c_int,
-            bindings::IPPROTO_UDP as c_int,
+            bindings::SOFTIB_IPPROTO_UDP as c_int,
         );
         let mut socket = ptr::null_mut();
         // SAFETY: The caller promises that the namespace is alive.

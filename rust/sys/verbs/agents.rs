@@ -14,7 +14,7 @@ use kernel::{
 };
 
 use super::{device, LinkType};
-use crate::sys::bindings;
+use crate::sys::{bindings, compat::EOPNOTSUPP};
 
 /// # Invariants
 ///

@@ -7,7 +7,10 @@ use kernel::prelude::*;
 use super::{device, Driver, LinkLayer};
 use crate::{
     proto::wire::{mad::Attribute, subnet::node_info::NO_VENDOR},
-    sys::bindings,
+    sys::{
+        bindings,
+        compat::{DeviceLimit, EOPNOTSUPP},
+    },
 };
 
 /// In `fw_ver`. Nothing else tells us from `rdma_rxe` for certain.
@@ -102,6 +105,17 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     }
     to.max_mr_size = u64::MAX;
     to.page_size_cap = kernel::page::PAGE_MASK as u64;
+    to.max_fast_reg_page_list_len = listed_pages;
+    let [objects, queue_depth, cq_entries, sges, rd_atomic, groups, group_members] = [
+        objects,
+        queue_depth,
+        cq_entries,
+        sges,
+        rd_atomic,
+        groups,
+        group_members,
+    ]
+    .map(|limit| limit as DeviceLimit);
     (to.max_pd, to.max_ah, to.max_mr, to.max_cq, to.max_qp) =
         (objects, objects, objects, objects, objects);
     (to.max_qp_wr, to.max_cqe) = (queue_depth, cq_entries);
@@ -109,7 +123,6 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     (to.max_qp_rd_atom, to.max_qp_init_rd_atom) = (rd_atomic, rd_atomic);
     (to.max_mw, to.max_srq) = (objects, objects);
     (to.max_srq_wr, to.max_srq_sge) = (queue_depth, sges);
-    to.max_fast_reg_page_list_len = listed_pages;
     (to.max_mcast_grp, to.max_mcast_qp_attach) = (groups, group_members);
     to.max_total_mcast_qp_attach = groups.saturating_mul(group_members);
     to.max_res_rd_atom = rd_atomic.saturating_mul(objects);

@@ -18,7 +18,7 @@ use crate::{
         transport::{Completion, Via},
         wire::Network,
     },
-    sys::{bindings, owner::Owner},
+    sys::{bindings, compat::EOPNOTSUPP, owner::Owner},
 };
 
 /// Which completion raises the next event. Arming never narrows an earlier request.

@@ -10,7 +10,6 @@ use core::{
 
 use kernel::{
     error::{from_err_ptr, to_result},
-    module::this_module,
     prelude::*,
     sync::Arc,
 };
@@ -26,6 +25,7 @@ use crate::{
     },
     sys::{
         bindings,
+        compat::this_module,
         net::NetDevice,
         owner::{Handle, Owner},
     },
@@ -280,7 +280,7 @@ struct Operations<D>(PhantomData<D>);
 
 impl<D: Driver> Operations<D> {
     const TABLE: &'static bindings::ib_device_ops = &bindings::ib_device_ops {
-        owner: this_module::<crate::LocalModule>().as_ptr(),
+        owner: this_module().as_ptr(),
         driver_id: link::DRIVER_ID,
         uverbs_abi_ver: ABI_VERSION,
 

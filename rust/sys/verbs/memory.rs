@@ -14,6 +14,7 @@ use crate::{
     proto::transport::{Access, SgeList, SGE_LEN},
     sys::{
         bindings,
+        compat::EOPNOTSUPP,
         region::{PageIn, Region},
     },
 };

@@ -17,7 +17,7 @@ use crate::{
             Gid, Lid,
         },
     },
-    sys::bindings,
+    sys::{bindings, compat::EOPNOTSUPP},
 };
 
 const COUNTERS: usize = Counter::NAMES.len();

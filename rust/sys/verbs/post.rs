@@ -16,7 +16,7 @@ use crate::{
         },
         wire::AtomicOp,
     },
-    sys::bindings,
+    sys::{bindings, compat::EOPNOTSUPP},
 };
 
 kernel::static_assert!(size_of::<bindings::ib_sge>() == SGE_LEN);

@@ -24,6 +24,7 @@ use crate::{
     },
     sys::{
         bindings,
+        compat::EOPNOTSUPP,
         net::{HeldNetDevice, NetDevice},
         owner::Owner,
     },

@@ -12,7 +12,7 @@ use super::{
     user::Offers,
     Driver, SharedReceiveQueue, UserCall,
 };
-use crate::sys::{bindings, owner::Owner};
+use crate::sys::{bindings, compat::EOPNOTSUPP, owner::Owner};
 
 #[derive(Clone, Copy)]
 pub(crate) struct SrqAttributes {

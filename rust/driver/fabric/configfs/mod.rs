@@ -9,7 +9,6 @@ use core::fmt::{self, Write};
 
 use kernel::{
     configfs::{Group, GroupOperations, Subsystem},
-    configfs_attrs,
     page::PAGE_SIZE,
     prelude::*,
     str::Formatter,
@@ -18,12 +17,15 @@ use kernel::{
 
 use self::node::NodeFolder;
 use super::Native;
-use crate::sys::verbs::LinkTypeRegistration;
+use crate::sys::{
+    compat::{configfs_attrs, SubsystemData},
+    verbs::LinkTypeRegistration,
+};
 
 type Page = [u8; PAGE_SIZE];
 
 /// The folder `softib`. The module cannot be unloaded while that holds anything.
-pub(crate) struct Root(Arc<LinkTypeRegistration<Native>>);
+pub(crate) struct Root(SubsystemData<Arc<LinkTypeRegistration<Native>>>);
 
 impl Root {
     pub(crate) fn register(
@@ -35,7 +37,7 @@ impl Root {
             child: NodeFolder,
             attributes: [],
         };
-        Subsystem::new(c"softib", item_type, Ok(Self(native)))
+        Subsystem::new(c"softib", item_type, SubsystemData::new(native).map(Self))
     }
 }
 
@@ -44,7 +46,7 @@ impl GroupOperations for Root {
     type Child = NodeFolder;
 
     fn make_group(&self, name: &CStr) -> Result<impl PinInit<Group<NodeFolder>, Error>> {
-        NodeFolder::make(self.0.clone(), name)
+        NodeFolder::make(self.0.get().clone(), name)
     }
 }
 

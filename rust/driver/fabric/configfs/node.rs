@@ -6,7 +6,7 @@ use core::fmt::Write;
 
 use kernel::{
     configfs::{AttributeOperations, Group, GroupOperations},
-    configfs_attrs, new_mutex,
+    new_mutex,
     prelude::*,
     str::{kstrtobool_bytes, CString},
     sync::{Arc, Mutex},
@@ -22,7 +22,10 @@ use crate::{
         fabric::{Kind, NodeId, Nodes, MAX_PORTS},
         wire::mad::{self, Attribute},
     },
-    sys::verbs::{Driver, LinkTypeRegistration},
+    sys::{
+        compat::configfs_attrs,
+        verbs::{Driver, LinkTypeRegistration},
+    },
 };
 
 #[pin_data]

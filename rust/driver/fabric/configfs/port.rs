@@ -6,7 +6,6 @@ use core::fmt::Write;
 
 use kernel::{
     configfs::{AttributeOperations, Group},
-    configfs_attrs,
     prelude::*,
     str::{kstrtobool_bytes, CString},
     sync::{
@@ -19,6 +18,7 @@ use super::{show, show_with, text, Page};
 use crate::{
     driver::{fabric::Name, registry::Registry},
     proto::fabric::{NodeId, Port, PortId},
+    sys::compat::configfs_attrs,
 };
 
 pub(crate) struct PortFolder {
