@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The part of `softibctl` that needs no kernel: topologies and their files.
+//! The part of `softibctl` that needs no kernel: topologies, and the files that users write.
 
+pub mod config;
 pub mod netfile;
+pub mod text;
 pub mod topology;

@@ -5,12 +5,17 @@
 mod capture;
 mod cli;
 mod control;
+mod doctor;
 mod fabric;
 mod hcas;
 mod hold;
 mod inject;
+mod links;
 mod manager;
+mod manual;
 mod opcodes;
+mod restore;
+mod tool;
 mod top;
 
 use std::{
@@ -103,6 +108,9 @@ fn run(Cli { command, json }: Cli) -> Result<ExitCode> {
         Command::Capture(args) => status = capture::run(&args, json)?,
         Command::Inject(args) => status = inject::run(&args, json, out)?,
         Command::Top(args) => top::run(&args, json, out)?,
+        Command::Restore(args) => status = restore::run(&args, json, out)?,
+        Command::Doctor => status = doctor::run(json, out)?,
+        Command::WriteManual { folder } => manual::write(&folder)?,
     }
     out.flush()?;
     Ok(status)

@@ -5,9 +5,9 @@
 mod probes;
 mod values;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use clap::{value_parser, Parser, Subcommand};
+use clap::{value_parser, Args, Parser, Subcommand};
 use softibctl::topology::PortName;
 
 pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
@@ -16,7 +16,9 @@ pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
 #[derive(Parser)]
 #[command(
     name = "softibctl",
+    version,
     after_help = "Examples:
+  softibctl doctor
   softibctl list
   softibctl fabric generate fat-tree | softibctl fabric load -
   softibctl fabric unplug leaf0/5
@@ -72,6 +74,37 @@ pub enum Command {
     /// Show live rates, retransmissions and NAKs by device and queue pair
     #[command(after_help = "Examples:\n  softibctl top\n  softibctl top rxe0 --count 1 --json")]
     Top(TopArgs),
+    /// Add the links and the fabric that a configuration file lists
+    ///
+    /// Those that exist already stay. A line that fails is named, the others still apply, and the
+    /// exit status is then 1.
+    #[command(after_help = "Examples:
+  softibctl restore
+  softibctl restore --dry-run lab.conf")]
+    Restore(RestoreArgs),
+    /// Check what usually goes wrong, and say how to cure it and which GID index to use
+    ///
+    /// It changes nothing, and looks at the network namespace that it runs in. The exit status is 1
+    /// if it finds a problem.
+    #[command(after_help = "Examples:\n  sudo softibctl doctor\n  softibctl doctor --json")]
+    Doctor,
+    /// Write the manual pages and shell completions, for "make install"
+    #[command(hide = true)]
+    WriteManual { folder: PathBuf },
+}
+
+#[derive(Args)]
+pub struct RestoreArgs {
+    /// Lines such as "link rxe0 type rxe netdev eth0", "link hca0 type softib" and
+    /// "fabric FILE [hcas N]"
+    #[arg(default_value = "/etc/softib/softib.conf")]
+    pub file: PathBuf,
+    /// Wait this long for netdevs that are not there yet, such as 90s
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub wait: Option<Duration>,
+    /// Only check the file, and print what it asks for
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Subcommand)]

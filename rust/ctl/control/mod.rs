@@ -127,10 +127,14 @@ impl Hca {
     }
 }
 
+pub fn module_is_loaded() -> bool {
+    Path::new("/sys/module/softib").exists()
+}
+
 pub fn require_module() -> Result<()> {
     ensure!(
-        Path::new("/sys/module/softib").exists(),
-        "the module is not loaded: run \"insmod softib.ko\" first"
+        module_is_loaded(),
+        "the module is not loaded: run \"modprobe softib\" or \"insmod softib.ko\" first"
     );
     Ok(())
 }

@@ -15,13 +15,16 @@ use anyhow::Result;
 
 use self::{
     line::{DISABLED, UNPLUGGED},
-    records::{read_text, Reader, Records},
+    records::{Reader, Records},
 };
-use crate::topology::{Role, Topology, DEFAULT_HCAS};
+use crate::{
+    text,
+    topology::{Role, Topology, DEFAULT_HCAS},
+};
 
 /// Reads and checks a file, whose first `hcas` adapters are to be devices.
 pub fn read(path: &Path, hcas: Option<usize>) -> Result<Topology> {
-    read_with(path, hcas, &read_text)
+    read_with(path, hcas, &text::read)
 }
 
 /// The same, with the text of the file and of those that it includes from `reader`.

@@ -4,17 +4,17 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::{bail, ensure, Context, Result};
 
 use super::line::{self, Header, Kind, Line, Port};
-use crate::topology::{Guid, Place, MAX_NODES};
+use crate::{
+    text::{self, Place},
+    topology::{Guid, MAX_NODES},
+};
 
-const MAX_BYTES: u64 = 256 << 20;
 const MAX_INCLUDES: usize = 64;
 
 pub struct Record {
@@ -38,30 +38,6 @@ pub struct Records {
 /// Gives the text of a file.
 pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<String>;
 
-pub fn read_text(path: &Path) -> Result<String> {
-    let source: io::Result<Box<dyn Read>> = match path == Path::new("-") {
-        true => Ok(Box::new(io::stdin())),
-        false => File::open(path).map(|file| Box::new(file) as _),
-    };
-    let mut bytes = Vec::new();
-    let len = source.and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    let len = len.with_context(|| format!("cannot read {}", name(path)))?;
-    ensure!(
-        len as u64 <= MAX_BYTES,
-        "{} is larger than {} MiB",
-        name(path),
-        MAX_BYTES >> 20
-    );
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn name(path: &Path) -> String {
-    match path == Path::new("-") {
-        true => "standard input".into(),
-        false => path.display().to_string(),
-    }
-}
-
 impl Records {
     pub fn read(path: &Path, reader: Reader<'_>) -> Result<Self> {
         let mut records = Self::default();
@@ -72,18 +48,13 @@ impl Records {
         ensure!(
             !records.nodes.is_empty(),
             "{} has no nodes: \"softibctl fabric generate ring\" prints an example",
-            name(path)
+            text::name(path)
         );
         Ok(records)
     }
 
     fn add_file(&mut self, path: &Path, text: &str, reader: Reader<'_>) -> Result<()> {
-        let mut place = Place {
-            file: name(path).into(),
-            line: 0,
-        };
-        for text in text.trim_start_matches('\u{feff}').lines() {
-            place.line += 1;
+        for (place, text) in text::lines(path, text) {
             let included = line::parse(text).and_then(|line| self.add_line(line, &place, path));
             if let Some(path) = included.with_context(|| place.to_string())? {
                 self.add_file(

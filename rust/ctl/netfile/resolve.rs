@@ -10,9 +10,12 @@ use super::{
     line::{Kind, Port},
     records::Record,
 };
-use crate::topology::{
-    is_name, is_name_character, Cable, Guid, Node, Place, PortName, Role, Topology,
-    MAX_DESCRIPTION_LEN, MAX_HCA_PORTS, MAX_NAME_LEN,
+use crate::{
+    text::Place,
+    topology::{
+        is_name, is_name_character, Cable, Guid, Node, PortName, Role, Topology,
+        MAX_DESCRIPTION_LEN, MAX_HCA_PORTS, MAX_NAME_LEN,
+    },
 };
 
 /// Where each GUID is first used. A port may have the GUID of a node.

@@ -2,6 +2,7 @@
 
 //! What `softibctl` does without a kernel: reading, checking, generating and drawing files.
 
+mod config;
 mod files;
 mod shapes;
 

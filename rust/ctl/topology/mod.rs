@@ -5,10 +5,12 @@
 pub mod generate;
 pub mod view;
 
-use std::{collections::BTreeMap, fmt, rc::Rc, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use anyhow::{anyhow, Context, Error, Result};
+use anyhow::{Context, Error, Result};
 use serde::{Serialize, Serializer};
+
+use crate::text::Place;
 
 /// The limits of the kernel.
 pub const MAX_NODES: usize = 32_768;
@@ -65,13 +67,6 @@ pub struct PortName {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Guid(pub u64);
-
-/// A line of a file.
-#[derive(Clone)]
-pub struct Place {
-    pub file: Rc<str>,
-    pub line: usize,
-}
 
 #[derive(Serialize)]
 pub struct Census {
@@ -161,12 +156,6 @@ impl Guid {
     }
 }
 
-impl Place {
-    pub fn error(&self, cause: impl fmt::Display) -> Error {
-        anyhow!("{self}: {cause}")
-    }
-}
-
 impl FromStr for PortName {
     type Err = Error;
 
@@ -208,12 +197,6 @@ impl fmt::Display for PortName {
 impl fmt::Display for Guid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#018x}", self.0)
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.file, self.line)
     }
 }
 

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The configuration file: the links and the fabric to restore.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{bail, ensure, Context, Result};
+use serde::Serialize;
+
+use crate::{
+    text::{self, Place},
+    topology::{is_name, MAX_NAME_LEN},
+};
+
+/// `IFNAMSIZ`, less the terminator.
+const MAX_NETDEV_LEN: usize = 15;
+
+#[derive(Serialize)]
+#[serde(tag = "entry", rename_all = "lowercase")]
+pub enum Entry {
+    Link(Link),
+    Fabric { file: PathBuf, hcas: Option<usize> },
+}
+
+/// The arguments of `rdma link add`.
+#[derive(Serialize)]
+pub struct Link {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: LinkType,
+    pub netdev: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LinkType {
+    Rxe,
+    Softib,
+}
+
+/// The `KEYWORD VALUE` pairs at the end of a line.
+struct Options<'a>(BTreeMap<&'static str, &'a str>);
+
+/// Each line that is not blank, with its entry or its fault.
+pub fn read(path: &Path) -> Result<Vec<(Place, Result<Entry>)>> {
+    let folder = path.parent().unwrap_or(path);
+    let text = text::read(path)?;
+    let entries = text::lines(path, &text)
+        .filter_map(|(place, line)| Some((place, parse(line, folder).transpose()?)));
+    Ok(entries.collect())
+}
+
+fn parse(line: &str, folder: &Path) -> Result<Option<Entry>> {
+    ensure!(
+        !line.contains('\0'),
+        "this is not plain text: save the file as UTF-8"
+    );
+    ensure!(
+        !line.contains('\r'),
+        "a carriage return ends no line: save the file with LF or CRLF"
+    );
+    let line = line.replace(char::is_whitespace, " ");
+    let words = shlex::split(&line).context("a quotation mark or a backslash is left open")?;
+    let Some((keyword, rest)) = words.split_first() else {
+        return Ok(None);
+    };
+    match (keyword.to_lowercase().as_str(), rest) {
+        ("link", [name, options @ ..]) => Ok(Some(Entry::Link(Link::parse(name, options)?))),
+        ("fabric", [file, options @ ..]) => {
+            let hcas = Options::parse(options, &["hcas"])?.get("hcas");
+            let count = |text: &str| text.parse().with_context(|| format!("hcas {text:?} is no count"));
+            Ok(Some(Entry::Fabric {
+                file: folder.join(file),
+                hcas: hcas.map(count).transpose()?,
+            }))
+        }
+        _ => bail!(
+            "expected \"link NAME type rxe netdev NETDEV\", \"link NAME type softib\" or \"fabric FILE\", not {:?}",
+            words.join(" ")
+        ),
+    }
+}
+
+impl<'a> Options<'a> {
+    fn parse(words: &'a [String], keywords: &[&'static str]) -> Result<Self> {
+        let mut options = BTreeMap::new();
+        for pair in words.chunks(2) {
+            let keyword = keywords
+                .iter()
+                .find(|keyword| keyword.eq_ignore_ascii_case(&pair[0]));
+            let keyword = keyword.with_context(|| {
+                format!("expected {}, not {:?}", keywords.join(" or "), pair[0])
+            })?;
+            let value = pair
+                .get(1)
+                .with_context(|| format!("{keyword} needs a value"))?;
+            ensure!(
+                options.insert(*keyword, value.as_str()).is_none(),
+                "{keyword} is given twice"
+            );
+        }
+        Ok(Self(options))
+    }
+
+    fn get(&self, keyword: &str) -> Option<&'a str> {
+        self.0.get(keyword).copied()
+    }
+}
+
+impl Link {
+    fn parse(name: &str, options: &[String]) -> Result<Self> {
+        ensure!(
+            is_name(name),
+            "{name:?} cannot name a link: use up to {MAX_NAME_LEN} letters, digits and -_.:+"
+        );
+        let options = Options::parse(options, &["type", "netdev"])?;
+        let kind = options
+            .get("type")
+            .context("\"type rxe\" or \"type softib\" is missing")?;
+        let (kind, netdev) = match (kind.to_lowercase().as_str(), options.get("netdev")) {
+            ("rxe", netdev) => (
+                LinkType::Rxe,
+                netdev.context("type rxe needs \"netdev NETDEV\"")?,
+            ),
+            ("softib", netdev) => (LinkType::Softib, netdev.unwrap_or("lo")),
+            _ => bail!("the type is rxe or softib, not {kind:?}"),
+        };
+        ensure!(
+            (1..=MAX_NETDEV_LEN).contains(&netdev.len())
+                && !netdev.contains(|each: char| each.is_control() || " /:".contains(each)),
+            "{netdev:?} cannot name a netdev: \"ip link\" lists them"
+        );
+        Ok(Self {
+            name: name.into(),
+            kind,
+            netdev: netdev.into(),
+        })
+    }
+}
+
+impl LinkType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rxe => "rxe",
+            Self::Softib => "softib",
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Link(Link { name, kind, netdev }) => {
+                write!(f, "link {name} type {} netdev {netdev}", kind.name())
+            }
+            Self::Fabric { file, hcas } => {
+                write!(f, "fabric {file:?}")?;
+                hcas.map_or(Ok(()), |hcas| write!(f, " hcas {hcas}"))
+            }
+        }
+    }
+}

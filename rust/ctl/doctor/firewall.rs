@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whether nftables lets RoCE through.
+//!
+//! It follows a packet of which only the protocol and the port are known. A rule that asks about
+//! more is taken to match if it names the port, and otherwise not.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{ports::ROCE_PORT, Check, Finding};
+use crate::tool;
+
+/// The objects of `nft --json list ruleset`.
+struct Ruleset(Vec<Value>);
+
+/// What a rule's condition says about the packet.
+#[derive(PartialEq)]
+enum Match {
+    Protocol,
+    Port,
+    Unknown,
+    No,
+}
+
+#[derive(PartialEq)]
+enum Verdict {
+    Accept,
+    Drop,
+}
+
+pub fn check(check: Check) -> Result<Finding> {
+    let mut listing: Value =
+        tool::json("nft", &["--json", "list", "ruleset"]).context("this needs root and nft")?;
+    let ruleset = Ruleset(serde_json::from_value(listing["nftables"].take())?);
+    let closed = ruleset.objects("chain").find(|chain| {
+        (chain["hook"] == "input" || chain["hook"] == "output")
+            && ["ip", "ip6", "inet"]
+                .iter()
+                .any(|family| chain["family"] == *family)
+            && ruleset
+                .verdict(chain, &chain["name"])
+                .map_or(chain["policy"] == "drop", |verdict| {
+                    verdict == Verdict::Drop
+                })
+    });
+    Ok(match closed {
+        None => check.ok(format!("nftables lets UDP port {ROCE_PORT} through")),
+        Some(chain) => {
+            let name = ["family", "table", "name"]
+                .map(|key| chain[key].as_str().unwrap_or_default())
+                .join(" ");
+            check.problem(
+                format!("the chain \"{name}\" drops UDP port {ROCE_PORT}"),
+                format!("run \"nft insert rule {name} udp dport {ROCE_PORT} accept\", or open {ROCE_PORT}/udp with ufw or firewall-cmd"),
+            )
+        }
+    })
+}
+
+impl Ruleset {
+    fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.0.iter().filter_map(move |object| object.get(kind))
+    }
+
+    /// Those in the same table as `base`.
+    fn beside<'a>(&'a self, base: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.objects(kind)
+            .filter(|object| object["family"] == base["family"] && object["table"] == base["table"])
+    }
+
+    /// There is none if the chain returns. The kernel admits no loop of jumps.
+    fn verdict(&self, base: &Value, chain: &Value) -> Option<Verdict> {
+        let rules = self
+            .beside(base, "rule")
+            .filter(|rule| rule["chain"] == *chain);
+        let rules = rules.filter_map(|rule| rule["expr"].as_array());
+        for statement in rules.filter(|rule| self.applies(base, rule)).flatten() {
+            let has = |key| statement.get(key).is_some();
+            if has("accept") {
+                return Some(Verdict::Accept);
+            } else if has("drop") || has("reject") || statement["xt"]["name"] == "REJECT" {
+                return Some(Verdict::Drop);
+            } else if has("return") {
+                return None;
+            } else if has("goto") {
+                return self.verdict(base, &statement["goto"]["target"]);
+            } else if has("jump") {
+                if let Some(verdict) = self.verdict(base, &statement["jump"]["target"]) {
+                    return Some(verdict);
+                }
+            }
+        }
+        None
+    }
+
+    fn applies(&self, base: &Value, rule: &[Value]) -> bool {
+        let matches: Vec<_> = rule
+            .iter()
+            .filter_map(|statement| self.condition(base, statement))
+            .collect();
+        !matches.contains(&Match::No)
+            && (matches.contains(&Match::Port) || !matches.contains(&Match::Unknown))
+    }
+
+    fn condition(&self, base: &Value, statement: &Value) -> Option<Match> {
+        if statement["xt"]["type"] == "match" || statement.get("limit").is_some() {
+            return Some(Match::Unknown);
+        }
+        let condition = statement.get("match")?;
+        let (left, header) = (&condition["left"], &condition["left"]["payload"]);
+        let (known, value) = match (header["protocol"].as_str(), header["field"].as_str()) {
+            (Some("udp" | "th"), Some("dport")) => (Match::Port, ROCE_PORT.into()),
+            (Some("ip"), Some("protocol")) | (Some("ip6"), Some("nexthdr")) => {
+                (Match::Protocol, "udp".into())
+            }
+            _ if left["meta"]["key"] == "l4proto" => (Match::Protocol, "udp".into()),
+            (Some("tcp" | "icmp" | "icmpv6" | "sctp"), _) => return Some(Match::No),
+            _ => return Some(Match::Unknown),
+        };
+        let right = &condition["right"];
+        let order = right.as_u64().map(|bound| u64::from(ROCE_PORT).cmp(&bound));
+        let holds = match (condition["op"].as_str(), order) {
+            (Some("!="), _) => !self.includes(base, right, &value),
+            (Some("<"), Some(order)) => order.is_lt(),
+            (Some("<="), Some(order)) => order.is_le(),
+            (Some(">"), Some(order)) => order.is_gt(),
+            (Some(">="), Some(order)) => order.is_ge(),
+            _ => self.includes(base, right, &value),
+        };
+        Some(if holds { known } else { Match::No })
+    }
+
+    /// `values` is one value, a range, a list, or the name of a set.
+    fn includes(&self, base: &Value, values: &Value, value: &Value) -> bool {
+        if let Some(name) = values.as_str().and_then(|name| name.strip_prefix('@')) {
+            let mut sets = self.beside(base, "set");
+            sets.any(|set| set["name"] == name && self.includes(base, &set["elem"], value))
+        } else if let Some(list) = values.get("set").unwrap_or(values).as_array() {
+            list.iter().any(|values| self.includes(base, values, value))
+        } else if let Some(range) = values.get("range") {
+            value.is_u64() && (range[0].as_u64()..=range[1].as_u64()).contains(&value.as_u64())
+        } else {
+            values == value
+        }
+    }
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RDMA links, through iproute2's `rdma`.
+
+use anyhow::Result;
+use serde::Deserialize;
+use softibctl::config::Link;
+
+use crate::tool;
+
+/// A port of an RDMA device, of any driver.
+#[derive(Deserialize)]
+pub struct Port {
+    #[serde(rename = "ifname")]
+    pub device: String,
+    #[serde(rename = "port")]
+    pub number: u32,
+    pub state: String,
+    /// The kernel names it only if it is in our network namespace.
+    pub netdev: Option<String>,
+}
+
+pub fn ports() -> Result<Vec<Port>> {
+    tool::json("rdma", &["--json", "link", "show"])
+}
+
+pub fn add(Link { name, kind, netdev }: &Link) -> Result<()> {
+    let arguments = [
+        "--",
+        "link",
+        "add",
+        name,
+        "type",
+        kind.name(),
+        "netdev",
+        netdev,
+    ];
+    tool::run("rdma", &arguments).map(drop)
+}
