@@ -4,13 +4,15 @@
 
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
-shell_scripts := .ci/run scripts/harness/inside/init \
-	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel setup)
+shell_scripts := .ci/run scripts/run scripts/harness/inside/init \
+	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel setup) \
+	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module softibctl setup demo demo-fabric shell test test-debug test-long soak fuzz bench profile lint format clean help
+.PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb doc
+.PHONY: test test-debug test-previous test-long soak fuzz bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -31,6 +33,10 @@ debug-module:
 	@scripts/workbench/setup debug
 	$(call kbuild,debug,debug) LLVM=1
 
+previous-module:
+	@scripts/workbench/setup previous
+	$(call kbuild,previous,previous)
+
 softibctl: setup ## Build softibctl
 	$(cargo) build --quiet --workspace --bin softibctl
 	cp --remove-destination .build/cargo/debug/softibctl softibctl
@@ -47,13 +53,28 @@ demo-fabric: module softibctl ## Run OpenSM, the diagnostics and IPoIB on a fat 
 shell: module softibctl ## Open a shell in a guest with the module loaded and two links up
 	@$(enter) python3 scripts/shell.py
 
+# CMD is shell text, which make must not expand.
+unexport CMD
+run: export SOFTIB_COMMAND := $(value CMD)
+run: export SOFTIB_FOLDER := $(or $(value DIR),.)
+run: ## Run CMD='...' in a guest with a link up, in the folder DIR=PATH
+	@cd -- "$$SOFTIB_FOLDER" && '$(CURDIR)/scripts/run' "$$SOFTIB_COMMAND"
+
+deb: setup ## Build the packages softib-dkms and softibctl into .build/deb
+	$(enter) scripts/packaging/deb
+
+include scripts/packaging/install.mk
+
 test: module softibctl ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
 	@$(enter) python3 scripts/run_tests.py $(if $(TEST),'$(TEST)',--host)
 
 test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
 	@$(enter) python3 scripts/run_tests.py --kernel debug $(if $(TEST),'$(TEST)')
 
-test-long: module softibctl ## Run the guest tests that are too long for the two above, or TEST=NAME of them
+test-previous: previous-module softibctl ## Run the guest tests, or TEST=NAME, on the previous kernel series
+	@$(enter) python3 scripts/run_tests.py --kernel previous $(if $(TEST),'$(TEST)')
+
+test-long: module softibctl deb ## Run the guest tests that are too long for those above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
 soak: debug-module softibctl ## Let everything come and go under traffic, for TIME=SECONDS, from SEED=N
@@ -70,7 +91,13 @@ bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, 
 profile: module softibctl ## Show where the benchmark's row ROW=REGEX spends its time
 	@$(enter) python3 scripts/profiler.py --row '$(ROW)' $(if $(DRIVER),--driver $(DRIVER))
 
-lint: module ## Run rustfmt, clippy, shellcheck, ruff and mypy, and list the module's panics
+doc: module ## Build the rustdoc of the module and of the host crates into .build/doc
+	$(call kbuild,stock,stock) RUSTDOC_OUTPUT=/src/.build/doc/module
+	$(enter) env RUSTDOCFLAGS=-Dwarnings scripts/workbench/cargo doc --quiet --workspace --no-deps \
+		--document-private-items
+	ln -sfn ../cargo/doc .build/doc/host
+
+lint: module doc ## Run rustdoc, rustfmt, clippy, shellcheck, ruff and mypy, and list the module's panics
 	$(enter) rustfmt --edition 2021 --check rust/softib.rs
 	$(enter) env -C rust cargo fmt --all --check
 	$(call kbuild,stock,clippy) CLIPPY=1 KRUSTFLAGS=-Dwarnings
@@ -90,4 +117,4 @@ clean: ## Remove what was built and logged in the checkout; the workbench stays
 	rm -rf .build softib.ko softibctl rust/Cargo.lock rust/fuzz/libfuzzer/Cargo.lock
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

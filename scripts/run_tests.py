@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from harness.workspace import CHECKOUT
+from harness.workspace import CHECKOUT, KERNELS
 
 # Each may have two guests, and the largest test fills 2 GiB.
 MAX_WORKERS = 4
@@ -67,7 +67,7 @@ def main() -> int:
     parser.add_argument("name", nargs="?", default="", help="picks guest tests, like pytest -k")
     parser.add_argument("--host", action="store_true", help="run the host tests first")
     parser.add_argument("--long", action="store_true", help="run the tests marked long instead")
-    parser.add_argument("--kernel", choices=["stock", "debug"], default="stock")
+    parser.add_argument("--kernel", choices=KERNELS, default="stock")
     arguments = parser.parse_args()
 
     host = run_host_tests() if arguments.host else Count()

@@ -38,6 +38,7 @@ def main() -> None:
         with Guest(workspace, options=Options(terminal=True)) as guest:
             driver = Driver(guest, "softib")
             driver.load()
+            guest.run("modprobe ib_umad; ip link set lo up")
             print(greeting(topology.veth_pair(driver)), flush=True)
             # The first terminal that a session's leader opens becomes its controlling one.
             shell = guest.start(

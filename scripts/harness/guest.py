@@ -121,9 +121,10 @@ class Guest:
         self.machine: Machine = Machine(workspace, name, other, options)
         self._replies = self.machine.agent.makefile("rb")
         self._receive(HANG_SECONDS)
-        self.request("prepend_path", str(workspace.programs))
-        self.run("modprobe -a configfs ib_uverbs rdma_ucm veth")
-        self.take_complaints()
+        if not options.system:
+            self.request("prepend_path", str(workspace.programs))
+            self.run("modprobe -a configfs ib_uverbs rdma_ucm veth")
+            self.take_complaints()
 
     def __enter__(self) -> Self:
         return self
@@ -185,6 +186,10 @@ class Guest:
 
     def list_folder(self, path: str) -> list[str]:
         return list(self.request("list_folder", path))
+
+    def read_fifo(self, path: str, seconds: float = 0) -> bytes:
+        """What has arrived within `seconds`. The first call makes the FIFO, and holds it open."""
+        return str(self.request("read_fifo", path, seconds, patience=seconds)).encode("latin-1")
 
     def kernel_log(self) -> list[str]:
         """The kernel's messages of every level since the test began."""

@@ -11,6 +11,7 @@ from typing import Self
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / ".build"
 SOFTIBCTL = CHECKOUT / "softibctl"
+KERNELS = ("stock", "previous", "debug")
 
 
 class Workspace:

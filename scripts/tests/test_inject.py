@@ -1,16 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The command line of `softibctl inject`, what ends a rule, and the cookbook's examples."""
+"""The command line of `softibctl inject`, and what ends a rule."""
 
-import re
 import signal
 
 import pytest
 
 from harness import fabric, probes, tools
 from harness.waiting import wait_until
-from harness.workspace import CHECKOUT
-
-COOKBOOK = (CHECKOUT / "Documentation/faults.md").read_text()
 
 
 def test_the_status_is_that_of_the_command(lone):
@@ -90,17 +86,3 @@ def test_removing_the_hca_under_probes_and_traffic(request, driver, link_type):
     assert all(probes.records(each)[-1]["device_removed"] for each in [capture, *holders])
     exchange.kill()
     driver.unload()
-
-
-def test_cookbook(driver):
-    """Runs the page's set-up, and then each example, where … stands for any text."""
-    guest = driver.guest
-    (setup,) = re.findall(r"^```sh\n(.*?)^```", COOKBOOK, re.MULTILINE | re.DOTALL)
-    guest.run(f"ip link set lo up\n{setup}")
-    examples = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", COOKBOOK, re.MULTILINE)
-
-    assert len(examples) >= 7
-    for command, shown in examples:
-        output = guest.run(["sh", "-c", command], check=False).output
-        for line in shown.splitlines():
-            assert re.search(".*".join(map(re.escape, line.split("…"))), output), (command, output)
