@@ -35,7 +35,7 @@ def show_roce(guest: Guest) -> None:
     driver.load()
     pair = topology.veth_pair(driver)
     for end in pair.ends:
-        print(f"{end.netns}$ rdma link add {end.link} type rxe netdev {end.netdev}")
+        print(f"{end.netns}$ {end.add_link_command}")
     for end in pair.ends:
         command = f"rdma link show {end.link}/1"
         print(f"{end.netns}$ {command}\n{end.run(command).output.strip()}")

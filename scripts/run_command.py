@@ -44,15 +44,15 @@ def main(folder: str, command: str) -> int:
         driver.load()
         guest.run("modprobe ib_umad")
         topology.lone_endpoint(driver)
-        try:
-            status = run(guest, command)
-            for line in guest.take_complaints():
-                print(f"kernel: {line}", file=sys.stderr)
-        except GuestLostError as error:
-            print(error, file=sys.stderr)
-            return GUEST_LOST
+        status = run(guest, command)
+        for line in guest.take_complaints():
+            print(f"kernel: {line}", file=sys.stderr)
         return status
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except GuestLostError as error:
+        print(error, file=sys.stderr)
+        sys.exit(GUEST_LOST)

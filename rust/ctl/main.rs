@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `softibctl`: lists softib's HCAs, builds its InfiniBand fabric, captures packets and injects faults.
+//! `softibctl`: softib's control tool.
 
 mod capture;
 mod cli;

@@ -10,10 +10,11 @@ use serde::de::DeserializeOwned;
 /// Its output. The error is what it has complained of.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     // Debian leaves these folders out of a user's path.
-    let path = env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin";
+    let path = env::var("PATH").unwrap_or_else(|_| "/usr/bin:/bin".into()) + ":/usr/sbin:/sbin";
     let output = Command::new(program)
         .args(arguments)
         .env("PATH", path)
+        .env("LC_ALL", "C")
         .output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     ensure!(

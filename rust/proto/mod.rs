@@ -18,6 +18,8 @@ pub mod fabric;
 pub mod fifo;
 pub mod inject;
 pub mod list;
+pub mod scheduling;
 pub mod sm;
+pub mod time;
 pub mod transport;
 pub mod wire;

@@ -7,9 +7,9 @@ use std::{collections::VecDeque, mem, net::Ipv4Addr};
 use softib::proto::{
     counter::Counter,
     fifo::Fifo,
+    time::Instant,
     transport::{
-        world::Inbox, Attributes, Inbound, Instant, Mtu, QpState, Responder, SendLimits, Sender,
-        Service,
+        world::Inbox, Attributes, Inbound, Mtu, QpState, Responder, SendLimits, Sender, Service,
     },
     wire::{Addressing, Envelope, Gid, Header, Network, Psn},
 };

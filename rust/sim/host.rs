@@ -7,13 +7,14 @@ use std::{collections::VecDeque, convert::Infallible};
 use softib::proto::{
     counter::Counter,
     fifo::Storage,
+    time::Instant,
     transport::{
         encode_sge,
-        world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-        Access, Cause, Completion, Data, Event, Fault, Instant, KeyChange, Mtu, Operation,
-        Outbound, QpState, ReceiveRequest, SendRequest, Status,
+        world::{Keys, Link, Memory, QueuePair, ReceiveWorld, Rejection, SendError, SendWorld},
+        Access, Cause, Completion, Data, Event, Fault, KeyChange, Mtu, Operation, Outbound,
+        QpState, ReceiveRequest, SendRequest, Status,
     },
-    wire::{AtomicOp, Envelope, Header, Nak, Range, DEFAULT_PKEY},
+    wire::{AtomicOp, Envelope, Header, Range, DEFAULT_PKEY},
 };
 
 use crate::{Frame, Regions};
@@ -91,7 +92,7 @@ pub struct Host {
     /// What fault rules answer for the next work requests, and after those nothing.
     pub failures: VecDeque<Option<Status>>,
     /// The same for request packets.
-    pub refusals: VecDeque<Option<Option<Nak>>>,
+    pub refusals: VecDeque<Option<Rejection>>,
     /// The registered memory.
     pub memory: Regions,
     /// The IP and UDP headers of what it sends.
@@ -308,7 +309,7 @@ impl ReceiveWorld for Host {
         (self.state != QpState::Error).then(|| self.failures.pop_front()?)?
     }
 
-    fn injected_refusal(&mut self, _: &Header) -> Option<Option<Nak>> {
+    fn injected_refusal(&mut self, _: &Header) -> Option<Rejection> {
         self.refusals.pop_front()?
     }
 

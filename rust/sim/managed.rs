@@ -12,7 +12,7 @@ use softib::proto::{
     fabric::{Account, Mailbox, PortId, Verdict},
     list::{List, Lists, NoMemory},
     sm::{Manager, World},
-    transport::Instant,
+    time::Instant,
     wire::{
         mad::{self, class, Datagram},
         subnet::port_info::{state, STATE},

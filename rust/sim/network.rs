@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use rand::Rng;
-use softib::proto::transport::Instant;
+use softib::proto::time::Instant;
 
 use crate::{Frame, Random, MICROSECOND, MILLISECOND};
 

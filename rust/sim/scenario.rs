@@ -4,7 +4,8 @@
 
 use rand::Rng;
 use softib::proto::{
-    transport::{Instant, Mtu, QpState, SendLimits, Status},
+    time::Instant,
+    transport::{Mtu, QpState, SendLimits, Status},
     wire::{Network, Psn},
 };
 

@@ -3,7 +3,7 @@
 //! The virtual clock, and the scheduler that runs two endpoints on it.
 
 use rand::Rng;
-use softib::proto::transport::Instant;
+use softib::proto::time::Instant;
 
 use crate::{network::happens, Endpoint, Network, Random, Settings, Task, MICROSECOND};
 

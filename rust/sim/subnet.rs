@@ -8,7 +8,7 @@ use softib::proto::{
     fabric::{
         Fabric, HostPort, Hosts, Kind, Node, NodeId, Nodes, Port, PortEvent, PortId, Verdict,
     },
-    transport::Instant,
+    time::Instant,
     wire::{
         mad::{self, class, method, Attribute, Datagram, Mad},
         subnet::{port_info, switch_info, LINEAR_TABLE, MULTICAST_TABLE, PORT_INFO, SWITCH_INFO},

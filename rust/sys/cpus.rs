@@ -5,7 +5,7 @@
 use kernel::cpu::CpuId;
 
 use super::{bindings, lock::BottomHalvesOff};
-use crate::proto::transport::Backlogs;
+use crate::proto::scheduling::Backlogs;
 
 /// Two CPUs that the current task may run on, or its only one twice. Successive calls go round all of them.
 pub(crate) fn two_allowed() -> [u32; 2] {

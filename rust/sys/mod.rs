@@ -7,6 +7,7 @@
 //! says so.
 
 mod bindings;
+pub(crate) mod callback;
 pub(crate) mod compat;
 pub(crate) mod cpus;
 pub(crate) mod crc;

@@ -4,13 +4,7 @@
 
 use kernel::{prelude::*, types::Opaque};
 
-use super::bindings;
-
-/// What a [`Tasklet`], a [`Timer`](super::timer::Timer) or a [`Work`](super::work::Work) does. It
-/// borrows nothing, since it still runs if its owner is forgotten.
-pub(crate) trait Callback: Send + Sync + 'static {
-    fn call(&self);
-}
+use super::{bindings, callback::Callback};
 
 /// A tasklet. Dropping it sleeps until it is neither scheduled nor running.
 #[pin_data(PinnedDrop)]

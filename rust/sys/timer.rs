@@ -5,8 +5,8 @@
 
 use kernel::{prelude::*, types::Opaque};
 
-use super::{bindings, compat::HRTIMER_NORESTART, tasklet::Callback};
-use crate::proto::transport::Instant;
+use super::{bindings, callback::Callback, compat::HRTIMER_NORESTART};
+use crate::proto::time::Instant;
 
 const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_ABS_SOFT;
 /// Lets nearby timers share an interrupt.

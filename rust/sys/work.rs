@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
 
-use super::{bindings, compat::local_interrupt_disable, tasklet::Callback};
+use super::{bindings, callback::Callback, compat::local_interrupt_disable};
 
 const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 

@@ -56,8 +56,12 @@ class Endpoint:
         self.guest.write("/tmp/ip.batch", self.ip_batch(mtu))
         self.run("ip -batch /tmp/ip.batch")
 
+    @property
+    def add_link_command(self) -> str:
+        return f"rdma link add {self.link} type rxe netdev {self.netdev}"
+
     def add_link(self) -> None:
-        self.run(f"rdma link add {self.link} type rxe netdev {self.netdev}")
+        self.run(self.add_link_command)
         self.driver.require_owner_of(self.link)
 
     def delete_link(self) -> None:

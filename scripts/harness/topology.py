@@ -67,11 +67,18 @@ def _left_and_right(driver: Driver) -> tuple[Endpoint, Endpoint]:
     )
 
 
+def veth_command(left: Endpoint, right: Endpoint) -> str:
+    return (
+        f"ip link add {left.netdev} netns {left.netns}"
+        f" type veth peer {right.netdev} netns {right.netns}"
+    )
+
+
 def veth_without_links(driver: Driver, mtu: int = 1500) -> Pair:
     """Namespaces "left" and "right", joined by a veth. `Pair.add_links` completes it."""
     pair = Pair(*_left_and_right(driver))
     add_namespaces(driver.guest, "left", "right")
-    driver.guest.run("ip link add veth0 netns left type veth peer veth1 netns right")
+    driver.guest.run(veth_command(*pair.ends))
     pair.configure_netdevs(mtu)
     return pair
 

@@ -13,6 +13,10 @@ dkms_source := $(DESTDIR)/usr/src/softib-$(version)
 prefix := $(DESTDIR)$(PREFIX)
 config := $(DESTDIR)/etc/softib/softib.conf
 
+# Every version, so that an upgrade leaves none behind.
+remove_modules = for each in $$(dkms status -m softib | sed 's/[,:].*//' | sort -u); do \
+	dkms remove "$$each" --all && rm -rf "/usr/src/softib-$${each\#*/}" || exit; done
+
 .PHONY: release install uninstall
 
 release: $(release) ## Build softibctl with this machine's cargo, for "make install"
@@ -28,7 +32,7 @@ install: $(release) ## Install the module through DKMS, softibctl and softib.ser
 ifndef DESTDIR
 	@$(packaging)/check-kernel '$(KVER)' >/dev/null
 	@command -v dkms >/dev/null || { echo 'make install needs DKMS: install dkms' >&2; exit 1; }
-	[ -z "$$(dkms status softib/$(version))" ] || dkms remove softib/$(version) --all
+	$(remove_modules)
 endif
 	rm -rf '$(dkms_source)'
 	install -D -m 644 -t '$(dkms_source)' Kbuild
@@ -49,7 +53,7 @@ uninstall: ## Undo "make install"; /etc/softib stays
 ifndef DESTDIR
 	if [ -e '$(prefix)/lib/systemd/system/softib.service' ] && command -v systemctl >/dev/null; then \
 		systemctl disable softib.service; fi
-	[ -z "$$(dkms status softib/$(version))" ] || dkms remove softib/$(version) --all
+	$(remove_modules)
 endif
 	rm -rf '$(dkms_source)'
 	rm -f '$(prefix)'/bin/softibctl '$(prefix)'/lib/modprobe.d/softib.conf \

@@ -11,7 +11,7 @@ from harness.configfs import FABRIC
 from harness.endpoint import Endpoint
 from harness.fabric import FabricPair
 from harness.guest import CommandError, Guest, Process
-from harness.topology import Pair
+from harness.topology import Pair, veth_command
 from soaking.schedule import Turn, Wait, pause
 
 CHURN = Case("churn", "rounds")
@@ -119,11 +119,11 @@ def roce_links(world: World, random: Random) -> Turn:
         for n in (1, 2)
     ]
     commands = [f"ip netns add {end.netns}" for end in ends]
-    commands.append("ip link add brief1 netns brief1 type veth peer brief2 netns brief2")
+    commands.append(veth_command(*ends))
     for end in ends:
         commands += [
             f"echo '{end.ip_batch()}' | ip -netns {end.netns} -batch -",
-            f"ip netns exec {end.netns} rdma link add {end.link} type rxe netdev {end.netdev}",
+            f"ip netns exec {end.netns} {end.add_link_command}",
         ]
     commands.append(f"ip netns exec brief1 sh -ec '{greeting(ends[1])}'")
     yield from _run(world, "\n".join(commands))

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from scapy.utils import RawPcapNgReader
 
-from harness import fabric, probes, tools, topology
+from harness import fabric, probes, tools, topology, traffic
 from harness.capture import expected_icrc
 from harness.cases import Case
 from harness.shared_network import Layout
@@ -156,17 +156,15 @@ def test_lines_count_and_pipe(network, file):
 def test_a_slow_reader_loses_packets_and_is_told(network):
     with network.use(ROCE) as pair:
         capture = probes.listen(pair.left, "--buffer 64KiB")
-        before = pair.left.counters()
-        capture.kill(signal.SIGSTOP)
-        tools.perftest(*pair.ends, "ib_write_bw -s 65536 -n 20").wait()
-        capture.kill(signal.SIGCONT)
-        capture.wait_for_output("RC_WRITE_MIDDLE")
-        KNOWN.run_between(pair)
-        *packets, summary = probes.interrupt(capture)
-        after = pair.left.counters()
+        with traffic.measure(pair.left) as grown:
+            capture.kill(signal.SIGSTOP)
+            tools.perftest(*pair.ends, "ib_write_bw -s 65536 -n 20").wait()
+            capture.kill(signal.SIGCONT)
+            capture.wait_for_output("RC_WRITE_MIDDLE")
+            KNOWN.run_between(pair)
+            *packets, summary = probes.interrupt(capture)
 
-    passed = sum(after[name] - before[name] for name in ("sent_pkts", "rcvd_pkts"))
-    assert summary["captured"] + summary["lost"] == passed
+    assert summary["captured"] + summary["lost"] == grown["sent_pkts"] + grown["rcvd_pkts"]
     assert sum(packet["lost_before"] for packet in packets) == summary["lost"] > 1000
     assert not any("bad_icrc" in packet or "malformed" in packet for packet in packets)
 

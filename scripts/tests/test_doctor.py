@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import fabric, tools
+from harness import fabric, tools, traffic
 from harness.guest import Guest
 from harness.machine import Options
 from harness.waiting import wait_until
@@ -173,6 +173,13 @@ def test_the_udp_port_is_taken(driver):
     assert_finds(examine(guest), "udp-port", "problem", "taken by python3")
 
 
+def gets_through(pair):
+    """A veth has delivered a datagram by the time that the call returns."""
+    with traffic.measure(pair.left) as grown:
+        pair.right.run(["bash", "-c", f"echo no packet of RoCE >/dev/udp/{pair.left.ipv4}/4791"])
+    return grown["rcvd_pkts"] > 0
+
+
 @pytest.mark.parametrize(
     ("policy", "rules", "is_open"),
     [
@@ -187,15 +194,8 @@ def test_the_udp_port_is_taken(driver):
     ],
 )
 def test_the_firewall_is_judged_as_the_kernel_applies_it(pair, policy, rules, is_open):
-    left, right = pair.ends
-
-    def gets_through():
-        before = left.counters()["rcvd_pkts"]
-        # A veth has delivered it by the time that the call returns.
-        right.run(["bash", "-c", f"echo no packet of RoCE >/dev/udp/{left.ipv4}/4791"])
-        return left.counters()["rcvd_pkts"] > before
-
-    wait_until(gets_through, "a first datagram")
+    left = pair.left
+    wait_until(lambda: gets_through(pair), "a first datagram")
     left.guest.write(
         "/tmp/rules.nft",
         f"""table inet filter {{
@@ -206,11 +206,26 @@ def test_the_firewall_is_judged_as_the_kernel_applies_it(pair, policy, rules, is
     )
     left.run("nft -f /tmp/rules.nft")
 
-    assert gets_through() == is_open
+    assert gets_through(pair) == is_open
     assert examine(left)["firewall"]["level"] == ("ok" if is_open else "problem")
     if not is_open:
         take_cure(left, "firewall")
-        assert gets_through()
+        assert gets_through(pair)
+
+
+def test_rules_of_iptables_as_ufw_writes_them(pair):
+    left = pair.left
+    needs_debians_kernel(left.guest, "has no iptables")
+    wait_until(lambda: gets_through(pair), "a first datagram")
+    left.run("""iptables -N not-local
+        iptables -A not-local -m addrtype --dst-type LOCAL -j RETURN
+        iptables -A not-local -j DROP
+        iptables -A INPUT -j not-local
+        iptables -P INPUT DROP""")
+    assert (gets_through(pair), examine(left)["firewall"]["level"]) == (False, "problem")
+
+    left.run("iptables -A INPUT -p udp --dport 4791 -j ACCEPT")
+    assert (gets_through(pair), examine(left)["firewall"]["level"]) == (True, "ok")
 
 
 def test_no_usable_gid(lone):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import fabric, probes, tools, topology
+from harness import fabric, probes, tools, topology, traffic
 from harness.cases import Case, each_case
 from harness.shared_network import Layout
 from harness.topology import Pair
@@ -31,16 +31,16 @@ each_packet_fault = pytest.mark.parametrize("fault", PACKET_FAULTS, ids=lambda i
 def check_recovery(pair, fault):
     """Both ends send, so both meet the fault: what the left one sends, and what it receives."""
     symptom = PACKET_FAULTS[fault]
-    before = [end.counters()[symptom] for end in pair.ends]
     with (
+        traffic.measure(pair.left) as left,
+        traffic.measure(pair.right) as right,
         probes.injected(pair.left, f"{fault} --probability 3% --seed 1") as sent,
         probes.injected(pair.left, f"{fault} --probability 3% --seed 2 --received") as received,
     ):
         MIX.run_between(pair, seed=1, requests=150)
 
     assert min(sent["fired"], received["fired"]) > 5
-    for end, old in zip(pair.ends, before, strict=True):
-        assert end.counters()[symptom] > old
+    assert min(left[symptom], right[symptom]) > 0
 
 
 @each_case("faults")
@@ -69,12 +69,13 @@ def test_corruption_is_counted_within_one_device(network):
 def test_a_refused_packet_counts_once(network):
     """The qdisc turns most packets down at first. A slow machine may also send some again."""
     with network.use(ROCE, keep=False) as pair:
-        before = pair.left.counters()
         pair.left.run("tc qdisc add dev veth0 root tbf rate 2mbit burst 2kb limit 3kb")
-        with probes.injected(pair.left, "duplicate --opcode write --after 999999") as rule:
+        with (
+            traffic.measure(pair.left) as grown,
+            probes.injected(pair.left, "duplicate --opcode write --after 999999") as rule,
+        ):
             tools.perftest(*pair.ends, "ib_write_bw -s 16384 -n 5 -u 24").wait()
 
-        grown = {name: count - before[name] for name, count in pair.left.counters().items()}
         assert grown["send_deferred"] > 1
         # A last one may be waiting for room when the queue pair is destroyed.
         assert 5 * 16 <= rule["seen"] <= grown["sent_pkts"] + grown["send_err"] + 1

@@ -2,6 +2,7 @@
 """`softibctl restore` on a running kernel. The host tests cover how its file may be written."""
 
 import json
+import signal
 
 from harness import tools, topology
 from harness.fabric import Fabric
@@ -74,6 +75,17 @@ def test_the_wait_ends(driver):
 
     assert result.status == 1
     assert "line 1: there is no netdev eth9" in result.output
+
+
+def test_the_wait_can_be_interrupted_after_a_fabric(driver):
+    Fabric(driver).control("generate ring >/tmp/ring.net")
+    text = "fabric ring.net hcas 0\nlink never type rxe netdev eth9"
+    process = restore(driver.guest, text, "--wait 1h")
+    process.wait_for_output("added")
+
+    process.kill(signal.SIGTERM)
+
+    assert process.wait(check=False).status == -signal.SIGTERM
 
 
 def test_a_dry_run_changes_nothing(driver):

@@ -12,7 +12,7 @@ use softibctl::topology::PortName;
 
 pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
 
-/// Lists softib's HCAs, builds its InfiniBand fabric, captures packets and injects faults
+/// Checks and restores softib's set-up, builds its InfiniBand fabric, captures packets and injects faults
 #[derive(Parser)]
 #[command(
     name = "softibctl",

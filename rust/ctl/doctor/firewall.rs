@@ -7,8 +7,9 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use softib::proto::wire::ROCE_PORT;
 
-use super::{ports::ROCE_PORT, Check, Finding};
+use super::{Check, Finding};
 use crate::tool;
 
 /// The objects of `nft --json list ruleset`.
@@ -95,6 +96,10 @@ impl Ruleset {
     }
 
     fn applies(&self, base: &Value, rule: &[Value]) -> bool {
+        // ufw returns for a local address and drops the rest. nft does not show iptables' arguments.
+        if rule.iter().any(|each| each["xt"]["name"] == "addrtype") {
+            return rule.iter().any(|each| each.get("return").is_some());
+        }
         let matches: Vec<_> = rule
             .iter()
             .filter_map(|statement| self.condition(base, statement))

@@ -97,22 +97,22 @@ impl Finding {
     }
 }
 
-fn examine() -> Result<Vec<Finding>> {
+fn examine() -> Vec<Finding> {
     let mut findings = module::findings();
     findings.push(Check("provider").run(programs::provider));
     findings.push(Check("memlock").run(programs::locked_memory));
     if control::module_is_loaded() {
-        let hcas = control::hcas()?;
-        findings.extend(programs::interfaces(&hcas));
-        findings.extend(
-            ports::findings(&hcas).unwrap_or_else(|error| vec![Check("link").unknown(&error)]),
-        );
+        let of_hcas = control::hcas().and_then(|hcas| {
+            findings.extend(programs::interfaces(&hcas));
+            ports::findings(&hcas)
+        });
+        findings.extend(of_hcas.unwrap_or_else(|error| vec![Check("link").unknown(&error)]));
     }
-    Ok(findings)
+    findings
 }
 
 pub fn run(json: bool, out: &mut impl Write) -> Result<ExitCode> {
-    let findings = examine()?;
+    let findings = examine();
     match json {
         true => write_json(out, &findings)?,
         false => findings.iter().try_for_each(|finding| finding.write(out))?,

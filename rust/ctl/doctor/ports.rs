@@ -6,6 +6,7 @@ use std::{fs, net::Ipv6Addr};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use softib::proto::wire::{ROCE_OVERHEAD, ROCE_PORT};
 
 use super::{firewall, Check, Finding};
 use crate::{
@@ -14,9 +15,6 @@ use crate::{
     tool,
 };
 
-pub const ROCE_PORT: u16 = 4791;
-/// What a netdev's MTU must leave for headers.
-const HEADER_BYTES: u32 = 80;
 /// That of a peer on ordinary Ethernet.
 const USUAL_MTU: u32 = 1024;
 const MTUS: [u32; 5] = [4096, 2048, 1024, 512, 256];
@@ -126,9 +124,9 @@ fn mtu(check: Check, netdev: &str) -> Result<Finding> {
     let [Netdev { mtu }] = tool::json("ip", &["-json", "link", "show", "dev", netdev])?;
     let cure = format!(
         "run \"ip link set {netdev} mtu {}\", or more",
-        USUAL_MTU + HEADER_BYTES
+        USUAL_MTU + ROCE_OVERHEAD
     );
-    Ok(match MTUS.into_iter().find(|payload| payload + HEADER_BYTES <= mtu) {
+    Ok(match MTUS.into_iter().find(|payload| payload + ROCE_OVERHEAD <= mtu) {
         Some(payload @ USUAL_MTU..) => check.ok(format!("{payload} bytes a packet, at {netdev}'s MTU of {mtu}")),
         Some(payload) => check.warning(
             format!("only {payload} bytes a packet at {netdev}'s MTU of {mtu}, so a program that asks for {USUAL_MTU} fails"),

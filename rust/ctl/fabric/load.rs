@@ -38,6 +38,7 @@ impl Fabric {
                 .try_for_each(Folder::remove)
                 .with_context(|| format!("{error:#}, and undoing the rest failed too"))?;
         }
+        signals.thread_unblock()?;
         outcome
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Running the embedded subnet manager, in a worker, and showing what it does.
+//! Running the embedded subnet manager, in a worker.
 
 use kernel::{
     new_condvar, new_mutex,
@@ -10,24 +10,23 @@ use kernel::{
     time::msecs_to_jiffies,
 };
 
-use super::{subnet::State, Subnet};
+use super::{status::Status, subnet::State, Subnet};
 use crate::{
     driver::Accounted,
     proto::{
         fabric::{Account, Alerts, Mailbox, NodeId, Nodes, Port, PortId},
-        sm::{Manager, Realm, Sweep, World},
-        transport::Instant,
+        sm::{Manager, World},
+        time::Instant,
         wire::{
             mad::Datagram,
-            subnet::port_info::{state, LID, SM_LID, STATE},
+            subnet::port_info::{state, STATE},
         },
     },
     sys::{
+        callback::Callback,
         compat::EOPNOTSUPP,
         owner::Handle,
-        tasklet::Callback,
         timer::{self, Timer},
-        uapi,
         work::{new_work, Place, Work},
     },
 };
@@ -35,7 +34,7 @@ use crate::{
 #[pin_data]
 pub(super) struct Management {
     #[pin]
-    timer: Timer<Alarm>,
+    timer: Timer<SweepTimer>,
     #[pin]
     work: Work<Runner>,
     /// Goes with the fabric's lock.
@@ -45,18 +44,10 @@ pub(super) struct Management {
     #[pin]
     manager: Mutex<Manager<Accounted>>,
     #[pin]
-    status: Mutex<Status>,
+    pub(super) status: Mutex<Status>,
 }
 
-#[derive(Default)]
-struct Status {
-    is_running: bool,
-    smps: Account,
-    sweep: Sweep,
-    realms: KVVec<Realm>,
-}
-
-struct Alarm(Handle<Subnet>);
+struct SweepTimer(Handle<Subnet>);
 
 struct Runner(Handle<Subnet>);
 
@@ -66,7 +57,7 @@ struct Surroundings<'a>(&'a Subnet);
 impl Management {
     pub(super) fn new(subnet: Handle<Subnet>) -> impl PinInit<Self> {
         pin_init!(Self {
-            timer <- Timer::new(Alarm(subnet.clone())),
+            timer <- Timer::new(SweepTimer(subnet.clone())),
             work <- new_work!(Place::Thread, Runner(subnet)),
             replied <- new_condvar!(),
             manager <- new_mutex!(Manager::default()),
@@ -102,7 +93,7 @@ impl Management {
     }
 }
 
-impl Callback for Alarm {
+impl Callback for SweepTimer {
     fn call(&self) {
         if let Some(subnet) = self.0.get() {
             subnet.management.work.queue();
@@ -120,7 +111,7 @@ impl Callback for Runner {
 
 impl State {
     /// The next port of an HCA that has a link.
-    fn next_port(&self, after: Option<PortId>) -> Option<(PortId, &Port)> {
+    pub(super) fn next_port(&self, after: Option<PortId>) -> Option<(PortId, &Port)> {
         let nodes = self.hosts.0.keys().map(|&host| NodeId(host));
         nodes
             .filter(|&id| after.is_none_or(|after| id >= after.node))
@@ -130,19 +121,6 @@ impl State {
                     .filter_map(move |number| Some((id.port(number), node.port(number)?)))
             })
             .find(|&(id, port)| Some(id) > after && port.get(STATE) != state::DOWN)
-    }
-
-    fn describe_manager(&self, id: PortId, kind: u32) -> Option<uapi::ManagerInfo> {
-        let port = self.fabric.port(id)?;
-        Some(uapi::ManagerInfo {
-            port_guid: port.guid().to_be(),
-            kind,
-            hca: self.hosts.0.get(&id.node.0)?.id,
-            port: id.number.into(),
-            lid: port.get(LID).0.into(),
-            switches: 0,
-            adapter_ports: 0,
-        })
     }
 }
 
@@ -211,91 +189,10 @@ impl World for Surroundings<'_> {
     }
 }
 
-fn describe_account(account: Account) -> uapi::AccountInfo {
-    uapi::AccountInfo {
-        sent: account.sent,
-        answered: account.answered,
-        timed_out: account.timed_out,
-        failed: account.failed,
-        outstanding: account.outstanding,
-        on_the_wire: account.on_the_wire,
-    }
-}
-
 impl Subnet {
     /// Has the manager sweep at once.
     pub(in crate::driver) fn request_sweep(&self) -> Result {
         self.manage(|fabric, _| fabric.mailbox.as_mut().map(Mailbox::hurry))
             .ok_or(EOPNOTSUPP)
-    }
-
-    /// Fills in the fields of `into` that are for output, but for its count. Returns the managers.
-    pub(in crate::driver) fn describe_management(
-        &self,
-        into: &mut uapi::SmStatus,
-    ) -> Result<KVVec<uapi::ManagerInfo>> {
-        // Before the status: the worker shows that it runs before it takes the changes.
-        let has_changes = self
-            .lock()
-            .fabric
-            .mailbox
-            .as_ref()
-            .map(|mailbox| mailbox.changes.is_some());
-        let status = self.management.status.lock();
-        let Sweep {
-            number,
-            start,
-            end,
-            is_complete,
-        } = status.sweep;
-        let flag = |flag: u32, is_set: bool| if is_set { u64::from(flag) } else { 0 };
-        into.flags = flag(uapi::SM_ENABLED, has_changes.is_some())
-            | flag(
-                uapi::SM_BUSY,
-                has_changes == Some(true) || status.is_running,
-            )
-            | flag(uapi::SM_INCOMPLETE, number != 0 && !is_complete);
-        into.sweeps = number;
-        into.last_sweep_ns = end.0.saturating_sub(start.0);
-        into.last_sweep_end_ns = end.0;
-        into.smps = describe_account(status.smps);
-        into.traps = describe_account(self.lock().fabric.trap_account());
-
-        let mut managers = KVVec::new();
-        for realm in &status.realms {
-            let seat = self
-                .lock()
-                .describe_manager(realm.seat, uapi::MANAGER_EMBEDDED);
-            if let Some(seat) = seat {
-                let (switches, adapter_ports) = (realm.switches as u32, realm.adapter_ports as u32);
-                managers.push(
-                    uapi::ManagerInfo {
-                        switches,
-                        adapter_ports,
-                        ..seat
-                    },
-                    GFP_KERNEL,
-                )?;
-            }
-        }
-        let mut last = None;
-        loop {
-            let state = self.lock();
-            let Some((id, port)) = state.next_port(last) else {
-                return Ok(managers);
-            };
-            let is_master = port.get(LID).is_unicast() && port.get(SM_LID) == port.get(LID);
-            let kind = if is_master {
-                uapi::MANAGER_MASTER
-            } else {
-                uapi::MANAGER_STANDBY
-            };
-            let outside = state
-                .describe_manager(id, kind)
-                .filter(|_| port.has_manager());
-            drop(state);
-            managers.extend_from_slice(outside.as_slice(), GFP_KERNEL)?;
-            last = Some(id);
-        }
     }
 }

@@ -7,6 +7,7 @@ mod catalog;
 mod configfs;
 mod manager;
 mod name;
+mod status;
 mod subnet;
 mod way;
 

@@ -16,13 +16,13 @@ use crate::{
         fabric::{
             self, Fabric, HostPort, Hosts, Load, Mailbox, NodeId, Nodes, Port, PortEvent, PortId,
         },
-        transport::Instant,
+        time::Instant,
         wire::{mad::Datagram, Routing},
     },
     sys::{
+        callback::Callback,
         lock::{new_bh_lock, BhGuard, BhLock},
         owner::{Handle, Use},
-        tasklet::Callback,
         timer::{self, Timer},
     },
 };
@@ -43,8 +43,8 @@ pub(in crate::driver) struct Subnet {
     state: BhLock<State>,
 }
 
-pub(in crate::driver) struct State {
-    pub(in crate::driver) fabric: Fabric<NodeTree>,
+pub(super) struct State {
+    pub(super) fabric: Fabric<NodeTree>,
     pub(super) hosts: Hcas,
 }
 
@@ -73,7 +73,7 @@ impl Subnet {
     }
 
     /// For what causes no trap and sends no MAD.
-    pub(in crate::driver) fn lock(&self) -> BhGuard<'_, State> {
+    pub(super) fn lock(&self) -> BhGuard<'_, State> {
         self.state.lock()
     }
 
@@ -95,6 +95,11 @@ impl Subnet {
 
     pub(super) fn view<R>(&self, id: NodeId, look: impl FnOnce(&Node) -> R) -> Result<R> {
         self.lock().fabric.nodes.get(id).map(look).ok_or(ENODEV)
+    }
+
+    /// Counts, at each port on their way, packets that were not carried but lent.
+    pub(in crate::driver) fn count_loan(&self, from: PortId, routing: &Routing, load: Load) {
+        self.lock().fabric.route(from, routing, load);
     }
 
     /// The queue pair with that number where these headers lead.

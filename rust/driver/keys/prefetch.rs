@@ -13,9 +13,9 @@ use crate::{
     driver::Accounted,
     proto::{fifo::Fifo, transport::Access, wire::Range},
     sys::{
+        callback::Callback,
         owner::Handle,
         region::{PageIn, Region},
-        tasklet::Callback,
         work::{new_work, Place, Work},
     },
 };

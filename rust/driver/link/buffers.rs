@@ -60,7 +60,7 @@ impl Buffers {
         }
     }
 
-    /// It is taken only while a step that has lent packets holds it.
+    /// `None` only in the step of a loan whose lender holds it.
     pub(super) fn scratch(&self) -> Option<BhGuard<'_, KVec<u8>>> {
         self.scratch.local()?.try_lock()
     }

@@ -79,7 +79,10 @@ fn deliver_probed(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
         packet.show(hca);
         if let Some(mut spared) = singly.then(|| hca.probes.afflict(hca, packet)).flatten() {
             spared.forward(hca);
-            hca.probes.overtake(Site::Received, spared.qp());
+            // One from a wire runs its task at once, which it must not under a local sender's lock.
+            hca.probes.overtake(Site::Received, |held| {
+                held.qp() == spared.qp() && held.is_wire() == spared.is_wire()
+            });
         }
     }
     if !singly {

@@ -9,7 +9,8 @@ use crate::{
     driver::{roce::envelope, traffic::Volume},
     proto::{
         counter::Counter,
-        transport::{world::Inbox, Inbound, Origin, Stream, Via},
+        scheduling::Stream,
+        transport::{world::Inbox, Inbound, Origin, Via},
         wire::{Body, Icrc, Routing, ICRC_LEN},
     },
     sys::{

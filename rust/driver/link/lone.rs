@@ -124,15 +124,18 @@ impl Lone {
             .is_some_and(|mut members| members.any(|qp| qp.number() == number))
     }
 
+    pub(super) fn is_wire(&self) -> bool {
+        match &self.course {
+            Course::Out { way, .. } => way.is_wire(),
+            Course::In(_, came) => came.is_wire(),
+        }
+    }
+
     /// Shows it to the captures.
     pub(super) fn show(&self, hca: &Hca) {
-        let (received, is_wire) = match &self.course {
-            Course::Out { way, .. } => (false, way.is_wire()),
-            Course::In(_, came) => (true, came.is_wire()),
-        };
         let sighting = Sighting {
-            received,
-            is_wire,
+            received: matches!(self.course, Course::In(..)),
+            is_wire: self.is_wire(),
             port: self.port,
             wrapping: self.wrapping,
             bytes: &self.bytes,

@@ -8,9 +8,10 @@ use crate::{
     proto::{
         counter::Counter,
         inject::Site,
+        time::Instant,
         transport::{
             world::{Memory, SendError},
-            Fault, Instant, Outbound,
+            Fault, Outbound,
         },
     },
     sys::net::{Chunk, Unsent},
@@ -133,7 +134,8 @@ impl Outbox {
             packet.show(hca);
         }
         self.emit(sender, end)?;
-        hca.probes.overtake(Site::Sent, sender.number());
+        hca.probes
+            .overtake(Site::Sent, |held| held.qp() == sender.number());
         Ok(end)
     }
 

@@ -94,13 +94,7 @@ impl Wrapping {
         peer.counters().add_received(load.packets, load.bytes);
         if let (Self::Fabric(routing), Some(adapter)) = (self, sender.hca().adapter()) {
             let from = adapter.node.port(sender.port());
-            sender
-                .hca()
-                .registry
-                .subnet
-                .lock()
-                .fabric
-                .route(from, routing, load);
+            sender.hca().registry.subnet.count_loan(from, routing, load);
         }
     }
 }

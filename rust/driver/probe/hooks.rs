@@ -108,11 +108,11 @@ impl Probes {
         })
     }
 
-    /// A packet of that queue pair has passed `site`, so one that waits to be overtaken follows.
-    pub(in crate::driver) fn overtake(&self, site: Site, qp: u32) {
+    /// A packet has passed `site`, so one that waits to be overtaken, and `follows` it, goes on.
+    pub(in crate::driver) fn overtake(&self, site: Site, follows: impl Fn(&Lone) -> bool) {
         for armed in self.rules(&rcu::read_lock()) {
             if armed.rule.site == site && matches!(armed.rule.fault, Fault::Reorder(_)) {
-                armed.release_one(|_, packet| packet.qp() == qp);
+                armed.release_one(|_, packet| follows(packet));
             }
         }
     }

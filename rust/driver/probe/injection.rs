@@ -19,13 +19,14 @@ use crate::{
     proto::{
         fifo::{Fifo, Storage},
         inject::{corrupt, Fault, Rule, Site},
-        transport::{Cause, Instant, QpState},
+        time::Instant,
+        transport::{Cause, QpState},
         wire::mad::GENERAL_QP,
     },
     sys::{
+        callback::Callback,
         lock::{new_bh_lock, BhLock, BottomHalvesOff},
         owner::{Handle, Owner},
-        tasklet::Callback,
         timer::{self, Timer},
         work::{new_work, Place, Work},
     },
@@ -43,7 +44,7 @@ pub(super) struct Injection(Owner<Armed>);
 #[pin_data]
 pub(super) struct Armed {
     #[pin]
-    timer: Timer<Alarm>,
+    timer: Timer<RuleTimer>,
     #[pin]
     work: Work<Worker>,
     pub(super) rule: Rule,
@@ -59,7 +60,7 @@ pub(super) struct Armed {
     outage: Mutex<Option<Instant>>,
 }
 
-struct Alarm(Handle<Armed>);
+struct RuleTimer(Handle<Armed>);
 
 struct Worker(Handle<Armed>);
 
@@ -73,7 +74,7 @@ impl Injection {
         let held = Fifo::with_slots(<Accounted>::array_of_defaults(room)?);
         let armed = Owner::new(|this| {
             pin_init!(Armed {
-                timer <- Timer::new(Alarm(this.clone())),
+                timer <- Timer::new(RuleTimer(this.clone())),
                 work <- new_work!(Place::Thread, Worker(this)),
                 rule,
                 report,
@@ -239,7 +240,7 @@ impl Armed {
     }
 }
 
-impl Callback for Alarm {
+impl Callback for RuleTimer {
     fn call(&self) {
         match self.0.get() {
             Some(armed) if armed.rule.fault.is_on_object() => armed.work.queue(),

@@ -44,9 +44,14 @@ const CAPTURING: u32 = 1 << 31;
 pub(super) struct Probes {
     /// What the list is interested in. Changed under its mutex.
     sites: Atomic<u32>,
-    /// The mutex also guards whether the HCA has left.
     #[pin]
-    list: RcuList<Probe, bool>,
+    list: RcuList<Probe, Gate>,
+}
+
+/// It closes when the HCA leaves.
+#[derive(Default)]
+struct Gate {
+    is_closed: bool,
 }
 
 /// Dropping it sleeps.
@@ -73,7 +78,7 @@ impl Probe {
 
 impl Probes {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { sites: Atomic::new(0), list <- new_rcu_list!(false, c"softib_probes") })
+        pin_init!(Self { sites: Atomic::new(0), list <- new_rcu_list!(Gate::default(), c"softib_probes") })
     }
 
     #[inline]
@@ -129,7 +134,7 @@ impl Probes {
     /// Ends all probes, and admits no more. This sleeps.
     pub(super) fn close(&self) {
         let mut list = self.list.lock();
-        *list = true;
+        list.is_closed = true;
         loop {
             let Some(report) = list.iter().next().map(|probe| probe.report().clone()) else {
                 return;
@@ -138,11 +143,11 @@ impl Probes {
         }
     }
 
-    fn add(&self, probe: Probe, limit: u32) -> Result<Writer<'_, Probe, bool>> {
+    fn add(&self, probe: Probe, limit: u32) -> Result<Writer<'_, Probe, Gate>> {
         let mut list = self.list.lock();
         let is_alike =
             |other: &&Probe| core::mem::discriminant(*other) == core::mem::discriminant(&probe);
-        if *list {
+        if list.is_closed {
             return Err(ENODEV);
         }
         if list.iter().filter(is_alike).count() >= limit as usize {
@@ -153,7 +158,7 @@ impl Probes {
         Ok(list)
     }
 
-    fn take_out(&self, list: &mut Writer<'_, Probe, bool>, report: &Arc<Report>, end: End) {
+    fn take_out(&self, list: &mut Writer<'_, Probe, Gate>, report: &Arc<Report>, end: End) {
         if let Some(unlinked) = list.remove(|probe| Arc::ptr_eq(probe.report(), report)) {
             // An outage relies on the summary until it has been undone.
             drop(unlinked);
@@ -162,7 +167,7 @@ impl Probes {
         }
     }
 
-    fn summarise(&self, list: &Writer<'_, Probe, bool>) {
+    fn summarise(&self, list: &Writer<'_, Probe, Gate>) {
         self.sites.store(
             list.iter().fold(0, |sites, probe| sites | probe.site()),
             Relaxed,

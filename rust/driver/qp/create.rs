@@ -16,9 +16,11 @@ use crate::{
         ring::Ring,
         traffic::Mishaps,
     },
-    proto::transport::{
-        Attributes, Cause, Load, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE,
-        SGE_LEN,
+    proto::{
+        scheduling::PostingHabit,
+        transport::{
+            Attributes, Cause, QpState, Responder, SendLimits, Sender, Service, MAX_INLINE, SGE_LEN,
+        },
     },
     sys::{
         compat::new_spinlock_irq,
@@ -114,7 +116,7 @@ impl QpOwner {
                 sends: sends.producer(),
                 receives: receives.producer(),
                 chain: 0,
-                load: Load::default(),
+                habit: PostingHabit::default(),
             }),
         };
 

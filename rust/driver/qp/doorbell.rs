@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use super::{Qp, Role};
 use crate::{
     driver::abi::SendEntry,
-    proto::transport::{Service, Verdict},
+    proto::{scheduling::Verdict, transport::Service},
     sys::{cpus, lock::interrupts_are_on, timer},
 };
 
@@ -37,7 +37,7 @@ impl Qp {
     pub(super) fn sends_posted(&self) {
         let busy = (*self.posting.lock()).as_mut().is_some_and(|posting| {
             let in_use = posting.sends.len() > core::mem::take(&mut posting.chain);
-            posting.load.post(in_use)
+            posting.habit.post(in_use)
         });
         if busy && cpus::in_program() {
             // The tasklet would take this CPU before the program can post again.

@@ -43,7 +43,11 @@ use super::{
     Accounted,
 };
 use crate::{
-    proto::transport::{Attributes, Instant, Load, Pace, Responder, Sender, Trail},
+    proto::{
+        scheduling::{Pace, PostingHabit, Trail},
+        time::Instant,
+        transport::{Attributes, Responder, Sender},
+    },
     sys::{
         compat::SpinLockIrq,
         lock::BhLock,
@@ -160,7 +164,7 @@ struct Posting {
     receives: Producer,
     /// The sends that the running verb has added.
     chain: u32,
-    load: Load,
+    habit: PostingHabit,
 }
 
 impl<T, Timing: Default> Half<T, Timing> {

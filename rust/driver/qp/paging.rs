@@ -8,7 +8,7 @@
 use super::{Qp, Role};
 use crate::{
     proto::{transport::Access, wire::Range},
-    sys::{owner::Handle, tasklet::Callback},
+    sys::{callback::Callback, owner::Handle},
 };
 
 /// The most that is brought in beyond the packet that missed.

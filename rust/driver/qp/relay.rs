@@ -2,7 +2,8 @@
 
 //! Running a busy queue pair's tasks on a second CPU, while the first goes on posting or receiving.
 //!
-//! For a program, only CPUs that it may use are taken, so one that is pinned stays so.
+//! A program's arrivals go to one of two CPUs that it could use when it created the queue pair, so one
+//! that is pinned stays so. A kernel client's requests go to a worker.
 
 use kernel::{cpu::CpuId, prelude::*};
 
@@ -10,9 +11,9 @@ use super::{Qp, Role};
 use crate::{
     proto::counter::Counter,
     sys::{
+        callback::Callback,
         cpus,
         owner::Handle,
-        tasklet::Callback,
         work::{new_work, Place, Work},
     },
 };

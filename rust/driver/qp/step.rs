@@ -7,7 +7,10 @@ use kernel::cpu::CpuId;
 use super::{loan::Loan, world::World, Half, Qp, Receiving, Role, Sending};
 use crate::{
     driver::link::Reader,
-    proto::transport::{Event, Instant, QpState, Service, Step},
+    proto::{
+        time::Instant,
+        transport::{Event, QpState, Service, Step},
+    },
     sys::{cpus, timer},
 };
 

@@ -17,13 +17,11 @@ use super::Qp;
 use crate::{
     proto::{
         counter::Counter,
-        transport::{Instant, Ownership, Word},
+        scheduling::{Ownership, Word},
+        time::Instant,
     },
     sys::{
-        lock::BottomHalvesOff,
-        owner::Handle,
-        tasklet::{Callback, Tasklet},
-        timer::Timer,
+        callback::Callback, lock::BottomHalvesOff, owner::Handle, tasklet::Tasklet, timer::Timer,
     },
 };
 

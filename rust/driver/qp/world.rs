@@ -14,12 +14,13 @@ use crate::{
     proto::{
         counter::Counter,
         inject::{self, Site},
+        time::Instant,
         transport::{
-            world::{Keys, Link, Memory, QueuePair, ReceiveWorld, SendError, SendWorld},
-            Access, Cause, Completion, Event, Fault, Instant, KeyChange, Mtu, Operation, Outbound,
-            QpState, ReceiveRequest, SendRequest, Status,
+            world::{Keys, Link, Memory, QueuePair, ReceiveWorld, Rejection, SendError, SendWorld},
+            Access, Cause, Completion, Event, Fault, KeyChange, Mtu, Operation, Outbound, QpState,
+            ReceiveRequest, SendRequest, Status,
         },
-        wire::{mad::GENERAL_QP, AtomicOp, Header, Nak, Range},
+        wire::{mad::GENERAL_QP, AtomicOp, Header, Range},
     },
     sys::verbs::Driver,
 };
@@ -282,7 +283,7 @@ impl ReceiveWorld for World<'_> {
     }
 
     #[inline]
-    fn injected_refusal(&mut self, header: &Header) -> Option<Option<Nak>> {
+    fn injected_refusal(&mut self, header: &Header) -> Option<Rejection> {
         match self.injected(Site::Request, || Some(header.body.opcode()))? {
             inject::Fault::Refuse(nak) => Some(nak),
             _ => None,

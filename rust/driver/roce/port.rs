@@ -21,6 +21,7 @@ use crate::{
             mad::{class, method, Mad, CLASS, METHOD},
             performance::{self, PortCounters, Tally},
             subnet::port_info::{capability, physical, state},
+            ROCE_OVERHEAD,
         },
     },
     sys::{
@@ -29,8 +30,6 @@ use crate::{
     },
 };
 
-/// Room for the headers and the ICRC of any packet: what `rdma_rxe` leaves, so that both agree.
-const OVERHEAD: u32 = 80;
 /// The slowest rate, as speed and width, for a network device that cannot be asked.
 const UNKNOWN_RATE: (u16, u8) = (1, 1);
 
@@ -65,7 +64,7 @@ impl Ethernet {
 
     /// The largest MTU whose packets fit through the network device.
     pub(in crate::driver) fn mtu(&self) -> Mtu {
-        Mtu::at_most(self.netdev.mtu().saturating_sub(OVERHEAD))
+        Mtu::at_most(self.netdev.mtu().saturating_sub(ROCE_OVERHEAD))
     }
 
     /// Follows a change of the network device's link.

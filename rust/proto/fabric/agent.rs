@@ -5,7 +5,7 @@
 use super::{port::NO_LEASE, Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS};
 use crate::proto::{
     fifo::Storage,
-    transport::Instant,
+    time::Instant,
     wire::{
         mad::{self, class, method, Attribute, Mad, Refused},
         performance,

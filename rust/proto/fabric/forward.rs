@@ -2,6 +2,8 @@
 
 //! Following the switches' tables, and counting what passes.
 
+use core::convert::Infallible;
+
 use super::{switch::Visit, Fabric, HostPort, Nodes, Port, PortId};
 use crate::proto::wire::{
     performance::Tally,
@@ -167,8 +169,19 @@ impl<N: Nodes> Fabric<N> {
         from: PortId,
         routing: &Routing,
         load: Load,
+        arrive: impl FnMut(HostPort),
+    ) {
+        self.walk_tree(from, routing, load, arrive);
+    }
+
+    /// It ends when no switch is left to return to.
+    fn walk_tree(
+        &mut self,
+        from: PortId,
+        routing: &Routing,
+        load: Load,
         mut arrive: impl FnMut(HostPort),
-    ) -> Option<()> {
+    ) -> Option<Infallible> {
         let walk = self.begin_walk();
         let first = self.cross(from, routing, load)?;
         self.nodes

@@ -8,7 +8,7 @@
 use super::{Fabric, Hosts, Nodes, PortId, Verdict};
 use crate::proto::{
     fifo::{Fifo, Storage},
-    transport::Instant,
+    time::Instant,
     wire::{mad::*, subnet::SM_INFO},
 };
 

@@ -26,7 +26,7 @@ pub use node::{Kind, Node, MAX_PORTS};
 pub use port::{Port, PKEYS};
 pub use window::Account;
 
-use super::{fifo::Storage, transport::Instant, wire::mad::Datagram};
+use super::{fifo::Storage, time::Instant, wire::mad::Datagram};
 
 /// A node's number, which is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

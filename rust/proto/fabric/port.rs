@@ -4,7 +4,8 @@
 
 use super::PortId;
 use crate::proto::{
-    transport::{Instant, Mtu},
+    time::Instant,
+    transport::Mtu,
     wire::{
         mad::Attribute,
         performance::{PortCounters, Tally},
@@ -77,11 +78,6 @@ impl Port {
     #[inline]
     pub fn get<T: Scalar>(&self, field: Field<T>) -> T {
         field.get(&self.info)
-    }
-
-    /// Its PortInfo.
-    pub fn info(&self) -> &Attribute {
-        &self.info
     }
 
     /// Its P_Key table.

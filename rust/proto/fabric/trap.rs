@@ -7,7 +7,7 @@ use super::{
     Account, Fabric, Hosts, NodeId, Nodes, PortId,
 };
 use crate::proto::{
-    transport::Instant,
+    time::Instant,
     wire::{
         mad::{class, method, Datagram, Mad, M_KEY, TRANSACTION},
         subnet::{notice::*, port_info, NOTICE},

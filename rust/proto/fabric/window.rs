@@ -5,7 +5,7 @@
 //! Each that is accepted retires exactly once: by its reply, by timeout, or at once when it cannot be
 //! sent. [`Window::retire`] is the only way out.
 
-use crate::proto::transport::Instant;
+use crate::proto::time::Instant;
 
 /// What has become of the requests so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

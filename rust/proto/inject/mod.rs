@@ -7,7 +7,7 @@ mod schedule;
 pub use schedule::{Opcodes, Schedule, CERTAIN};
 
 use super::{
-    transport::Status,
+    transport::{world::Rejection, Status},
     wire::{mad::GENERAL_QP, Nak, ICRC_LEN, MULTICAST_QP},
 };
 
@@ -56,8 +56,8 @@ pub enum Fault {
     Reorder(u64),
     /// The packet gets a wrong bit.
     Corrupt,
-    /// The responder answers with this NAK, or else with an RNR NAK.
-    Refuse(Option<Nak>),
+    /// The responder answers like this.
+    Refuse(Rejection),
     /// The work request ends with this status.
     Complete(Status),
     /// The queue pair fails.
@@ -250,10 +250,15 @@ impl Request {
                     packets,
                 ),
                 Kind::Corrupt => (Fault::Corrupt, packets),
-                Kind::RnrNak => (Fault::Refuse(None), Site::Request),
-                Kind::RemoteAccess => (Fault::Refuse(Some(Nak::Access)), Site::Request),
-                Kind::RemoteOperation => (Fault::Refuse(Some(Nak::Operation)), Site::Request),
-                Kind::InvalidRequest => (Fault::Refuse(Some(Nak::InvalidRequest)), Site::Request),
+                Kind::RnrNak => (Fault::Refuse(Rejection::NotReady), Site::Request),
+                Kind::RemoteAccess => (Fault::Refuse(Rejection::Nak(Nak::Access)), Site::Request),
+                Kind::RemoteOperation => {
+                    (Fault::Refuse(Rejection::Nak(Nak::Operation)), Site::Request)
+                }
+                Kind::InvalidRequest => (
+                    Fault::Refuse(Rejection::Nak(Nak::InvalidRequest)),
+                    Site::Request,
+                ),
                 Kind::Completion => {
                     let status = Status::failure(self.value)
                         .ok_or("that is no status of a failed request")?;

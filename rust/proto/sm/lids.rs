@@ -100,7 +100,7 @@ impl<L: Lists> Ledger<L> {
     /// Frees the LIDs whose holders have others now.
     fn forget_abandoned(&mut self, map: &Map<L>) {
         for (lid, guid) in (0..Lid::FIRST_MULTICAST.0).zip(self.0.iter_mut()) {
-            if is_free(map, lid) && map.find_managed(*guid).is_some() {
+            if is_free(map, lid) && map.find_addressed(*guid).is_some() {
                 *guid = 0;
             }
         }

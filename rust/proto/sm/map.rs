@@ -228,7 +228,8 @@ impl<L: Lists> Map<L> {
                 .own_port(index)
                 .is_some_and(|port| port.get(port_info::SM_LID) != Lid(0));
             if let Some(station) = self.stations.get_mut(index) {
-                (station.is_stranger, station.blocks) = match before.find_managed(station.guid()) {
+                (station.is_stranger, station.blocks) = match before.find_addressed(station.guid())
+                {
                     Some((_, ours)) => (ours.is_stranger, ours.blocks),
                     None if was_managed => (true, u32::MAX),
                     None => (false, 0),
@@ -242,7 +243,7 @@ impl<L: Lists> Map<L> {
     }
 
     /// The station with this GUID, if it has been given a LID.
-    pub(super) fn find_managed(&self, guid: u64) -> Option<(usize, &Station)> {
+    pub(super) fn find_addressed(&self, guid: u64) -> Option<(usize, &Station)> {
         let index = self.find(guid)?;
         Some((
             index,
@@ -261,7 +262,7 @@ impl<L: Lists> Map<L> {
 
     /// The same for a GID.
     pub(super) fn by_gid(&self, part: Part, gid: Gid) -> Option<usize> {
-        let (index, _) = self.find_managed(gid.to_bits() as u64)?;
+        let (index, _) = self.find_addressed(gid.to_bits() as u64)?;
         let prefix = (gid.to_bits() >> 64) as u64;
         (part.stations().contains(&index) && [DEFAULT_PREFIX, self.prefix(part)].contains(&prefix))
             .then_some(index)

@@ -28,7 +28,7 @@ use super::{
     fabric::{Account, Mailbox, PortId},
     fifo::Storage,
     list::{Lists, NoMemory},
-    transport::Instant,
+    time::Instant,
     wire::{
         mad::{self, method, Datagram, Mad},
         subnet::sm_info,
@@ -169,7 +169,8 @@ impl<L: Lists> Manager<L> {
         })
     }
 
-    /// What its hop tables say of the way between the switches with these GUIDs.
+    /// What its hop tables say of the way between the switches with these GUIDs. Only the
+    /// simulator asks, to check that routes are fresh.
     pub fn hops(&self, from: u64, to: u64) -> Option<u8> {
         self.hops.between(self.map.find(from)?, self.map.find(to)?)
     }

@@ -150,10 +150,9 @@ impl<L: Lists> HopTables<L> {
         Some(())
     }
 
-    /// Writes a switch's whole table. Each LID gets the port that has had the fewest of those that lead
-    /// towards it.
+    /// Writes the entry of every LID behind a switch; the others stay `NO_ROUTE`. Each gets the port that has
+    /// had the fewest of those that lead towards it.
     fn fill_table(&self, from: usize, table: &mut [u8]) {
-        table.fill(NO_ROUTE);
         let (mut loads, mut choices) = ([0u16; 256], [0u8; 256]);
         for (to, switch) in self.switches.iter().enumerate() {
             let distance = self.hops(from, to);

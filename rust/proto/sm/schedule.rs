@@ -3,7 +3,7 @@
 //! When to sweep.
 
 use super::Sweep;
-use crate::proto::{fabric::Changes, transport::Instant};
+use crate::proto::{fabric::Changes, time::Instant};
 
 /// A burst of changes is over once there has been none for about as long as a sweep takes: this long for
 /// each station, within the bounds. The last sweep's own time would include any SMP that it lost.

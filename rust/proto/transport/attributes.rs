@@ -51,7 +51,7 @@ pub struct Attributes {
     pub number: u32,
     /// The place of its partition key in the port's table.
     pub pkey_index: u16,
-    /// What that place held when the present step began.
+    /// What that place held at the last step of the requester or the responder.
     pub pkey: u16,
     /// The key that a datagram must bring.
     pub qkey: u32,

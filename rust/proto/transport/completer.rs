@@ -5,7 +5,7 @@
 use super::{
     inbound::Carried,
     sender::{Retries, Timer},
-    time::rnr_delay,
+    timeouts::rnr_delay,
     world::{spend, take_one, Inbox, Later, SendWorld},
     Cause, Event, Fault, Inbound, Operation, QpState, Sender, Service, Status, Step,
 };
@@ -115,7 +115,7 @@ impl<S: Storage> Sender<S> {
     pub(super) fn advance(&mut self, packets: u32, world: &mut impl SendWorld) {
         self.window.acknowledged(packets);
         self.retries = Retries::default();
-        self.probe.answered(world.now());
+        self.early_resend.answered(world.now());
         self.restart_ack_timer(world.now());
         let oldest = self.messages.queue.get(0);
         if oldest.is_some_and(|message| message.end_psn() == self.window.oldest()) {
@@ -220,7 +220,7 @@ impl<S: Storage> Sender<S> {
     }
 
     fn on_loss(&mut self, world: &mut impl SendWorld) {
-        self.probe.enabled = true;
+        self.early_resend.enabled = true;
         if !self.retries.resending {
             self.retry(world);
         }
@@ -232,11 +232,16 @@ impl<S: Storage> Sender<S> {
             Timer::Ack(end) if end <= world.now() => match world.is_congested() {
                 true => self.restart_ack_timer(world.now()),
                 false => {
-                    self.probe.enabled = false;
+                    self.early_resend.enabled = false;
                     self.retry(world)
                 }
             },
-            Timer::Ack(_) if self.probe.due().is_some_and(|due| due <= world.now()) => {
+            Timer::Ack(_)
+                if self
+                    .early_resend
+                    .due()
+                    .is_some_and(|due| due <= world.now()) =>
+            {
                 self.resend_early(world)
             }
             _ => {}
@@ -245,7 +250,7 @@ impl<S: Storage> Sender<S> {
 
     /// It may be in vain, so it uses up no retry, and leaves the window and the ACK timer as they are.
     fn resend_early(&mut self, world: &mut impl SendWorld) {
-        self.probe.expired();
+        self.early_resend.expired();
         if self.retries.lost < self.attributes.retry_count && !world.is_congested() {
             world.count(Counter::EarlyResends);
             self.retries.resending = true;

@@ -9,14 +9,11 @@ mod access;
 mod attributes;
 mod completer;
 mod datagram;
+mod early_resend;
 mod execute;
 mod inbound;
-mod load;
 mod messages;
 mod outbound;
-mod ownership;
-mod pace;
-mod probe;
 mod receive;
 mod reply;
 mod requester;
@@ -24,9 +21,7 @@ mod responder;
 mod sender;
 mod sge;
 mod status;
-mod stream;
-mod time;
-mod trail;
+mod timeouts;
 mod unreliable;
 mod window;
 mod work;
@@ -35,23 +30,19 @@ pub mod world;
 pub use access::{Access, Fault, Grant};
 pub use attributes::{Attributes, Mtu, QpState, Service};
 pub use inbound::Inbound;
-pub use load::Load;
 pub use messages::SendLimits;
 pub use outbound::Outbound;
-pub use ownership::{Claim, Ownership, Word};
-pub use pace::{Pace, Verdict};
 pub use responder::{AtomicHistory, Responder};
 pub use sender::{Progress, Sender};
 pub use sge::{encode_sge, SgeList, SGE_LEN};
 pub use status::{Cause, Status};
-pub use stream::Stream;
-pub use time::Instant;
-pub use trail::{Backlogs, Trail};
 pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Completion, Data, Destination, Event, KeyChange, Opcode, Operation, Origin,
     ReceiveRequest, SendRequest, Source, Via,
 };
+
+use super::time::Instant;
 
 /// Bytes in the longest message.
 pub const MAX_MESSAGE_LEN: u32 = 1 << 31;

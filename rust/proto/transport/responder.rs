@@ -9,7 +9,7 @@ use super::{
     execute::Partial,
     receive::Receive,
     reply::{Content, Reply},
-    world::{spend, take_one, Inbox, Later, ReceiveWorld, SendError},
+    world::{spend, take_one, Inbox, Later, ReceiveWorld, Rejection, SendError},
     Attributes, Cause, Event, Fault, Inbound, QpState, Service, Status, Step,
 };
 use crate::proto::{
@@ -40,10 +40,10 @@ impl Refusal {
     fn injected(packet: &Inbound<'_>, world: &mut impl ReceiveWorld) -> Result<(), Self> {
         match world.injected_refusal(&packet.header) {
             None => Ok(()),
-            Some(None) => Err(Self::NoReceive),
-            Some(Some(Nak::Access)) => Err(Self::Forbidden),
-            Some(Some(Nak::Operation)) => Err(Self::Broken),
-            Some(Some(_)) => Err(Self::Invalid),
+            Some(Rejection::NotReady) => Err(Self::NoReceive),
+            Some(Rejection::Nak(Nak::Access)) => Err(Self::Forbidden),
+            Some(Rejection::Nak(Nak::Operation)) => Err(Self::Broken),
+            Some(Rejection::Nak(_)) => Err(Self::Invalid),
         }
     }
 

@@ -3,16 +3,16 @@
 //! The sending half of a queue pair: the state that its requester and completer share.
 
 use super::{
+    early_resend::EarlyResend,
     messages::{Message, Messages},
-    probe::Probe,
     sge::SgeList,
-    time::ack_timeout,
+    timeouts::ack_timeout,
     window::Window,
     world::SendWorld,
-    Access, Attributes, Completion, Data, Instant, Opcode, Operation, SendLimits, SendRequest,
-    Service, Status, Step, MAX_MESSAGE_LEN, MAX_WINDOW,
+    Access, Attributes, Completion, Data, Opcode, Operation, SendLimits, SendRequest, Service,
+    Status, Step, MAX_MESSAGE_LEN, MAX_WINDOW,
 };
-use crate::proto::{counter::Counter, fifo::Storage, wire::Psn};
+use crate::proto::{counter::Counter, fifo::Storage, time::Instant, wire::Psn};
 
 /// The attempts that the oldest packet has used up. Any progress renews them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,7 +62,7 @@ pub struct Sender<S: Storage> {
     pub(super) retries: Retries,
     pub(super) timer: Timer,
     /// It counts only while the ACK timer runs.
-    pub(super) probe: Probe,
+    pub(super) early_resend: EarlyResend,
     pub(super) report_drained: bool,
 }
 
@@ -82,7 +82,7 @@ impl<S: Storage> Sender<S> {
             fetches: 0,
             retries: Retries::default(),
             timer: Timer::Off,
-            probe: Probe::default(),
+            early_resend: EarlyResend::default(),
             report_drained: false,
         })
     }
@@ -96,7 +96,7 @@ impl<S: Storage> Sender<S> {
     pub fn restart(&mut self, psn: Psn) {
         self.messages.queue.clear();
         self.window = Window::new(psn);
-        self.probe = Probe::default();
+        self.early_resend = EarlyResend::default();
         self.report_drained = false;
         self.forget_progress();
     }
@@ -202,14 +202,14 @@ impl<S: Storage> Sender<S> {
             Some(wait) if !self.window.is_empty() => Timer::Ack(now.after(wait)),
             _ => Timer::Off,
         };
-        self.probe.enabled &= self.window.is_shrunken();
-        self.probe.arm(now);
+        self.early_resend.enabled &= self.window.is_shrunken();
+        self.early_resend.arm(now);
     }
 
     pub(super) fn step(&self, more: bool) -> Step {
         let deadline = match self.timer {
             Timer::Off => None,
-            Timer::Ack(at) => Instant::earliest(Some(at), self.probe.due()),
+            Timer::Ack(at) => Instant::earliest(Some(at), self.early_resend.due()),
             Timer::NotReady(at) => Some(at),
         };
         Step { more, deadline }

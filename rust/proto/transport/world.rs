@@ -3,13 +3,23 @@
 //! Everything that the transport asks of its environment.
 
 use super::{
-    Access, Cause, Completion, Event, Fault, Inbound, Instant, KeyChange, Mtu, Operation, Outbound,
-    QpState, ReceiveRequest, SendRequest, Status,
+    Access, Cause, Completion, Event, Fault, Inbound, KeyChange, Mtu, Operation, Outbound, QpState,
+    ReceiveRequest, SendRequest, Status,
 };
 use crate::proto::{
     counter::Counter,
+    time::Instant,
     wire::{AtomicOp, Header, Nak, Range},
 };
+
+/// How a fault rule has the responder answer a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// With an RNR NAK.
+    NotReady,
+    /// With this NAK.
+    Nak(Nak),
+}
 
 /// Why a packet was not sent. Nothing of it has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,8 +149,8 @@ pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
     /// being flushed.
     fn injected_failure(&mut self) -> Option<Status>;
 
-    /// Whether a fault rule refuses the request whose turn has come: with a NAK, or else with an RNR NAK.
-    fn injected_refusal(&mut self, header: &Header) -> Option<Option<Nak>>;
+    /// Whether a fault rule refuses the request whose turn has come.
+    fn injected_refusal(&mut self, header: &Header) -> Option<Rejection>;
 
     /// Whether a packet that has found no receive should wait for one. The environment then runs the
     /// responder again.

@@ -33,6 +33,15 @@ pub struct Selected {
     pub scale: &'static [u8],
 }
 
+/// The codes of the rates that our links can have.
+pub mod rate {
+    pub const GBPS_2_5: u8 = 2;
+    pub const GBPS_5: u8 = 5;
+    pub const GBPS_10: u8 = 3;
+    pub const GBPS_20: u8 = 6;
+    pub const GBPS_40: u8 = 7;
+}
+
 const MTUS: &[u8] = &[1, 2, 3, 4, 5];
 /// 2.5, 5, 10, 14, 20, 25, 28, 30 and 40 Gb/s.
 const RATES: &[u8] = &[2, 5, 3, 11, 6, 15, 19, 4, 7];

@@ -8,6 +8,8 @@ use super::{bytes::Writer, Malformed, GRH_LEN};
 
 /// The UDP port that RoCEv2 packets go to.
 pub const ROCE_PORT: u16 = 4791;
+/// Room for the headers and the ICRC of any packet: what `rdma_rxe` leaves, so that both agree.
+pub const ROCE_OVERHEAD: u32 = 80;
 
 const UDP: u8 = 17;
 const UDP_LEN: usize = 8;

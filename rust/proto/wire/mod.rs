@@ -21,7 +21,7 @@ pub mod subnet;
 pub use body::{Aeth, AtomicOp, Body, Flush, Nak, Part, Range, Syndrome};
 pub use component::{Component, Layout, Template};
 pub use crc::{Crc32, Icrc, BLOCK_LEN};
-pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_PORT};
+pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_OVERHEAD, ROCE_PORT};
 pub use field::{Field, Scalar};
 pub use header::{has_sequel, peek, with_psn, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};

@@ -4,7 +4,7 @@
 
 use softib::proto::{
     inject::{corrupt, Kind, Opcodes, Request, Schedule, CERTAIN},
-    transport::{Cause, Event, QpState, Status},
+    transport::{world::Rejection, Cause, Event, QpState, Status},
     wire::Nak,
 };
 
@@ -184,7 +184,7 @@ fn a_refused_request_fails_both_ends() {
     ] {
         let [mut a, mut b] = connect(|_| {});
         let target = buffer(&mut b, 8);
-        b.host.refusals = [None, Some(Some(nak))].into();
+        b.host.refusals = [None, Some(Rejection::Nak(nak))].into();
         for id in 0..3 {
             post(&mut a, id, write(target), 8);
         }

@@ -12,7 +12,7 @@ use loom::{
     },
     thread,
 };
-use softib::proto::transport::{Ownership, Word};
+use softib::proto::scheduling::{Ownership, Word};
 
 /// No stronger than the kernel's, whose failed exchange orders nothing.
 struct Modelled(AtomicU32);

@@ -2,7 +2,10 @@
 
 //! Which doorbells wait for company.
 
-use softib::proto::transport::{Instant, Pace, Verdict};
+use softib::proto::{
+    scheduling::{Pace, Verdict},
+    time::Instant,
+};
 
 const SENDING_NS: u64 = 10_000;
 

@@ -5,7 +5,8 @@
 use rand::{Rng, SeedableRng};
 use softib::proto::{
     counter::Counter,
-    transport::{Instant, QpState, Status, MAX_WINDOW},
+    time::Instant,
+    transport::{QpState, Status, MAX_WINDOW},
 };
 use softib_sim::{for_each_seed, Random, Scenario, Settings, Weather, SECOND};
 

@@ -8,7 +8,8 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use rand::SeedableRng;
 use softib::proto::{
     counter::Counter,
-    transport::{Instant, Operation, Status, MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW},
+    time::Instant,
+    transport::{Operation, Status, MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW},
     wire::{psn_compare, Body, Psn, Range, Syndrome},
 };
 use softib_sim::{PostedSend, Random, Settings, Simulation, SECOND};

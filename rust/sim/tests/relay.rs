@@ -2,7 +2,7 @@
 
 //! Which work goes to a second CPU.
 
-use softib::proto::transport::{Load, Stream};
+use softib::proto::scheduling::{PostingHabit, Stream};
 
 /// Where each run of each message goes.
 fn arrive(messages: &[&[usize]]) -> Vec<Vec<bool>> {
@@ -41,7 +41,7 @@ fn the_short_runs_of_large_messages_follow_the_long_ones() {
 
 /// How many of 1024 posts are deferred, if each finds the one before it still there when that was.
 fn deferred(overlaps: bool) -> usize {
-    let (mut load, mut previous) = (Load::default(), false);
+    let (mut load, mut previous) = (PostingHabit::default(), false);
     let post = |_: &u32| {
         previous = load.post(previous && overlaps);
         previous

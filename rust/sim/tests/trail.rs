@@ -2,7 +2,10 @@
 
 //! When an unreliable sender may move to another CPU.
 
-use softib::proto::transport::{Backlogs, Instant, Trail};
+use softib::proto::{
+    scheduling::{Backlogs, Trail},
+    time::Instant,
+};
 
 const START: Instant = Instant(1_000);
 /// Close to where the count wraps.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping MADs out of the way while the core takes a device's MAD service apart.
+//! Answering MADs, and keeping them out of the way while the core takes a device's MAD service apart.
 //!
 //! The core handles received MADs in the work of a completion queue, and frees first the agents through
 //! which that answers and then the queue pairs to which it posts, without waiting for it. So we wait
@@ -13,8 +13,14 @@ use kernel::{
     sync::atomic::{Acquire, Atomic, Full, Relaxed, Release},
 };
 
-use super::{device, LinkType};
-use crate::sys::{bindings, compat::EOPNOTSUPP};
+use super::{device, Driver, LinkType};
+use crate::{
+    proto::{
+        fabric::Verdict,
+        wire::mad::{method, Mad, MAD_LEN, METHOD},
+    },
+    sys::{bindings, compat::EOPNOTSUPP},
+};
 
 /// # Invariants
 ///
@@ -38,7 +44,7 @@ impl Agents {
     }
 
     /// Whether the core may be left to answer a MAD.
-    pub(super) fn may_answer(&self) -> bool {
+    fn may_answer(&self) -> bool {
         self.may_answer.load(Relaxed)
     }
 
@@ -127,4 +133,46 @@ impl<T: LinkType> Client<T> {
         agents.may_answer.xchg(false, Full);
         agents.queues.iter().for_each(Agents::flush);
     }
+}
+
+/// # Safety
+///
+/// Only the RDMA core may call this, as `process_mad` of a device of `D`.
+pub(super) unsafe extern "C" fn process_mad<D: Driver>(
+    raw: *mut bindings::ib_device,
+    _flags: c_int,
+    port: u32,
+    _completion: *const bindings::ib_wc,
+    _grh: *const bindings::ib_grh,
+    request: *const bindings::ib_mad,
+    response: *mut bindings::ib_mad,
+    _response_len: *mut usize,
+    _pkey_index: *mut u16,
+) -> c_int {
+    const { assert!(size_of::<bindings::ib_mad>() == MAD_LEN) };
+    // SAFETY: The device is alive, and the request is a whole MAD.
+    let (driver, agents, mut mad) = unsafe {
+        (
+            device::driver::<D>(raw),
+            device::agents::<D>(raw),
+            Mad(request.cast::<[u8; MAD_LEN]>().read()),
+        )
+    };
+    // The core answers these itself if none of its agents does.
+    let needs_answer = matches!(mad.get(METHOD), method::GET | method::SET);
+    let result = match driver.answer(port as u8, &mut mad) {
+        Verdict::Answered if !agents.may_answer() => bindings::IB_MAD_RESULT_CONSUMED,
+        Verdict::NotOurs if needs_answer && !agents.may_answer() => {
+            bindings::IB_MAD_RESULT_CONSUMED
+        }
+        Verdict::Answered => {
+            // SAFETY: The response is a whole MAD, and ours to write.
+            unsafe { response.cast::<[u8; MAD_LEN]>().write(mad.0) };
+            bindings::IB_MAD_RESULT_REPLY
+        }
+        Verdict::Consumed => bindings::IB_MAD_RESULT_CONSUMED,
+        // The core passes it on to its agents.
+        Verdict::NotOurs => 0,
+    };
+    (bindings::IB_MAD_RESULT_SUCCESS | result) as c_int
 }

@@ -15,8 +15,11 @@ use kernel::{
 };
 
 use super::{
-    address, agents::Agents, attributes, cq, details, link, memory, object::Object, port, post, qp,
-    srq, user, Driver, LinkType, LinkTypeRegistration,
+    address,
+    agents::{self, Agents},
+    attributes, cq, details, link, memory,
+    object::Object,
+    port, post, qp, srq, user, Driver, LinkType, LinkTypeRegistration,
 };
 use crate::{
     proto::{
@@ -296,7 +299,7 @@ impl<D: Driver> Operations<D> {
         query_pkey: Some(port::query_pkey::<D>),
         alloc_hw_port_stats: Some(port::allocate_counters),
         get_hw_stats: Some(port::read_counters::<D>),
-        process_mad: Some(port::process_mad::<D>),
+        process_mad: Some(agents::process_mad::<D>),
 
         size_ib_ucontext: size_of::<bindings::ib_ucontext>(),
         alloc_ucontext: Some(user::alloc_ucontext),

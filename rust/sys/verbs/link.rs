@@ -143,7 +143,8 @@ impl<T: LinkType> PinnedDrop for LinkTypeRegistration<T> {
         // SAFETY: The operations were registered when they were initialised.
         unsafe { bindings::rdma_link_unregister(self.ops.get()) };
         self.link_type.closing();
-        // SAFETY: Every device with this id has a `dealloc_driver`, and no new one can appear.
+        // SAFETY: Every device with this id has a `dealloc_driver`, and this type can add no more.
+        // Another type removes its own when it is dropped.
         unsafe { bindings::ib_unregister_driver(DRIVER_ID) };
         // SAFETY: The client was registered when it was initialised.
         unsafe { bindings::ib_unregister_client(self.client.get()) };

@@ -10,12 +10,8 @@ use super::{device, Driver};
 use crate::{
     proto::{
         counter::Counter,
-        fabric::Verdict,
         transport::{Mtu, MAX_MESSAGE_LEN},
-        wire::{
-            mad::{method, Mad, MAD_LEN, METHOD},
-            Gid, Lid,
-        },
+        wire::{Gid, Lid},
     },
     sys::{bindings, compat::EOPNOTSUPP},
 };
@@ -321,46 +317,4 @@ pub(super) unsafe extern "C" fn read_counters<D: Driver>(
         *value = driver.counter(port as u8, index);
     }
     COUNTERS as c_int
-}
-
-/// # Safety
-///
-/// Only the RDMA core may call this, as `process_mad` of a device of `D`.
-pub(super) unsafe extern "C" fn process_mad<D: Driver>(
-    raw: *mut bindings::ib_device,
-    _flags: c_int,
-    port: u32,
-    _completion: *const bindings::ib_wc,
-    _grh: *const bindings::ib_grh,
-    request: *const bindings::ib_mad,
-    response: *mut bindings::ib_mad,
-    _response_len: *mut usize,
-    _pkey_index: *mut u16,
-) -> c_int {
-    const { assert!(size_of::<bindings::ib_mad>() == MAD_LEN) };
-    // SAFETY: The device is alive, and the request is a whole MAD.
-    let (driver, agents, mut mad) = unsafe {
-        (
-            device::driver::<D>(raw),
-            device::agents::<D>(raw),
-            Mad(request.cast::<[u8; MAD_LEN]>().read()),
-        )
-    };
-    // The core answers these itself if none of its agents does.
-    let needs_answer = matches!(mad.get(METHOD), method::GET | method::SET);
-    let result = match driver.answer(port as u8, &mut mad) {
-        Verdict::Answered if !agents.may_answer() => bindings::IB_MAD_RESULT_CONSUMED,
-        Verdict::NotOurs if needs_answer && !agents.may_answer() => {
-            bindings::IB_MAD_RESULT_CONSUMED
-        }
-        Verdict::Answered => {
-            // SAFETY: The response is a whole MAD, and ours to write.
-            unsafe { response.cast::<[u8; MAD_LEN]>().write(mad.0) };
-            bindings::IB_MAD_RESULT_REPLY
-        }
-        Verdict::Consumed => bindings::IB_MAD_RESULT_CONSUMED,
-        // The core passes it on to its agents.
-        Verdict::NotOurs => 0,
-    };
-    (bindings::IB_MAD_RESULT_SUCCESS | result) as c_int
 }

@@ -16,8 +16,8 @@ use crate::{
     proto::transport::Event,
     sys::{
         bindings,
+        callback::Callback,
         owner::{Handle, Owner},
-        tasklet::Callback,
         work::{new_work, Place, Work},
     },
 };

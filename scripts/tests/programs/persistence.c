@@ -22,24 +22,11 @@ static struct pair open_flushing_pair(void)
 
 static void write_and_flush(unsigned int access)
 {
-	static const enum ibv_selectivity_level levels[] = { IBV_FLUSH_RANGE, IBV_FLUSH_MR };
 	struct buffer *region = BUFFER(host_b(), SIZE, .fd = open_dax(), .page_offset = 100,
 				       .access = access);
 	struct pair pair = open_flushing_pair();
-	const struct span *source = SPAN(pair.requester->buffer, 0, SIZE - 1);
-	const struct span *target = SPAN(region, 1, SIZE - 1);
 
-	FOR_EACH(level, levels) {
-		describe("level %d", *level);
-		spans_scramble(source);
-		POST(pair.requester, IBV_WR_RDMA_WRITE, .local = source, .remote = target,
-		     .unsignaled = true);
-		post_flush(pair.requester, target, IBV_FLUSH_PERSISTENT, *level);
-		CHECK_EQ(expect_send_completion(pair.requester, 0, IBV_WC_SUCCESS).opcode,
-			 IBV_WC_FLUSH);
-		model_copy(target, source);
-		buffer_verify(region);
-	}
+	check_write_and_flush(pair, region, SIZE, IBV_FLUSH_PERSISTENT);
 
 	describe("past the end");
 	post_flush(pair.requester, SPAN(region, 1, SIZE), IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE);

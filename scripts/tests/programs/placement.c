@@ -21,24 +21,9 @@ static void expect_success(struct pair pair, enum ibv_wc_opcode opcode)
 
 TEST_CASE(flush_completes_after_earlier_writes)
 {
-	static const enum ibv_selectivity_level levels[] = { IBV_FLUSH_RANGE, IBV_FLUSH_MR };
 	struct buffer *region = BUFFER(host_b(), REGION_SIZE, .access = FLUSHABLE);
-	struct pair pair = open_extended_pair();
-	/* Many packets long, though a FLUSH takes one PSN whatever its length. */
-	const struct span *source = SPAN(pair.requester->buffer, 0, REGION_SIZE - 1);
-	const struct span *target = SPAN(region, 1, REGION_SIZE - 1);
 
-	FOR_EACH(level, levels) {
-		describe("level %d", *level);
-		spans_scramble(source);
-		POST(pair.requester, IBV_WR_RDMA_WRITE, .local = source, .remote = target,
-		     .unsignaled = true);
-		post_flush(pair.requester, target, IBV_FLUSH_GLOBAL, *level);
-		expect_success(pair, IBV_WC_FLUSH);
-		model_copy(target, source);
-		buffer_verify(region);
-		expect_working(pair);
-	}
+	check_write_and_flush(open_extended_pair(), region, REGION_SIZE, IBV_FLUSH_GLOBAL);
 }
 
 ISOLATED_CASE(flush_needs_the_right_to_its_type)

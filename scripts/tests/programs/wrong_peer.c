@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "lib/peer.h"
+#include "lib/probes.h"
 #include "lib/transfer.h"
 
 #define LARGEST_MESSAGE (1u << 31)
@@ -122,4 +123,23 @@ TEST_CASE(silent_peers_hold_one_window_each)
 	expect_counter(host_a(), "sent_pkts", sent + peers * WINDOW);
 	expect_no_sending();
 	expect_working(pair_open(OPTIONS()));
+}
+
+/* The WRITE arrives under the lock that the completer of the held ACK would take. */
+TEST_CASE(a_held_stray_ack_waits_for_a_packet_from_the_wire)
+{
+	struct endpoint *own = endpoint_create(host_a(), OPTIONS());
+	struct peer peer = { .endpoint = own, .wire = wire_open() };
+	int fd;
+
+	endpoint_aim(own, host_a(), own->qp->qp_num);
+	endpoint_advance(own, IBV_QPS_RTS);
+	fd = INJECT(host_a(), SOFTIB_FAULT_REORDER, .flags = SOFTIB_ONE_QP | SOFTIB_RECEIVED,
+		    .qp = own->qp->qp_num, .count = 1, .duration_ns = 30000000000);
+	peer_acknowledge(&peer, 0, ACK);
+	WAIT_UNTIL(probe_progress(fd).hits == 1);
+
+	transfer_fresh((struct pair){ own, own }, IBV_WR_RDMA_WRITE, 0, SPAN(own->buffer, 0, 8),
+		       SPAN(own->buffer, 8, 8));
+	rule_end(fd, 1);
 }

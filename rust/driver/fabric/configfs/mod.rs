@@ -27,6 +27,9 @@ type Page = [u8; PAGE_SIZE];
 /// The folder `softib`. The module cannot be unloaded while that holds anything.
 pub(crate) struct Root(SubsystemData<Arc<LinkTypeRegistration<Native>>>);
 
+// Linux 7.2 would misplace any other field: see `SubsystemData`.
+static_assert!(size_of::<Root>() == size_of::<SubsystemData<Arc<()>>>());
+
 impl Root {
     pub(crate) fn register(
         native: Arc<LinkTypeRegistration<Native>>,

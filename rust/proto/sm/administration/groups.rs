@@ -9,7 +9,7 @@ use crate::proto::{
     list::{List, Lists},
     sm::{map::Map, PACKET_LIFETIME},
     wire::{
-        administration::member_record::*,
+        administration::{member_record::*, rate},
         mad::Refused,
         subnet::{notice, port_info, switch_info::GROUPS},
         Gid, Lid, Template, DEFAULT_PKEY, FULL_MEMBER,
@@ -48,7 +48,6 @@ pub(in crate::proto::sm) struct Groups<L: Lists> {
 /// an interface's MTU is the same with either manager.
 fn broadcast_group(pkey: u16) -> Record {
     const MTU_2048: u8 = 4;
-    const RATE_10: u8 = 3;
     let mut record = [0; LEN];
     MGID.set(
         &mut record,
@@ -59,7 +58,7 @@ fn broadcast_group(pkey: u16) -> Record {
     PKEY.set(&mut record, pkey);
     SCOPE.set(&mut record, LINK_LOCAL);
     MTU.set(&mut record, MTU_2048);
-    RATE.set(&mut record, RATE_10);
+    RATE.set(&mut record, rate::GBPS_10);
     LIFETIME.set(&mut record, PACKET_LIFETIME);
     record
 }
@@ -189,7 +188,7 @@ impl<L: Lists> Groups<L> {
     pub(super) fn follow(&mut self, map: &Map<L>, reports: &mut Reports<L>) {
         self.members.keep(|member| {
             let port = map
-                .find_managed(member.guid)
+                .find_addressed(member.guid)
                 .and_then(|(index, _)| map.own_port(index));
             port.is_some_and(|port| port.get(port_info::STATE) == port_info::state::ACTIVE)
         });
@@ -293,7 +292,7 @@ impl<L: Lists> Groups<L> {
                 .filter(|member| member.group == group)
                 .filter_map(|member| {
                     let (_, station) = map
-                        .find_managed(member.guid)
+                        .find_addressed(member.guid)
                         .filter(|(index, _)| query.part.stations().contains(index))?;
                     Some(with_member(record, map.gid(station), member.state))
                 })

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::proto::{
     list::{Lists, NoMemory},
-    transport::Instant,
+    time::Instant,
     wire::{
         administration::*,
         mad::{self, method, Attribute, Datagram, Mad, Refused},

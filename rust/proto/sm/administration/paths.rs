@@ -12,23 +12,28 @@ use crate::proto::{
     list::Lists,
     sm::{map::Port, PACKET_LIFETIME},
     wire::{
-        administration::path_record::*, mad::Refused, shares_partition, subnet::port_info,
+        administration::{path_record::*, rate},
+        mad::Refused,
+        shares_partition,
+        subnet::port_info,
         Component, Gid, Lid, DEFAULT_PKEY, FULL_MEMBER,
     },
 };
 
 /// The code for the rate that a port reports.
 fn rate(port: &Port) -> u8 {
-    const ONE_LANE: u8 = 1;
+    const WIDTH_1X: u8 = 1;
+    const SDR: u8 = 1;
+    const DDR: u8 = 2;
     match (
         port.get(port_info::WIDTH_ACTIVE),
         port.get(port_info::SPEED_ACTIVE),
     ) {
-        (ONE_LANE, 1) => 2,
-        (ONE_LANE, 2) => 5,
-        (ONE_LANE, _) | (_, 1) => 3,
-        (_, 2) => 6,
-        _ => 7,
+        (WIDTH_1X, SDR) => rate::GBPS_2_5,
+        (WIDTH_1X, DDR) => rate::GBPS_5,
+        (WIDTH_1X, _) | (_, SDR) => rate::GBPS_10,
+        (_, DDR) => rate::GBPS_20,
+        _ => rate::GBPS_40,
     }
 }
 

@@ -13,7 +13,7 @@ use crate::proto::{
         map::{Map, Part, Station},
         World,
     },
-    transport::Instant,
+    time::Instant,
     wire::{
         administration::{inform_info, report, VERSION},
         mad::{self, class, method, Attribute, Datagram, Mad, Refused},
@@ -159,12 +159,12 @@ impl<L: Lists> Reports<L> {
     /// Reports how the part of each subscriber has changed between two maps.
     pub(super) fn follow(&mut self, before: &Map<L>, map: &Map<L>) {
         self.subscriptions
-            .keep(|(subscriber, _)| map.find_managed(subscriber.guid).is_some());
+            .keep(|(subscriber, _)| map.find_addressed(subscriber.guid).is_some());
         if self.subscriptions.is_empty() {
             return;
         }
         let is_near = |map: &Map<L>, guid, subscriber: &Subscriber| {
-            let part = |guid| map.find_managed(guid).map(|(_, station)| station.part);
+            let part = |guid| map.find_addressed(guid).map(|(_, station)| station.part);
             part(guid).is_some() && part(guid) == part(subscriber.guid)
         };
         for (number, present, absent) in [(PORT_LEFT, before, map), (PORT_ARRIVED, map, before)] {
@@ -182,7 +182,7 @@ impl<L: Lists> Reports<L> {
         for (index, station) in map.stations.iter().enumerate() {
             let has_changed =
                 before
-                    .find_managed(station.guid())
+                    .find_addressed(station.guid())
                     .is_some_and(|(old_index, old)| {
                         old.description != station.description
                             || before.capabilities(old_index) != map.capabilities(index)
@@ -277,7 +277,7 @@ fn address<L: Lists>(
     transaction: u64,
     (subscriber, notice): (Subscriber, Notice),
 ) -> Option<(PortId, Datagram)> {
-    let (_, station) = map.find_managed(subscriber.guid)?;
+    let (_, station) = map.find_addressed(subscriber.guid)?;
     let part = map.part_of(station)?;
     let seat = map.seat_of(part)?;
     let mut mad = Mad::new(class::ADMINISTRATION, method::REPORT, NOTICE);

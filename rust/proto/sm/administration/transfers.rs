@@ -6,7 +6,7 @@ use crate::proto::{
     fabric::PortId,
     list::{List, Lists},
     sm::World,
-    transport::Instant,
+    time::Instant,
     wire::{
         administration::{rmpp::*, DATA_LEN, HEADER_LEN},
         mad::{Datagram, Refused, TRANSACTION},

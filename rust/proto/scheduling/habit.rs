@@ -12,18 +12,18 @@ const TRIAL_INTERVAL: u8 = 64;
 
 /// How a kernel client has been posting.
 #[derive(Debug)]
-pub struct Load {
+pub struct PostingHabit {
     /// Posts since one found the queue in use, or else since the last trial, plus [`TRUST`].
     quiet: u8,
 }
 
-impl Default for Load {
+impl Default for PostingHabit {
     fn default() -> Self {
         Self { quiet: TRUST }
     }
 }
 
-impl Load {
+impl PostingHabit {
     /// Notes a post that found the queue `in_use` or not. Returns whether to defer its sending.
     pub fn post(&mut self, in_use: bool) -> bool {
         self.quiet = match self.quiet {

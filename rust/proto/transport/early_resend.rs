@@ -5,22 +5,22 @@
 //! No NAK reports the loss of the last packets, of a NAK, or of a packet that was resent. The ACK
 //! timer finds these, but only after thousands of round trips.
 
-use super::Instant;
+use crate::proto::time::Instant;
 
 const MIN_WAIT_NS: u64 = 1_000_000;
 
 /// How long answers have been taking, and when the next is overdue.
 #[derive(Debug, Default)]
-pub(super) struct Probe {
+pub(super) struct EarlyResend {
     /// The peer has reported a loss, and since then neither fallen silent nor let the window regrow.
     pub(super) enabled: bool,
     /// The longest of the recent waits for progress, in nanoseconds.
     longest: u64,
-    /// When the present wait began, unless it is to end in no probe.
+    /// When the present wait began, unless it is to end in no resend.
     since: Option<Instant>,
 }
 
-impl Probe {
+impl EarlyResend {
     /// Begins a wait.
     pub(super) fn arm(&mut self, now: Instant) {
         self.since = self.enabled.then_some(now);
@@ -35,7 +35,7 @@ impl Probe {
         }
     }
 
-    /// Ends the present wait, with a probe. It may only have been too short.
+    /// Ends the present wait, with a resend. It may only have been too short.
     pub(super) fn expired(&mut self) {
         self.since = None;
         self.longest = self.wait().saturating_sub(self.wait() / 4);

@@ -1,26 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Time, and the specification's codes for it.
-
-/// A moment on the environment's monotonic clock, in nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instant(pub u64);
+//! The specification's codes for how long to wait.
 
 /// The shortest local ACK timeout that we use, 17 ms. A software peer is often that late, and the
 /// specification lets an adapter have such a minimum.
 const MIN_ACK_TIMEOUT: u8 = 12;
-
-impl Instant {
-    /// The moment `nanoseconds` later.
-    pub const fn after(self, nanoseconds: u64) -> Self {
-        Self(self.0.saturating_add(nanoseconds))
-    }
-
-    /// The earlier of two deadlines, either of which may be absent.
-    pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
-        a.into_iter().chain(b).min()
-    }
-}
 
 /// Nanoseconds to wait for an ACK, or `None` for ever.
 ///

@@ -5,7 +5,7 @@
 //! A virtual network device leaves packets in a queue of the CPU that sent them. An unreliable
 //! connection loses every message whose packets arrive out of order.
 
-use super::Instant;
+use crate::proto::time::Instant;
 
 const RETRY_NS: u64 = 200_000;
 /// A queue that other traffic never lets run empty has passed our packets on after this many: enough

@@ -5,7 +5,7 @@
 //! The batch grows with a streak of hurried doorbells, and every pause halves it. If a message has
 //! waited in vain, the next attempt is a long way off.
 
-use super::Instant;
+use crate::proto::time::Instant;
 
 /// A full burst.
 const MAX_BATCH: i32 = 64;

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Showing what the subnet managers do.
+
+use kernel::prelude::*;
+
+use super::{subnet::State, Subnet};
+use crate::{
+    proto::{
+        fabric::{Account, PortId},
+        sm::{Realm, Sweep},
+        wire::subnet::port_info::{LID, SM_LID},
+    },
+    sys::uapi,
+};
+
+/// What the embedded manager has last said of itself.
+#[derive(Default)]
+pub(super) struct Status {
+    pub(super) is_running: bool,
+    pub(super) smps: Account,
+    pub(super) sweep: Sweep,
+    pub(super) realms: KVVec<Realm>,
+}
+
+impl State {
+    fn describe_manager(&self, id: PortId, kind: u32) -> Option<uapi::ManagerInfo> {
+        let port = self.fabric.port(id)?;
+        Some(uapi::ManagerInfo {
+            port_guid: port.guid().to_be(),
+            kind,
+            hca: self.hosts.0.get(&id.node.0)?.id,
+            port: id.number.into(),
+            lid: port.get(LID).0.into(),
+            switches: 0,
+            adapter_ports: 0,
+        })
+    }
+}
+
+fn describe_account(account: Account) -> uapi::AccountInfo {
+    uapi::AccountInfo {
+        sent: account.sent,
+        answered: account.answered,
+        timed_out: account.timed_out,
+        failed: account.failed,
+        outstanding: account.outstanding,
+        on_the_wire: account.on_the_wire,
+    }
+}
+
+impl Subnet {
+    /// Fills in the fields of `into` that are for output, but for its count. Returns the managers.
+    pub(in crate::driver) fn describe_management(
+        &self,
+        into: &mut uapi::SmStatus,
+    ) -> Result<KVVec<uapi::ManagerInfo>> {
+        // Before the status: the worker shows that it runs before it takes the changes.
+        let has_changes = self
+            .lock()
+            .fabric
+            .mailbox
+            .as_ref()
+            .map(|mailbox| mailbox.changes.is_some());
+        let status = self.management.status.lock();
+        let Sweep {
+            number,
+            start,
+            end,
+            is_complete,
+        } = status.sweep;
+        let flag = |flag: u32, is_set: bool| if is_set { u64::from(flag) } else { 0 };
+        into.flags = flag(uapi::SM_ENABLED, has_changes.is_some())
+            | flag(
+                uapi::SM_BUSY,
+                has_changes == Some(true) || status.is_running,
+            )
+            | flag(uapi::SM_INCOMPLETE, number != 0 && !is_complete);
+        into.sweeps = number;
+        into.last_sweep_ns = end.0.saturating_sub(start.0);
+        into.last_sweep_end_ns = end.0;
+        into.smps = describe_account(status.smps);
+        into.traps = describe_account(self.lock().fabric.trap_account());
+
+        let mut managers = KVVec::new();
+        for realm in &status.realms {
+            let seat = self
+                .lock()
+                .describe_manager(realm.seat, uapi::MANAGER_EMBEDDED);
+            if let Some(seat) = seat {
+                let (switches, adapter_ports) = (realm.switches as u32, realm.adapter_ports as u32);
+                managers.push(
+                    uapi::ManagerInfo {
+                        switches,
+                        adapter_ports,
+                        ..seat
+                    },
+                    GFP_KERNEL,
+                )?;
+            }
+        }
+        let mut last = None;
+        loop {
+            let state = self.lock();
+            let Some((id, port)) = state.next_port(last) else {
+                return Ok(managers);
+            };
+            let is_master = port.get(LID).is_unicast() && port.get(SM_LID) == port.get(LID);
+            let kind = if is_master {
+                uapi::MANAGER_MASTER
+            } else {
+                uapi::MANAGER_STANDBY
+            };
+            let outside = state
+                .describe_manager(id, kind)
+                .filter(|_| port.has_manager());
+            drop(state);
+            managers.extend_from_slice(outside.as_slice(), GFP_KERNEL)?;
+            last = Some(id);
+        }
+    }
+}

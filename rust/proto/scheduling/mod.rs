@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! When, and on which CPU, the tasks of a queue pair run.
+
+mod habit;
+mod ownership;
+mod pace;
+mod stream;
+mod trail;
+
+pub use habit::PostingHabit;
+pub use ownership::{Claim, Ownership, Word};
+pub use pace::{Pace, Verdict};
+pub use stream::Stream;
+pub use trail::{Backlogs, Trail};
