@@ -14,16 +14,10 @@ IPV4_AND_UDP_HEADERS = 28
 FAILED_REQUEST = "non-flush error status"
 
 
-@pytest.fixture(params=["to_rxe", "from_rxe"])
-def ends(request, cabled_to_rxe):
-    """The client, then the server."""
-    return cabled_to_rxe.ends if request.param == "to_rxe" else cabled_to_rxe.ends[::-1]
-
-
 @pytest.mark.parametrize("ip_version", [4, 6], ids=["ipv4", "ipv6"])
-def test_rping_with_rxe(ends, cabled_to_rxe, ip_version):
+def test_rping_with_rxe(ends_with_rxe, cabled_to_rxe, ip_version):
     # An odd size, of many packets, so that the last is padded.
-    output = tools.rping(*ends, "-C 5 -S 60001", ip_version).wait()
+    output = tools.rping(*ends_with_rxe, "-C 5 -S 60001", ip_version).wait()
 
     assert output.count("ping data") == 5
     counters = cabled_to_rxe.left.counters()
@@ -46,19 +40,20 @@ def test_rping_with_rxe(ends, cabled_to_rxe, ip_version):
     ],
     ids=lambda command: command.replace(" ", ""),
 )
-def test_perftest_with_rxe(ends, command):
-    (row,) = perftest_report.parse(tools.perftest(*ends, f"{command} -n 20").wait())
+def test_perftest_with_rxe(ends_with_rxe, command):
+    # With perftest's own timeout the retries last 2 s, and a busy rdma_rxe may answer later.
+    (row,) = perftest_report.parse(tools.perftest(*ends_with_rxe, f"{command} -n 20 -u 19").wait())
 
-    assert sum(end.counters()["rcvd_bytes"] for end in ends) >= 20 * row["#bytes"]
+    assert sum(end.counters()["rcvd_bytes"] for end in ends_with_rxe) >= 20 * row["#bytes"]
 
 
 @each_case("interop")
-def test_verbs_with_rxe(ends, cabled_to_rxe, case):
+def test_verbs_with_rxe(ends_with_rxe, cabled_to_rxe, case):
     cabled_to_rxe.right.guest.allow_complaint(FAILED_REQUEST)
 
-    case.run_across(*ends)
+    case.run_across(*ends_with_rxe)
     if case.name == "multicast":
-        case.run_across(*ends, ip_version=6)
+        case.run_across(*ends_with_rxe, ip_version=6)
 
     counters = cabled_to_rxe.left.counters()
     assert (counters["icrc_errors"], counters["malformed_pkts"]) == (0, 0)
