@@ -37,7 +37,8 @@ $(obj)/rust/softib.o: $(obj)/$(bindings)
 quiet_cmd_softib_rustdoc = RUSTDOC $(RUSTDOC_OUTPUT)
       cmd_softib_rustdoc = RUST_MODFILE=softib $(RUSTDOC) $(rust_flags) -Dwarnings \
 	-Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' -Zunstable-options \
-	--extern kernel --extern pin_init -L $(objtree)/rust --sysroot=/dev/null \
+	--extern kernel --extern pin_init --extern zerocopy --extern zerocopy_derive \
+	-L $(objtree)/rust --sysroot=/dev/null \
 	--document-private-items --output $(RUSTDOC_OUTPUT) $< && touch $@
 
 ifdef RUSTDOC_OUTPUT

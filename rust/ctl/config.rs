@@ -59,10 +59,6 @@ fn parse(line: &str, folder: &Path) -> Result<Option<Entry>> {
         !line.contains('\0'),
         "this is not plain text: save the file as UTF-8"
     );
-    ensure!(
-        !line.contains('\r'),
-        "a carriage return ends no line: save the file with LF or CRLF"
-    );
     let line = line.replace(char::is_whitespace, " ");
     let words = shlex::split(&line).context("a quotation mark or a backslash is left open")?;
     let Some((keyword, rest)) = words.split_first() else {

@@ -48,6 +48,11 @@ pub fn read(path: &Path) -> Result<String> {
         name(path),
         MAX_BYTES >> 20
     );
+    ensure!(
+        bytes.contains(&b'\n') || !bytes.trim_ascii_end().contains(&b'\r'),
+        "{}, line 1: a carriage return ends no line: save the file with LF or CRLF",
+        name(path)
+    );
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -57,10 +57,6 @@ fn a_bad_line_is_named_with_its_cause() {
             "link 'a type softib",
             "a quotation mark or a backslash is left open",
         ),
-        (
-            "link a type softib\rlink b type softib",
-            "a carriage return ends no line",
-        ),
         ("l\0i\0n\0k\0", "this is not plain text"),
         ("fabric a.net hcas many", "hcas \"many\" is no count"),
         ("fabric /nowhere.net", "cannot read /nowhere.net"),
@@ -78,4 +74,15 @@ fn the_installed_file_asks_for_nothing_and_its_links_are_valid() {
     assert_eq!(check(file).as_deref(), Ok(""));
     let links = check(&file.replace("#link", "link")).unwrap();
     assert_eq!(links.lines().count(), 2);
+}
+
+#[test]
+fn carriage_returns_alone_are_named_in_either_kind_of_file() {
+    for command in ["restore --dry-run -", "fabric show -"] {
+        let complaint = run(command, "# a comment\rand the rest\r").unwrap_err();
+        assert!(
+            complaint.contains("line 1: a carriage return"),
+            "{complaint}"
+        );
+    }
 }

@@ -3,7 +3,7 @@
 //! Queue pairs.
 //!
 //! The requester and the completer share the lock of the sending half, and the responder has the
-//! other. A verb takes both, the sending one first, and a [loan](loan) tries a second. Every other lock
+//! other. A verb takes both, the sending one first, and a [loan] tries a second. Every other lock
 //! here is a leaf.
 
 mod create;

@@ -7,7 +7,7 @@ use std::mem;
 use softib::proto::{
     counter::Counter,
     inject::{corrupt, Fault, Opcodes, Request, Rule, Schedule, Site, CERTAIN},
-    transport::Status,
+    transport::{world::Rejection, Status},
     wire::Nak,
 };
 use softib_sim::{Frame, Settings, SECOND};
@@ -154,7 +154,7 @@ fn apply(rule: &Rule, firings: Vec<bool>, rig: &mut Rig, side: usize) {
             host.failures = firings.map(|fires| fires.then_some(status)).collect()
         }
         Fault::Refuse(nak) => {
-            assert_ne!(nak, Some(Nak::Sequence));
+            assert_ne!(nak, Rejection::Nak(Nak::Sequence));
             host.refusals = firings.map(|fires| fires.then_some(nak)).collect()
         }
         fault if fault.is_on_packet() => {
