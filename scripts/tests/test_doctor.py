@@ -42,9 +42,10 @@ def installing(module):
     return f"mount -t tmpfs none {MODULES}; cp {module} {MODULES}/softib.ko; depmod 2>/dev/null"
 
 
-def needs_debians_kernel(guest, because):
-    if guest.workspace.kernel == "debug":
-        pytest.skip(f"the debug kernel {because}")
+@pytest.fixture(autouse=True)
+def debians_kernel(pytestconfig):
+    if pytestconfig.getoption("kernel") == "debug":
+        pytest.skip("the faults need Debian's packages, signatures and modules")
 
 
 def test_a_sound_set_up_has_no_problem_and_its_gid_index_works(pair):
@@ -94,7 +95,6 @@ def test_a_kernel_that_cannot_work(driver, edit, cause, cure):
 
 def test_an_unsupported_series_and_missing_headers_or_source(driver):
     guest = driver.guest
-    needs_debians_kernel(guest, "has no packages")
     driver.unload()
     no_source = 'mount --bind /dev/null /usr/src/linux-source-"$(uname -r | cut -d. -f1,2)".tar.xz'
 
@@ -107,8 +107,7 @@ def test_an_unsupported_series_and_missing_headers_or_source(driver):
     assert_finds(sourceless, "kernel", "problem", "Rust metadata", "apt install linux-source-")
 
 
-def test_a_kernel_that_requires_signatures(pool, guest):
-    needs_debians_kernel(guest, "checks no signatures")
+def test_a_kernel_that_requires_signatures(pool):
     workspace = pool.workspace
     key, signed = workspace.scratch / "key.pem", workspace.scratch / "signed.ko"
     new_key = ["req", "-x509", "-noenc", "-subj", "/CN=stranger", "-keyout", key, "-out", key]
@@ -155,7 +154,6 @@ def test_little_locked_memory(driver):
 @pytest.mark.parametrize("module", ["ib_umad", "rdma_ucm"])
 def test_an_interface_of_the_rdma_core_is_missing(driver, module):
     guest = driver.guest
-    needs_debians_kernel(guest, "has the RDMA core built in")
     fabric.Fabric(driver).add_link(0).wait_for_state("ACTIVE")
     guest.run(f"rmmod {module}")
     with guest.finally_run(f"modprobe {module}"):
@@ -215,7 +213,6 @@ def test_the_firewall_is_judged_as_the_kernel_applies_it(pair, policy, rules, is
 
 def test_rules_of_iptables_as_ufw_writes_them(pair):
     left = pair.left
-    needs_debians_kernel(left.guest, "has no iptables")
     wait_until(lambda: gets_through(pair), "a first datagram")
     left.run("""iptables -N not-local
         iptables -A not-local -m addrtype --dst-type LOCAL -j RETURN
