@@ -9,14 +9,15 @@ use softib::proto::{
     fifo::Fifo,
     time::Instant,
     transport::{
-        world::Inbox, Attributes, Inbound, Mtu, QpState, Responder, SendLimits, Sender, Service,
+        world::Inbox, Attributes, Inbound, Mtu, Outbound, QpState, Responder, SendLimits, Sender,
+        Service, Via,
     },
-    wire::{Addressing, Envelope, Gid, Header, Network, Psn},
+    wire::{Addressing, Body, Envelope, Gid, Header, Network, Psn},
 };
 
 use crate::{
-    frame::Aggregate, Frame, Heap, Host, Monitor, PostedReceive, PostedSend, ALL_ACCESS,
-    MICROSECOND,
+    frame::Aggregate, host::headers_of, Frame, Heap, Host, Monitor, PostedReceive, PostedSend,
+    Regions, ALL_ACCESS, MICROSECOND,
 };
 
 /// How long a task waits after it found the link busy.
@@ -130,6 +131,22 @@ impl Arrivals {
     }
 }
 
+/// An inbox that holds only what a peer lends.
+struct Loan<'a> {
+    run: Inbound<'a>,
+    taken: bool,
+}
+
+impl Inbox for Loan<'_> {
+    fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
+        (!mem::replace(&mut self.taken, true)).then_some(Ok(self.run))
+    }
+
+    fn put_back(&mut self) {
+        self.taken = false;
+    }
+}
+
 /// A queue pair with its world.
 pub struct Endpoint {
     /// Its world.
@@ -205,6 +222,11 @@ impl Endpoint {
         self.wake(Task::Responder, 0);
     }
 
+    /// Has datagrams seem to come by another kind of link, if one is given.
+    pub fn arrive_via(&mut self, via: Option<Via>) {
+        self.requests.aggregate.via = via;
+    }
+
     /// Queues a packet for the task that takes it.
     pub fn deliver(&mut self, frame: Frame) {
         let (inbox, task) = match frame.is_response() {
@@ -235,12 +257,12 @@ impl Endpoint {
             Task::Completer => self.sender.complete(&mut self.responses, host, budget),
             Task::Responder => self.responder.respond(&mut self.requests, host, budget),
         };
-        let burst = mem::take(&mut host.burst);
+        let (burst, departed) = (mem::take(&mut host.burst), mem::take(&mut host.departed));
         match task {
             Task::Requester => {
                 self.deadline = step.deadline;
-                for frame in &burst {
-                    self.monitor.on_request(&frame.header());
+                for header in &departed {
+                    self.monitor.on_request(header);
                 }
             }
             Task::Completer => {
@@ -276,6 +298,34 @@ impl Endpoint {
             }
         }
         panic!("the tasks never come to rest");
+    }
+
+    /// Takes a step to place a run that stays in the peer's `memory`. Returns whether it is done with.
+    ///
+    /// What the step sends leaves with the next.
+    pub(crate) fn borrow(&mut self, run: &Outbound<'_>, memory: &mut Regions) -> bool {
+        let mut loan = Loan {
+            run: Inbound::lent(run),
+            taken: false,
+        };
+        let host = &mut self.host;
+        host.lender = Some(mem::take(memory));
+        let task = match run.header.body {
+            Body::ReadResponse { .. } => {
+                self.deadline = self.sender.complete(&mut loan, host, 1).deadline;
+                if loan.taken {
+                    self.responses.taken.extend(headers_of(run));
+                }
+                Task::Completer
+            }
+            _ => {
+                let _ = self.responder.respond(&mut loan, host, 1);
+                Task::Responder
+            }
+        };
+        *memory = host.lender.take().unwrap();
+        self.wake(task, 0);
+        loan.taken
     }
 
     fn wake(&mut self, task: Task, delay: u64) {

@@ -76,6 +76,8 @@ impl Frame {
 pub(crate) struct Aggregate {
     bytes: Vec<u8>,
     origin: Option<Origin>,
+    /// The link that datagrams are said to have come by, if not the true one.
+    pub(crate) via: Option<Via>,
 }
 
 impl Aggregate {
@@ -104,10 +106,10 @@ impl Aggregate {
         if matches!(inbound.header.body, Body::Datagram { .. }) {
             inbound.origin = Some(self.origin.insert(Origin {
                 grh: Some(envelope.grh()),
-                via: Via::Ip {
+                via: self.via.unwrap_or(Via::Ip {
                     network: first.network,
                     vlan: None,
-                },
+                }),
             }));
         }
         Ok(inbound)

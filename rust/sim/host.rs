@@ -11,13 +11,13 @@ use softib::proto::{
     transport::{
         encode_sge,
         world::{Keys, Link, Memory, QueuePair, ReceiveWorld, Rejection, SendError, SendWorld},
-        Access, Cause, Completion, Data, Event, Fault, KeyChange, Mtu, Operation, Outbound,
+        Access, Bind, Cause, Completion, Data, Event, Fault, KeyChange, Mtu, Operation, Outbound,
         QpState, ReceiveRequest, SendRequest, Status,
     },
     wire::{AtomicOp, Envelope, Header, Range, DEFAULT_PKEY},
 };
 
-use crate::{Frame, Regions};
+use crate::{Endpoint, Frame, Regions};
 
 /// The host's allocator.
 pub struct Heap;
@@ -105,6 +105,10 @@ pub struct Host {
     pub link_room: usize,
     /// Whether the link says that it is congested.
     pub congested: bool,
+    /// A peer on the same host, which takes runs straight from this memory.
+    pub borrower: Option<Box<Endpoint>>,
+    /// The packets and the bytes of each run that it has taken.
+    pub loans: Vec<(u32, usize)>,
     /// The completions of the send queue.
     pub sent: Vec<Completion>,
     /// The completions of the receive queue.
@@ -118,6 +122,10 @@ pub struct Host {
     pub(crate) sends: VecDeque<PostedSend>,
     pub(crate) receives: VecDeque<PostedReceive>,
     pub(crate) burst: Vec<Frame>,
+    /// The headers of the burst, and of the packets that the same step has lent.
+    pub(crate) departed: Vec<Header>,
+    /// The peer's memory, while it lends.
+    pub(crate) lender: Option<Regions>,
     pub(crate) was_busy: bool,
     pub(crate) has_failed: bool,
     sends_taken: usize,
@@ -127,7 +135,7 @@ pub struct Host {
 impl Host {
     /// The only address handle that exists.
     pub const HANDLE: u32 = 7;
-    /// The only key that cannot be invalidated.
+    /// The only key that cannot be invalidated or bound.
     pub const FIXED_KEY: u32 = 9;
     /// The port's MTU.
     pub const PORT_MTU: u32 = 1024;
@@ -145,6 +153,8 @@ impl Host {
             awaits_receives: false,
             link_room: usize::MAX,
             congested: false,
+            borrower: None,
+            loans: Vec::new(),
             sent: Vec::new(),
             received: Vec::new(),
             key_changes: Vec::new(),
@@ -153,6 +163,8 @@ impl Host {
             sends: VecDeque::new(),
             receives: VecDeque::new(),
             burst: Vec::new(),
+            departed: Vec::new(),
+            lender: None,
             was_busy: false,
             has_failed: false,
             sends_taken: 0,
@@ -181,7 +193,9 @@ impl Link for Host {
         let mut frames = vec![0xa5; packets * packet.wire_len()];
         packet.encode(&mut frames, &mut self.memory)?;
         for frame in frames.chunks(packet.wire_len()) {
-            self.burst.push(Frame::seal(&self.envelope, frame));
+            let frame = Frame::seal(&self.envelope, frame);
+            self.departed.push(frame.header());
+            self.burst.push(frame);
             self.count(Counter::SentPackets);
         }
         self.link_room -= packets;
@@ -189,11 +203,17 @@ impl Link for Host {
     }
 
     fn can_lend(&self) -> bool {
-        false
+        self.borrower.is_some()
     }
 
-    fn lend(&mut self, _: &Outbound<'_>) -> bool {
-        false
+    fn lend(&mut self, run: &Outbound<'_>) -> bool {
+        let borrower = self.borrower.as_mut().expect("nobody is there to borrow");
+        let taken = self.burst.is_empty() && borrower.borrow(run, &mut self.memory);
+        if taken {
+            self.departed.extend(headers_of(run));
+            self.loans.push((run.packets, run.total_len()));
+        }
+        taken
     }
 
     fn is_congested(&self) -> bool {
@@ -218,6 +238,21 @@ impl Memory for Host {
         self.memory.scatter(range, access, from)
     }
 
+    fn transfer(
+        &mut self,
+        to: Range,
+        access: Access,
+        from: Range,
+        lent: Access,
+    ) -> Result<(), Fault> {
+        let mut bytes = vec![0; from.len as usize];
+        let lender = self.lender.as_mut().ok_or(Fault::Absent)?;
+        lender
+            .gather(from, lent, &mut bytes)
+            .or(Err(Fault::Absent))?;
+        self.memory.scatter(to, access, &bytes)
+    }
+
     fn atomic(&mut self, range: Range, op: AtomicOp) -> Result<u64, Fault> {
         self.memory.atomic(range, op)
     }
@@ -230,7 +265,12 @@ impl Memory for Host {
 /// The tables of keys are the driver's, so here a change is only recorded.
 impl Keys for Host {
     fn change(&mut self, change: &KeyChange) -> Result<(), Fault> {
-        if *change == KeyChange::Invalidate(Self::FIXED_KEY) {
+        if let KeyChange::Invalidate(Self::FIXED_KEY)
+        | KeyChange::Bind(Bind {
+            window_key: Self::FIXED_KEY,
+            ..
+        }) = change
+        {
             return Err(Fault::Denied);
         }
         self.key_changes.push(*change);
@@ -321,6 +361,15 @@ impl ReceiveWorld for Host {
     fn complete_receive(&mut self, completion: Completion) {
         self.received.push(completion);
     }
+}
+
+/// The header of `run`, with the PSN of each of its packets.
+pub(crate) fn headers_of(run: &Outbound<'_>) -> impl Iterator<Item = Header> {
+    let header = run.header;
+    (0..run.packets).map(move |index| Header {
+        psn: header.psn.plus(index),
+        ..header
+    })
 }
 
 fn copy_what_fits(into: &mut [u8], from: impl IntoIterator<Item = u8>) {

@@ -3,7 +3,7 @@
 //! What a key allows.
 
 use softib::proto::{
-    transport::{Access, Fault, Grant},
+    transport::{Access, Bind, Fault, Grant},
     wire::Range,
 };
 
@@ -62,5 +62,81 @@ fn key_domain_and_kind_must_all_match() {
         Access::REMOTE_READ | Access::REMOTE_WRITE,
     ] {
         assert_eq!(admit(0x1234, 9, access), Err(Fault::Denied), "{access:?}");
+    }
+}
+
+#[test]
+fn only_the_kinds_of_access_are_taken_from_a_verbs_flags() {
+    assert_eq!(Access::from_flags(u32::MAX).flags(), 0x31f);
+    assert_eq!((Access::REMOTE | Access::REMOTE_READ).flags(), 0x30e);
+}
+
+pub const BIND: Bind = Bind {
+    window_key: 0x7700,
+    new_key: 0x7701,
+    region_key: GRANT.key,
+    address: 0x1010,
+    len: 0xf0,
+    access: Access::REMOTE_READ,
+    zero_based: false,
+};
+
+fn bind(region: Access, bind: Bind) -> Result<(Grant, u64), Fault> {
+    let access = region;
+    Grant { access, ..GRANT }.window(9, &bind, 0x7701)
+}
+
+#[test]
+fn a_window_grants_its_own_range_and_only_remote_rights() {
+    for (zero_based, start) in [(false, 0x1010), (true, 0)] {
+        let access = Access::REMOTE_READ | Access::BIND | Access::LOCAL_WRITE;
+        let asked = Bind {
+            zero_based,
+            access,
+            ..BIND
+        };
+        let (grant, offset) = bind(Access::BIND, asked).unwrap();
+        assert_eq!((grant.key, grant.domain), (0x7701, 9));
+        assert_eq!((grant.start, grant.len, offset), (start, 0xf0, 0x10));
+        assert_eq!(grant.access, Access::REMOTE_READ);
+    }
+}
+
+#[test]
+fn a_window_must_lie_inside_a_region_of_its_domain() {
+    for outside in [
+        Bind { len: 0xf1, ..BIND },
+        Bind {
+            len: u64::MAX,
+            ..BIND
+        },
+        Bind {
+            address: 0xfff,
+            ..BIND
+        },
+        Bind {
+            region_key: 0x1235,
+            ..BIND
+        },
+    ] {
+        assert!(bind(Access::BIND, outside).is_err(), "{outside:x?}");
+    }
+    let access = Access::BIND;
+    assert!(Grant { access, ..GRANT }.window(8, &BIND, 0x7701).is_err());
+}
+
+#[test]
+fn a_window_needs_each_right_of_its_region_that_it_relies_on() {
+    for (access, needed) in [
+        (Access::REMOTE_READ, Access::BIND),
+        (Access::REMOTE_WRITE, Access::BIND | Access::LOCAL_WRITE),
+        (Access::REMOTE_ATOMIC, Access::BIND | Access::LOCAL_WRITE),
+        (Access::PERSIST, Access::BIND | Access::PERSIST),
+    ] {
+        for region in (0..0x400).map(Access::from_flags) {
+            let suffices = region.flags() & needed.flags() == needed.flags();
+            let bound = bind(region, Bind { access, ..BIND });
+            assert_eq!(bound.is_ok(), suffices, "{access:x?} on {region:x?}");
+        }
     }
 }

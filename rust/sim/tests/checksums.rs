@@ -8,7 +8,7 @@ use crate::headers::hex;
 
 const HEADER_CHECKSUM: usize = 14;
 /// Each with the offset of its TCP or UDP checksum. The second has IP options, and the last sums to zero.
-const PACKETS: [(&str, usize); 3] = [
+pub const PACKETS: [(&str, usize); 3] = [
     ("08000000 4500002100014000401126c90a0000010a000002 00010002000da7fc68656c6c6f", 30),
     ("08000000 4600002f00014000400623c50a0000010a00000201010100 00010002000000030000000450180009124b0000686921", 44),
     ("08000000 4500001e00014000401126cc0a0000010a000002 00010002000affffebd4", 30),

@@ -5,13 +5,14 @@
 use softib::proto::{
     counter::Counter,
     transport::{
-        Completion, Destination, Opcode, Operation, QpState, Service, Source, Status, Via,
+        Attributes, Completion, Destination, Opcode, Operation, QpState, Service, Source, Status,
+        Via,
     },
-    wire::{Network, GRH_LEN},
+    wire::{Lid, Network, GRH_LEN},
 };
 use softib_sim::{Endpoint, Host, PostedSend, MILLISECOND};
 
-use crate::pair::*;
+use crate::{checksums::PACKETS, headers::hex, pair::*};
 
 const QKEY: u32 = 0x1111;
 const PEER: Destination = Destination {
@@ -188,4 +189,100 @@ fn the_pkey_follows_the_ports_table() {
         exchange(&mut a, &mut b);
         assert_eq!(b.host.received.len(), received, "{own:#x} to {theirs:#x}");
     }
+}
+
+/// Two queue pairs that both have this number.
+fn management_pair(number: u32) -> [Endpoint; 2] {
+    pair(Network::Ipv4).map(|mut end| {
+        let attributes = Attributes {
+            number,
+            ..end.sender.attributes()
+        };
+        end.sender.configure(attributes);
+        end.responder.configure(attributes);
+        end
+    })
+}
+
+/// Sends one byte, which is a MAD's base version. Returns the P_Key index that it arrives with.
+fn send_mad([a, b]: &mut [Endpoint; 2], to: Destination, version: u8) -> Option<u16> {
+    post_receive(b, 9, GRH_LEN + 1);
+    a.post_send(PostedSend::inline(1, datagram(to), &[version]));
+    exchange(a, b);
+    Some(b.host.received.pop()?.source?.pkey_index)
+}
+
+#[test]
+fn queue_pair_0_takes_any_qkey_and_any_partition() {
+    let mut ends = management_pair(0);
+    ends[0].host.pkeys = vec![0x8005];
+    let to = Destination { qkey: 0, ..PEER };
+    assert_eq!(send_mad(&mut ends, to, 1), Some(0));
+}
+
+#[test]
+fn queue_pair_1_is_in_every_partition_of_its_port() {
+    let mut ends = management_pair(1);
+    ends[0].host.pkeys = vec![0xffff, 0x8005, 0x8006];
+    ends[1].host.pkeys = vec![0xffff, 0x8004, 0x0005];
+    let arrivals = [0, 1, 2].map(|pkey_index| {
+        let to = Destination { pkey_index, ..PEER };
+        send_mad(&mut ends, to, 1)
+    });
+    assert_eq!(arrivals, [Some(0), Some(2), None]);
+}
+
+#[test]
+fn only_the_management_queue_pairs_drop_a_mad_of_another_version() {
+    for (number, dropped) in [(0, true), (1, true), (2, false)] {
+        let mut ends = management_pair(number);
+        assert_eq!(send_mad(&mut ends, PEER, 2).is_none(), dropped);
+        assert_eq!(ends[1].host.counted(Counter::Malformed), dropped.into());
+    }
+}
+
+#[test]
+fn checksums_are_filled_in_on_request_and_vouched_for_only_on_a_fabric() {
+    let fabric = Via::Fabric {
+        port: 1,
+        source: Lid::default(),
+        service_level: 0,
+        path_bits: 0,
+    };
+    let good = hex(PACKETS[0].0);
+    let mut blank = good.clone();
+    blank[PACKETS[0].1..][..2].fill(0);
+    for (checksums, via) in [(true, Some(fabric)), (false, Some(fabric)), (true, None)] {
+        let [mut a, mut b] = pair(Network::Ipv4);
+        b.arrive_via(via);
+        let target = post_receive(&mut b, 9, GRH_LEN + good.len());
+        let to = Destination { checksums, ..PEER };
+        a.post_send(PostedSend::inline(1, datagram(to), &blank));
+        exchange(&mut a, &mut b);
+        let expected = if checksums { &good } else { &blank };
+        assert_eq!(b.host.memory.read(target)[GRH_LEN..], *expected);
+        let source = b.host.received[0].source.unwrap();
+        assert_eq!(source.checksums_good, checksums && via.is_some());
+    }
+}
+
+#[test]
+fn a_datagram_has_the_opcode_that_it_says() {
+    for (immediate, opcode) in [(None, 0x64), (Some(*b"imm!"), 0x65)] {
+        let [mut a, _] = pair(Network::Ipv4);
+        let operation = Operation::Datagram {
+            to: PEER,
+            immediate,
+        };
+        post(&mut a, 1, operation, 0);
+        assert_eq!(a.run()[0].packet()[0], opcode);
+        assert_eq!(operation.packet_opcode(), Some(opcode));
+    }
+}
+
+#[test]
+fn a_datagram_goes_to_the_queue_pair_that_its_request_names() {
+    let [mut a, _] = pair(Network::Ipv4);
+    post(&mut a, 1, datagram(Destination { qp: 0x42, ..PEER }), 0);
+    assert_eq!(a.run()[0].header().dest_qp, 0x42);
 }

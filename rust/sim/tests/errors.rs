@@ -3,7 +3,7 @@
 //! The status that each fault gives, on both sides of a connection.
 
 use softib::proto::{
-    transport::{Access, Event, Operation, QpState, Status},
+    transport::{Access, Cause, Event, Operation, QpState, Status},
     wire::{Body, Part, Range},
 };
 use softib_sim::{Endpoint, PostedReceive, PostedSend, Task, ALL_ACCESS};
@@ -200,6 +200,7 @@ fn a_bad_receive_fails_both_sides() {
         assert_fails(&mut a, &mut b, bad, here);
         let expected = [(1, Status::Success), (2, there), (3, Status::Flushed)];
         assert_eq!(statuses(&b.host.received), expected);
+        assert_eq!(b.host.cause, Some(Cause::Receive(there)));
         assert_eq!(b.host.events, []);
     }
 }

@@ -2,10 +2,13 @@
 
 //! Requests that change keys, and ATOMIC_WRITE: each takes effect once and in its turn, despite loss.
 
-use softib::proto::transport::{Access, KeyChange, Operation, QpState, Status};
+use softib::proto::{
+    transport::{Access, Bind, KeyChange, Operation, QpState, Status},
+    wire::{Body, Part},
+};
 use softib_sim::{Endpoint, Host, PostedSend};
 
-use crate::pair::*;
+use crate::{access::BIND, pair::*};
 
 const REGISTER: KeyChange = KeyChange::Register {
     key: 5,
@@ -102,5 +105,52 @@ fn a_repeated_atomic_write_is_answered_but_not_stored() {
     let resent = expire(&mut a).1;
     answer(&mut a, answer(&mut b, resent));
     assert_eq!(b.host.memory.bytes_placed, 8);
+    assert_eq!(b.host.memory.read(word), b"12345678");
     assert_eq!(statuses(&a.host.sent), successes([1]));
+}
+
+#[test]
+fn a_fenced_change_waits_for_earlier_reads() {
+    for fence in [false, true] {
+        let [mut a, mut b] = connect(|_| {});
+        post(&mut a, 1, read(buffer(&mut b, 8)), 8);
+        let mut change = PostedSend::new(2, Operation::Local(REGISTER), &[]);
+        change.request.fence = fence;
+        a.post_send(change);
+        let request = a.run();
+        assert_eq!(a.host.key_changes.is_empty(), fence);
+        answer(&mut a, answer(&mut b, request));
+        assert_eq!(statuses(&a.host.sent), successes(1..=2));
+    }
+}
+
+#[test]
+fn a_bind_that_is_refused_has_a_status_of_its_own() {
+    let [mut a, _] = connect(|_| {});
+    let window_key = Host::FIXED_KEY;
+    post_change(&mut a, 1, KeyChange::Bind(Bind { window_key, ..BIND }));
+    a.run();
+    assert_eq!(statuses(&a.host.sent), [(1, Status::Bind)]);
+}
+
+#[test]
+fn an_atomic_write_takes_no_data_in_answer() {
+    let [mut a, _] = connect(|_| {});
+    let (key, address) = (1, 0);
+    let operation = Operation::AtomicWrite { key, address };
+    a.post_send(PostedSend::inline(1, operation, b"12345678"));
+    a.run();
+    let (first, last, msn) = (true, true, 1);
+    let part = Part { first, last };
+    inject(&mut a, header(0, Body::ReadResponse { part, msn }), 8);
+    assert_eq!(statuses(&a.host.sent), [(1, Status::BadResponse)]);
+}
+
+#[test]
+fn an_atomic_write_must_be_inline() {
+    let [mut a, _] = connect(|_| {});
+    let (key, address) = (1, 0);
+    post(&mut a, 1, Operation::AtomicWrite { key, address }, 8);
+    assert!(a.run().is_empty());
+    assert_eq!(statuses(&a.host.sent), [(1, Status::LocalOperation)]);
 }

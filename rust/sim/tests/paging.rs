@@ -14,7 +14,7 @@ use crate::pair::*;
 fn a_packet_that_was_half_placed_is_placed_again_in_full() {
     for service in [Service::Reliable, Service::Unreliable] {
         let [mut a, mut b] = connect(|settings| settings.attributes.service = service);
-        let message: Vec<u8> = (0..600).map(|index| (index % 251) as u8).collect();
+        let message = pattern(600);
         let source = a.host.memory.register(message.clone(), ALL_ACCESS);
         let sges = vec![buffer(&mut b, 300), buffer(&mut b, 300)];
         b.post_receive(PostedReceive {

@@ -27,6 +27,11 @@ pub fn buffer(end: &mut Endpoint, len: usize) -> Range {
     end.host.memory.register(vec![0; len], ALL_ACCESS)
 }
 
+/// Bytes that differ from those any number of packets away.
+pub fn pattern(len: usize) -> Vec<u8> {
+    (0..len).map(|at| (at % 251) as u8).collect()
+}
+
 pub fn write(Range { key, address, .. }: Range) -> Operation {
     Operation::Write {
         key,

@@ -6,7 +6,7 @@ use softib::proto::{
     transport::{QpState, Status},
     wire::{Body, Nak, Syndrome},
 };
-use softib_sim::{Endpoint, PostedSend, ALL_ACCESS, MICROSECOND};
+use softib_sim::{Endpoint, Frame, PostedSend, Task, ALL_ACCESS, MICROSECOND};
 
 use crate::pair::*;
 
@@ -136,7 +136,7 @@ fn early_resends_end_once_the_window_has_regrown() {
 #[test]
 fn a_read_resumes_at_its_first_missing_response() {
     let [mut a, mut b] = connect(|_| {});
-    let data: Vec<u8> = (0..1000).map(|at| (at % 251) as u8).collect();
+    let data = pattern(1000);
     let remote = b.host.memory.register(data.clone(), ALL_ACCESS);
     let local = post(&mut a, 1, read(remote), 1000);
     let mut responses = answer(&mut b, a.run());
@@ -218,4 +218,46 @@ fn seven_rnr_retries_are_endless() {
     post_receive(&mut b, 9, 1);
     answer(&mut a, answer(&mut b, sent));
     assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
+}
+
+#[test]
+fn an_answer_that_waits_in_the_inbox_is_not_late() {
+    let [mut a, mut b] = connect(|it| it.attributes.retry_count = 0);
+    post(&mut a, 1, write(buffer(&mut b, 8)), 8);
+    let ack = answer(&mut b, a.run()).remove(0);
+    let stale = header(0xff_ffff, verdict(Syndrome::Ack));
+    a.deliver(Frame::forge(&b.host.envelope, stale, &[]));
+    a.deliver(ack);
+    a.host.now = a.deadline.unwrap();
+    a.step(Task::Completer, 1);
+    a.run();
+    assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
+}
+
+#[test]
+fn nothing_is_resent_early_into_congestion_or_once_the_retries_are_used_up() {
+    for (retry_count, congested) in [(2, true), (1, false)] {
+        let [mut a, _] = connect(|it| it.attributes.retry_count = retry_count);
+        post(&mut a, 1, SEND, 1);
+        a.run();
+        inject(&mut a, header(0, verdict(Syndrome::Nak(Nak::Sequence))), 0);
+        a.host.congested = congested;
+        let (waited, resent) = expire(&mut a);
+        assert_eq!((waited, resent.len()), (1_000_000, 0));
+    }
+}
+
+#[test]
+fn the_wait_for_an_early_resend_grows_after_one_and_fades_with_quick_answers() {
+    let mut a = after_a_nak();
+    let acknowledge = |a: &mut Endpoint, after, offset| {
+        a.host.now = a.host.now.after(after);
+        inject(a, header(offset, verdict(Syndrome::Ack)), 0);
+        a.deadline.unwrap().0 - a.host.now.0
+    };
+    assert_eq!(acknowledge(&mut a, 800_000, 2), 1_600_000);
+    assert_eq!(acknowledge(&mut a, 0, 3), 1_600_000);
+    assert_eq!(acknowledge(&mut a, 1, 4), 1_400_000);
+    expire(&mut a);
+    assert_eq!(acknowledge(&mut a, 1, 5), 2_100_000);
 }

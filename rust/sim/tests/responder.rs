@@ -6,10 +6,10 @@ use rand::Rng;
 use softib::proto::{
     counter::Counter,
     fifo::Fifo,
-    transport::{Access, Event, QpState, Status},
+    transport::{Access, Event, Inbound, QpState, Status},
     wire::{Aeth, AtomicOp, Body, Nak, Part, Range, Syndrome},
 };
-use softib_sim::{for_each_seed, Task};
+use softib_sim::{for_each_seed, Frame, Task};
 
 use crate::pair::*;
 
@@ -147,6 +147,10 @@ fn a_packet_that_breaks_the_protocol_is_an_invalid_request() {
             4,
         )],
         &[begun, begun],
+        &[
+            (write_part(sized(300), false), 256),
+            (write_part(None, false), 256),
+        ],
         &[begun, (send(false, true), 1)],
         &[begun, (Body::Read(target), 0)],
         &[begun, (write_part(None, true), 256)],
@@ -217,4 +221,117 @@ fn random_packets_change_no_memory_that_the_peer_may_only_read() {
         }
         assert_eq!(b.host.memory.read(guarded), [7; 1024]);
     });
+}
+
+#[test]
+fn each_packet_that_is_out_of_turn_and_each_ack_that_is_saved_is_counted() {
+    let [mut a, mut b] = connect(|_| {});
+    let target = buffer(&mut b, 10 * 256);
+    post(&mut a, 1, write(target), 10 * 256);
+    (2..=4).for_each(|id| _ = post(&mut a, id, write(target), 8));
+    let sent = a.run();
+    let counters = [
+        Counter::EarlyRequests,
+        Counter::DuplicateRequests,
+        Counter::AcksDeferred,
+    ];
+    for (arriving, counts) in [
+        (2..5, [3, 0, 0]),
+        (0..4, [3, 0, 0]),
+        (1..3, [3, 2, 0]),
+        (1..13, [3, 5, 3]),
+    ] {
+        answer(&mut b, sent[arriving].to_vec());
+        assert_eq!(counters.map(|it| b.host.counted(it)), counts);
+    }
+    assert_eq!(b.responder.expected_psn(), psn(13));
+}
+
+#[test]
+fn a_packet_that_asks_for_no_ack_gets_none() {
+    let [mut a, mut b] = connect(|_| {});
+    post(&mut a, 1, write(buffer(&mut b, 600)), 600);
+    assert!(answer(&mut b, a.run().drain(..2)).is_empty());
+}
+
+#[test]
+fn a_duplicate_read_cannot_reach_past_what_was_executed() {
+    let [_, mut b] = connect(|_| {});
+    let remote = buffer(&mut b, 1024);
+    let mut responses = |len| inject(&mut b, header(0, Body::Read(remote.slice(0, len))), 0).len();
+    assert_eq!([512, 512, 513].map(&mut responses), [2, 2, 0]);
+}
+
+#[test]
+fn the_error_state_ends_the_answer_to_a_read() {
+    let [mut a, mut b] = connect(|_| {});
+    post(&mut a, 1, read(buffer(&mut b, 1024)), 1024);
+    b.deliver(a.run().remove(0));
+    assert_eq!(offsets(&b.step(Task::Responder, 2)), [0]);
+    b.modify(QpState::Error);
+    assert!(b.run().is_empty());
+}
+
+#[test]
+fn a_refused_write_is_reported_by_the_receive_that_it_has_taken() {
+    let [_, mut b] = connect(|_| {});
+    let target = buffer(&mut b, 257);
+    post_receive(&mut b, 9, 0);
+    inject(&mut b, header(0, write_part(Some(target), false)), 256);
+    b.host.memory.deregister(target);
+    let last = Body::Write {
+        target: None,
+        last: true,
+        immediate: Some(*b"imm!"),
+    };
+    inject(&mut b, header(1, last), 1);
+    assert_eq!(statuses(&b.host.received), [(9, Status::LocalAccess)]);
+    assert_eq!(b.host.events, []);
+}
+
+#[test]
+fn a_send_cannot_end_with_an_empty_packet() {
+    let [_, mut b] = connect(|_| {});
+    post_receive(&mut b, 9, 256);
+    inject(&mut b, header(0, send(true, false)), 256);
+    let nak = inject(&mut b, header(1, send(false, true)), 0);
+    assert_eq!(verdicts(&nak), [(1, Syndrome::Nak(Nak::InvalidRequest))]);
+}
+
+#[test]
+fn the_longest_message_is_not_too_long() {
+    let [_, mut b] = connect(|_| {});
+    let unknown = Range {
+        key: 1,
+        address: 0,
+        len: 1 << 31,
+    };
+    let nak = inject(&mut b, header(0, Body::Read(unknown)), 0);
+    assert_eq!(verdicts(&nak), [(0, Syndrome::Nak(Nak::Access))]);
+}
+
+#[test]
+fn a_duplicate_run_that_ends_just_before_the_expected_packet_is_acknowledged() {
+    let [mut a, mut b] = connect(|_| {});
+    post(&mut a, 1, write(buffer(&mut b, 6 * 256)), 6 * 256);
+    let sent = a.run();
+    answer(&mut b, sent[..4].to_vec());
+    let again = answer(&mut b, sent[1..4].to_vec());
+    assert_eq!(verdicts(&again), [(3, Syndrome::Ack)]);
+}
+
+#[test]
+fn middle_packets_that_are_empty_or_padded_make_no_run() {
+    let [a, _] = connect(|_| {});
+    for (len, packets) in [(256, 2), (255, 1), (0, 1)] {
+        let frames = [0, 1].map(|offset| {
+            let mut middle = header(offset, send(false, false));
+            middle.ack_request = false;
+            let frame = Frame::forge(&a.host.envelope, middle, &vec![0; len]);
+            frame.packet().to_vec()
+        });
+        let bytes = frames.concat();
+        let run = Inbound::parse(&bytes, frames[0].len(), |_| true).unwrap();
+        assert_eq!(run.packets, packets, "{len} bytes");
+    }
 }

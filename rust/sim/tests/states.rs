@@ -31,7 +31,7 @@ fn the_error_state_flushes_all_work_in_order_and_whatever_is_posted_later() {
     let flushed: Vec<_> = (0..=400).map(|id| (id, Status::Flushed)).collect();
     assert_eq!(statuses(&a.host.sent), flushed);
     assert_eq!(statuses(&a.host.received), flushed);
-    assert_eq!(a.deadline, None);
+    assert_eq!((a.deadline, a.sender.progress().in_flight), (None, 0));
 }
 
 #[test]
@@ -101,4 +101,21 @@ fn a_restart_drops_work_in_progress_without_completing_it() {
     exchange(&mut a, &mut b);
     assert_eq!(statuses(&a.host.sent), [(2, Status::Success)]);
     assert_eq!(statuses(&b.host.received), [(9, Status::Success)]);
+}
+
+#[test]
+fn each_task_goes_on_flushing_when_its_budget_is_spent() {
+    for task in Task::ALL {
+        let [mut a, _] = connect(|_| {});
+        for id in 0..3 {
+            post(&mut a, id, SEND, 1);
+            post_receive(&mut a, id, 1);
+        }
+        a.modify(QpState::Error);
+        for (flushed, more) in [(2, true), (3, false)] {
+            a.step(task, 2);
+            let completions = a.host.sent.len() + a.host.received.len();
+            assert_eq!((completions, a.is_due(task)), (flushed, more), "{task:?}");
+        }
+    }
 }
