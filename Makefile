@@ -5,14 +5,14 @@
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
 shell_scripts := .ci/run scripts/run scripts/harness/inside/init \
-	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel setup) \
+	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel mutants setup) \
 	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
 .PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb doc
-.PHONY: test test-debug test-previous test-long soak fuzz bench profile lint format clean help
+.PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -83,6 +83,10 @@ soak: debug-module softibctl ## Let everything come and go under traffic, for TI
 fuzz: ## Run each fuzz target, or TARGETS='NAME...', for TIME=SECONDS
 	@scripts/workbench/setup fuzz
 	@$(enter) scripts/workbench/fuzzer run '$(or $(TIME),60)' $(TARGETS)
+
+mutants: ## Plant each fault that cargo-mutants knows in the transport, and see that a test fails
+	@scripts/workbench/setup mutants
+	@$(enter) scripts/workbench/mutants run
 
 bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
