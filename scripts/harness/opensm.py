@@ -11,6 +11,12 @@ from harness.waiting import wait_until
 # On a subnet that is already up, OpenSM's own port reports its start with a trap. On the slow
 # debug kernel, that can arrive before OpenSM knows the port's LID.
 _EARLY_TRAP = re.compile(r"ERR 7504: Lid is out of range|ERR 3809: Failed to find source physical")
+# A client repeats its query every 300 ms until a slow OpenSM answers. ib_umad then refuses the
+# answer to one copy while that to another is still on its way.
+_REPEATED_ANSWER = re.compile(
+    r".*ERR 5430: .* Class 0x3, Method 0x81, .*\(Invalid argument\)\n"
+    r"((?:.*\n)*?).*ERR 4C04: osm_vendor_send failed.*\n"
+)
 
 
 class OpenSm:
@@ -35,7 +41,7 @@ class OpenSm:
 
     @property
     def errors(self) -> list[str]:
-        start, _, rest = self.log.partition("SUBNET UP")
+        start, _, rest = _REPEATED_ANSWER.sub(r"\1", self.log).partition("SUBNET UP")
         lines = start.splitlines()
         if self.guest.workspace.kernel == "debug":
             lines = [line for line in lines if not _EARLY_TRAP.search(line)]

@@ -50,4 +50,5 @@ def connected_disk(initiator: Endpoint, target: Target) -> Iterator[str]:
     (port,) = guest.list_folder(REMOTE_PORTS)
     with guest.finally_run(f"echo 1 >{REMOTE_PORTS}/{port}/delete"):
         yield scsi.wait_for_disk(guest)
-    wait_until(lambda: not guest.list_folder(REMOTE_PORTS), "the logout")
+    # Which of the two goes first depends on the kernel.
+    wait_until(lambda: not guest.list_folder(REMOTE_PORTS) + scsi.disks(guest), "the logout")

@@ -13,10 +13,13 @@ NVDIMM_BUS = "/sys/bus/nd"
 DAX = "dax0.0"
 
 
-def test_2_gib_of_ordinary_pages(pair):
-    Case("large_regions", "ordinary_pages").run_between(pair)
+@pytest.fixture
+def fresh_boot(pool):
+    """Earlier tests leave unmovable pages all over the memory."""
+    pool.stop()
 
 
+@pytest.mark.usefixtures("fresh_boot")
 def test_2_gib_of_huge_pages(guest, pair):
     def has_enough():
         guest.write("/proc/sys/vm/drop_caches", "3")
@@ -27,6 +30,10 @@ def test_2_gib_of_huge_pages(guest, pair):
     with guest.finally_run(f"echo 0 >{HUGE_PAGES}"):
         wait_until(has_enough, "2 GiB of huge pages")
         Case("large_regions", "huge_pages").run_between(pair)
+
+
+def test_2_gib_of_ordinary_pages(pair):
+    Case("large_regions", "ordinary_pages").run_between(pair)
 
 
 @pytest.fixture
