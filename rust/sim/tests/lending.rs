@@ -3,7 +3,7 @@
 //! A peer on the same host takes runs of packets straight from the sender's memory.
 
 use softib::proto::{
-    transport::{world::Memory, Fault, Mtu, Operation, Status},
+    transport::{world::Memory, Fault, Mtu, Status},
     wire::Range,
 };
 use softib_sim::{Endpoint, Frame, PostedReceive, PostedSend, ALL_ACCESS};
@@ -62,23 +62,14 @@ fn a_read_is_answered_in_runs_of_at_most_64_kib() {
 #[test]
 fn a_loan_counts_the_bytes_that_its_packets_would_have() {
     let [mut a, mut b] = connect(|it| it.limits.inline = 512);
-    let Range { key, address, .. } = buffer(&mut b, 301);
-    let immediate = Some(*b"imm!");
-    let operation = Operation::Write {
-        key,
-        address,
-        immediate,
-    };
+    let target = buffer(&mut b, 301);
+    let operation = write_with_immediate(target);
     for id in 0..2 {
         post_receive(&mut b, id, 0);
     }
     a.post_send(PostedSend::inline(0, operation, &pattern(301)));
     assert!(lend(&mut a, &mut b).is_empty());
-    let len = 301;
-    assert_eq!(
-        b.host.memory.read(Range { key, address, len }),
-        pattern(301)
-    );
+    assert_eq!(b.host.memory.read(target), pattern(301));
 
     a.post_send(PostedSend::inline(1, operation, &pattern(301)));
     let on_the_wire = a.run().iter().map(|frame| frame.packet().len()).sum();

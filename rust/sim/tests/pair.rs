@@ -9,6 +9,7 @@ use softib::proto::{
 use softib_sim::{Endpoint, Frame, PostedReceive, PostedSend, Settings, ALL_ACCESS};
 
 pub const SEND: Operation = Operation::Send { immediate: None };
+pub const IMMEDIATE: Option<[u8; 4]> = Some(*b"imm!");
 
 /// Both ends of a connection with the default settings, after `change`.
 pub fn connect(change: impl FnOnce(&mut Settings)) -> [Endpoint; 2] {
@@ -37,6 +38,15 @@ pub fn write(Range { key, address, .. }: Range) -> Operation {
         key,
         address,
         immediate: None,
+    }
+}
+
+pub fn write_with_immediate(Range { key, address, .. }: Range) -> Operation {
+    let immediate = IMMEDIATE;
+    Operation::Write {
+        key,
+        address,
+        immediate,
     }
 }
 

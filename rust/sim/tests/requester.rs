@@ -11,17 +11,6 @@ use softib_sim::{PostedSend, Task};
 
 use crate::pair::*;
 
-const IMMEDIATE: Option<[u8; 4]> = Some(*b"imm!");
-
-fn write_with_immediate(Range { key, address, .. }: Range) -> Operation {
-    let immediate = IMMEDIATE;
-    Operation::Write {
-        key,
-        address,
-        immediate,
-    }
-}
-
 #[test]
 fn each_operation_has_the_opcodes_that_it_says() {
     let range = buffer(&mut connect(|_| {})[0], 8);
