@@ -146,6 +146,14 @@ static void trespass(struct mapping mapping)
 	}
 }
 
+/* From RTR on, a request that the scribbler has posted at the other end may fail it. */
+static void start_unless_failed(struct endpoint *end)
+{
+	endpoint_advance(end, IBV_QPS_RTR);
+	if (endpoint_try(end, endpoint_transition(end, IBV_QPS_RTS)))
+		CHECK_EQ(endpoint_state(end), IBV_QPS_ERR);
+}
+
 static void take_turn(struct pair pair, struct ibv_srq *srq)
 {
 	struct endpoint *end = random_below(2) ? pair.requester : pair.responder;
@@ -164,7 +172,9 @@ static void take_turn(struct pair pair, struct ibv_srq *srq)
 			return;
 		if (end->options.psn != OPTIONS()->psn)
 			replayed += (endpoint_query(end).rq_psn - end->options.psn) & PSN_MASK;
-		pair_reconnect(pair);
+		pair_reset(pair);
+		start_unless_failed(pair.requester);
+		start_unless_failed(pair.responder);
 		return;
 	default:
 		error = try_doorbell(end->qp);

@@ -200,7 +200,7 @@ struct pair pair_open(const struct endpoint_options *options)
 	return pair_start(pair_create(options));
 }
 
-void pair_reconnect(struct pair pair)
+void pair_reset(struct pair pair)
 {
 	/* Packets of the old connection may still be on their way, so leave its PSNs behind. */
 	uint32_t psn = (pair.requester->options.psn + 0x10000) & PSN_MASK;
@@ -209,6 +209,11 @@ void pair_reconnect(struct pair pair)
 	endpoint_move(pair.responder, IBV_QPS_RESET);
 	pair.requester->options.psn = psn;
 	pair.responder->options.psn = psn;
+}
+
+void pair_reconnect(struct pair pair)
+{
+	pair_reset(pair);
 	pair_start(pair);
 }
 

@@ -118,7 +118,9 @@ struct pair pair_connect(struct endpoint *requester, struct endpoint *responder)
 struct pair pair_create(const struct endpoint_options *options);
 struct pair pair_open(const struct endpoint_options *options);
 
-/* Resets both QPs and connects them again. */
+/* Resets both QPs, and gives them a new PSN. */
+void pair_reset(struct pair pair);
+/* That, and connects them again. */
 void pair_reconnect(struct pair pair);
 void pair_verify(struct pair pair);
 
