@@ -29,8 +29,15 @@ static struct {
 	struct rxe_sge buffers[2];
 } *loot;
 
-static struct mapping mappings[MAX_MAPPINGS];
-static atomic_int mapping_count;
+/* A ring, and its geometry as the driver gave it. */
+struct target {
+	struct mapping mapping;
+	uint32_t log2_elem_size;
+	uint32_t index_mask;
+};
+
+static struct target targets[MAX_MAPPINGS];
+static atomic_int target_count;
 static atomic_bool scribbling;
 /* Packets that arrived between two failures, which show that the race is one. */
 static uint64_t replayed;
@@ -42,18 +49,19 @@ int munmap(void *address, size_t size)
 	return 0;
 }
 
-static void find_new_mappings(void)
+static void find_new_targets(void)
 {
 	struct mapping found[MAX_MAPPINGS];
 
 	for (int i = list_mappings(found); i--;) {
+		const struct rxe_queue_buf *ring = found[i].ring;
 		int known = 0;
 
-		while (known < mapping_count && mappings[known].ring != found[i].ring)
+		while (known < target_count && targets[known].mapping.ring != ring)
 			known++;
-		if (known == mapping_count) {
-			mappings[known] = found[i];
-			mapping_count++;
+		if (known == target_count) {
+			targets[known] = (struct target){ found[i], ring->log2_elem_size, ring->index_mask };
+			target_count++;
 		}
 	}
 }
@@ -80,21 +88,23 @@ static void flicker(volatile uint32_t *word)
 	}
 }
 
-static void scribble_on(struct mapping mapping)
+static void scribble_on(const struct target *target)
 {
-	volatile struct rxe_queue_buf *ring = mapping.ring;
-	volatile uint32_t *header[] = {
-		&ring->log2_elem_size, &ring->index_mask, &ring->producer_index, &ring->consumer_index,
-	};
-	size_t words = ((size_t)(ring->index_mask + 1) << ring->log2_elem_size) / sizeof(uint32_t);
+	volatile struct rxe_queue_buf *ring = target->mapping.ring;
+	size_t words = ((size_t)(target->index_mask + 1) << target->log2_elem_size) / sizeof(uint32_t);
 
 	switch (random_below(16)) {
 	case 0:
-		flicker(header[random_below(ARRAY_SIZE(header))]);
+		/* These stay wrong: where two CPUs rarely run at once, a flicker is rarely seen. */
+		ring->log2_elem_size = wrong_value(target->log2_elem_size);
+		ring->index_mask = wrong_value(target->index_mask);
 		break;
 	case 1:
+		flicker(random_below(2) ? &ring->producer_index : &ring->consumer_index);
+		break;
+	case 2:
 		/* This posts old requests again, or empties a completion queue. */
-		if (ring->index_mask == SLOTS - 1)
+		if (target->index_mask == SLOTS - 1)
 			ring->producer_index = ring->consumer_index + random_below(SLOTS);
 		else
 			ring->consumer_index = ring->producer_index;
@@ -108,7 +118,7 @@ static void *scribble(void *seed)
 {
 	random_seed((uintptr_t)seed);
 	while (scribbling)
-		scribble_on(mappings[random_below(mapping_count)]);
+		scribble_on(&targets[random_below(target_count)]);
 	return NULL;
 }
 
@@ -181,7 +191,7 @@ static void take_turn(struct pair pair, struct ibv_srq *srq)
 	}
 	if (error)
 		CHECK_EQ(error, EINVAL);
-	find_new_mappings();
+	find_new_targets();
 }
 
 static void run_round(int round)
@@ -200,9 +210,9 @@ static void run_round(int round)
 	pair = pair_connect(requester, endpoint_create(host_b(), &options));
 	fill_rings(pair);
 	fill_rings((struct pair){ pair.responder, pair.requester });
-	find_new_mappings();
-	for (int i = 0; round % 3 == 2 && i < mapping_count; i++)
-		trespass(mappings[i]);
+	find_new_targets();
+	for (int i = 0; round % 3 == 2 && i < target_count; i++)
+		trespass(targets[i].mapping);
 
 	scribbling = true;
 	CHECK_EQ(pthread_create(&scribbler, NULL, scribble, (void *)random_u64()), 0);
@@ -217,9 +227,11 @@ static void run_round(int round)
 	/* Anything may be in its own regions by now, but nothing around them. */
 	spans_scramble(SPANS({ pair.requester->buffer, 0, USED }, { pair.responder->buffer, 0, USED }));
 	pair_verify(pair);
-	for (; mapping_count; mapping_count--)
-		CHECK_SYS(syscall(SYS_munmap, mappings[mapping_count - 1].ring,
-				  mappings[mapping_count - 1].size));
+	while (target_count) {
+		struct mapping mapping = targets[--target_count].mapping;
+
+		CHECK_SYS(syscall(SYS_munmap, mapping.ring, mapping.size));
+	}
 }
 
 static void misbehave(void)
