@@ -45,6 +45,9 @@ class GuestPool:
                 faults.append(fault)
                 guest.stop()
             elif guest.alive and guest.has_lost_lockdep:
+                # It will not see the scan at the end of the file.
+                if report := _find_leaks(guest):
+                    faults.append(report)
                 guest.stop()
         return faults
 
@@ -56,8 +59,7 @@ class GuestPool:
         if not self._is_up("guest"):
             return ""
         guest = self._guests["guest"]
-        report = "\n".join([cleanup.find_leaks(guest), *guest.take_complaints()]).strip()
-        if report:
+        if report := _find_leaks(guest):
             guest.stop()
         return report
 
@@ -74,6 +76,10 @@ class GuestPool:
         guest = self._guests[name]
         self._lent.setdefault(guest, guest.transcript.stat().st_size)
         return guest
+
+
+def _find_leaks(guest: Guest) -> str:
+    return "\n".join([cleanup.find_leaks(guest), *guest.take_complaints()]).strip()
 
 
 def _inspect(guest: Guest) -> str:
