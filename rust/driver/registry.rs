@@ -46,7 +46,7 @@ pub(crate) struct Registry {
     next_id: Atomic<u32>,
     pub(super) buffers: Buffers,
     pub(super) subnet: Owner<Subnet>,
-    pub(super) workers: Workqueue,
+    pub(super) workers: Arc<Workqueue>,
     pub(super) settings: Settings,
 }
 

@@ -5,17 +5,23 @@
 
 use core::ptr::NonNull;
 
-use kernel::{prelude::*, sync::LockClassKey, types::Opaque};
+use kernel::{
+    prelude::*,
+    sync::{Arc, LockClassKey},
+    types::Opaque,
+};
 
 use super::{bindings, callback::Callback, compat::local_interrupt_disable};
 
 const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 
-/// Where a [`Work`] runs.
-#[derive(Clone, Copy)]
+/// Where a [`Work`] runs. It keeps to one queue, since the kernel would let it run on two at once, and
+/// wait for only one.
 pub(crate) enum Place {
     /// In a thread, where it may sleep.
     Thread,
+    /// In a thread of this queue.
+    ThreadOf(Arc<Workqueue>),
     /// In a softirq of the CPU that queues it.
     Softirq,
     /// In a softirq of this CPU, while that is online.
@@ -36,11 +42,10 @@ unsafe impl Send for Workqueue {}
 unsafe impl Sync for Workqueue {}
 
 impl Workqueue {
-    pub(crate) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
         // SAFETY: There is no precondition. INVARIANT: The queue is new.
-        NonNull::new(unsafe { bindings::softib_alloc_workqueue() })
-            .map(Self)
-            .ok_or(ENOMEM)
+        let queue = NonNull::new(unsafe { bindings::softib_alloc_workqueue() }).ok_or(ENOMEM)?;
+        Ok(Arc::new(Self(queue), GFP_KERNEL)?)
     }
 }
 
@@ -100,34 +105,29 @@ impl<C: Callback> Work<C> {
 
     /// Has the callback run soon. Any context may call this.
     pub(crate) fn queue(&self) {
-        self.queue_at(self.place);
+        self.queue_on(match self.place {
+            Place::SoftirqOf(cpu) => cpu,
+            _ => ANY,
+        });
     }
 
-    /// Likewise, but in another place, unless it is waiting or running somewhere already.
-    pub(crate) fn queue_at(&self, place: Place) {
+    /// Likewise, but a softirq is that of `cpu`, unless it is waiting or running somewhere already.
+    pub(crate) fn queue_on(&self, cpu: u32) {
         // Taking a CPU offline stops the machine, which has to wait for us, and then drains its work.
         let _irqs_off = local_interrupt_disable();
-        // SAFETY: The system's queues exist before any module, and the CPU's number is in range. The
-        // item is initialised and pinned, and `drop` waits for it.
+        // SAFETY: The system's queues exist before any module, we keep any other alive, and the CPU's
+        // number is in range. The item is initialised and pinned, and `drop` waits for it.
         unsafe {
-            let (cpu, queue) = match place {
+            let (cpu, queue) = match &self.place {
                 Place::Thread => (ANY, bindings::system_dfl_wq),
-                Place::SoftirqOf(cpu)
-                    if cpu < kernel::cpu::nr_cpu_ids() && bindings::softib_cpu_online(cpu) =>
-                {
+                Place::ThreadOf(queue) => (ANY, queue.0.as_ptr()),
+                _ if cpu < kernel::cpu::nr_cpu_ids() && bindings::softib_cpu_online(cpu) => {
                     (cpu, bindings::system_bh_wq)
                 }
                 Place::Softirq | Place::SoftirqOf(_) => (ANY, bindings::system_bh_wq),
             };
             bindings::queue_work_on(cpu as c_int, queue, self.raw.get());
         }
-    }
-
-    /// Likewise, but in a thread of `queue`.
-    pub(crate) fn queue_in(&self, queue: &Workqueue) {
-        // SAFETY: The queue is valid, and runs its items before it goes. The item is initialised and
-        // pinned, and `drop` waits for it.
-        unsafe { bindings::queue_work_on(ANY as c_int, queue.0.as_ptr(), self.raw.get()) };
     }
 
     pub(crate) fn callback(&self) -> &C {

@@ -132,7 +132,7 @@ impl QpOwner {
             requester <- Task::new(qp.clone(), Role::Requester),
             completer <- Task::new(qp.clone(), Role::Completer),
             responder <- Task::new(qp.clone(), Role::Responder),
-            relay <- Relay::new(qp.clone(), from_user),
+            relay <- Relay::new(qp.clone(), from_user, &hca.registry.workers),
             pager <- new_work!(Place::Thread, Pager(qp)),
             state: Atomic::new(QpState::Reset as u32),
             port: Atomic::new(port.into()),

@@ -5,7 +5,7 @@
 //! A program's arrivals go to one of two CPUs that it could use when it created the queue pair, so one
 //! that is pinned stays so. A kernel client's requests go to a worker.
 
-use kernel::{cpu::CpuId, prelude::*};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
 use super::{Qp, Role};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         callback::Callback,
         cpus,
         owner::Handle,
-        work::{new_work, Place, Work},
+        work::{new_work, Place, Work, Workqueue},
     },
 };
 
@@ -29,11 +29,15 @@ pub(super) struct Relay {
 struct Helper(Handle<Qp>);
 
 impl Relay {
-    pub(super) fn new(qp: Handle<Qp>, from_user: bool) -> impl PinInit<Self> {
+    pub(super) fn new(
+        qp: Handle<Qp>,
+        from_user: bool,
+        workers: &Arc<Workqueue>,
+    ) -> impl PinInit<Self> {
         // Lockdep needs a class for each kind of place.
         let work = match from_user {
             true => new_work!(Place::Softirq, Helper(qp)),
-            false => new_work!(Place::Thread, Helper(qp)),
+            false => new_work!(Place::ThreadOf(workers.clone()), Helper(qp)),
         };
         pin_init!(Self { cpus: cpus::two_allowed(), work <- work })
     }
@@ -59,7 +63,7 @@ impl Callback for Helper {
 impl Qp {
     /// Has a worker send a kernel client's requests.
     pub(super) fn relay_requests(&self) {
-        self.relay.work.queue_in(&self.hca.registry.workers);
+        self.relay.work.queue();
     }
 
     /// Has another CPU deal with the packets that have arrived, and returns whether there is one.
@@ -71,7 +75,7 @@ impl Qp {
         let here = CpuId::current().as_u32();
         let other = self.relay.cpus.into_iter().find(|&cpu| cpu != here);
         if let Some(cpu) = other {
-            self.relay.work.queue_at(Place::SoftirqOf(cpu));
+            self.relay.work.queue_on(cpu);
         }
         other.is_some()
     }
