@@ -166,7 +166,7 @@ struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shin
 bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
 struct sk_buff *softib_skb_first_part(const struct sk_buff *skb) { return skb_shinfo(skb)->frag_list; }
 struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
-void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); }
+void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); secpath_reset(skb); }
 void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }
 bool softib_xfrm_allows(struct sk_buff *skb, unsigned short family) { return xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family); }
 
