@@ -50,6 +50,14 @@ class Workspace:
         )
         shutil.copytree(output, self.programs, dirs_exist_ok=True)
 
+    def build_client(self, name: str) -> Path:
+        """Builds scripts/tests/kernel, and returns one of its modules."""
+        source, output = CHECKOUT / "scripts/tests/kernel", BUILD / f"check-{self.kernel}"
+        make = ["make", "-s", "-j2", "-C", f"/kernel/{self.kernel}", f"M={source}", f"MO={output}"]
+        compiler = ["LLVM=1"] if self.kernel == "debug" else []
+        subprocess.run(["flock", f"{output}.lock", *make, *compiler, "modules"], check=True)
+        return Path(shutil.copy(output / f"{name}.ko", self.scratch))
+
 
 def built_module(kernel: str) -> Path:
     """Where the Makefile leaves the module for one of the workbench's kernels."""

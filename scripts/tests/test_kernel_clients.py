@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The kernel's own verbs, through the cases of the module in kernel/."""
-
-import shutil
-import subprocess
+"""The kernel's own verbs, through the cases of the module `check` in kernel/."""
 
 import pytest
 
 from harness import topology
 from harness.cases import case_names
 from harness.shared_network import Layout
-from harness.workspace import BUILD, CHECKOUT
+from harness.workspace import CHECKOUT
 
 SOURCES = CHECKOUT / "scripts/tests/kernel"
 CASES = [f"{file.stem}.{name}" for file in sorted(SOURCES.glob("*.c")) for name in case_names(file)]
@@ -18,12 +15,7 @@ DIRECT = Layout(topology.veth_pair)
 
 @pytest.fixture(scope="module")
 def module(pool):
-    kernel = pool.workspace.kernel
-    output = BUILD / f"check-{kernel}"
-    make = ["make", "-s", "-j2", "-C", f"/kernel/{kernel}", f"M={SOURCES}", f"MO={output}"]
-    compiler = ["LLVM=1"] if kernel == "debug" else []
-    subprocess.run(["flock", f"{output}.lock", *make, *compiler, "modules"], check=True)
-    return shutil.copy(output / "check.ko", pool.workspace.scratch)
+    return pool.workspace.build_client("check")
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -4,17 +4,22 @@
 import json
 import re
 import signal
+import time
 from dataclasses import replace
 
 import pytest
 
 from harness import tools, topology
 from harness.cases import Case
-from harness.driver import Driver, loaded_modules
+from harness.driver import SHORT_GID_TABLE, Driver, loaded_modules
+from harness.guest import Guest
+from harness.machine import Options
 from harness.waiting import wait_until
 
 ROCE_PORT = ":12B7 "
 PAGING_LOAD = Case("paging_load", "until_an_error")
+# Without KASAN, a use after free has to crash to be seen.
+POISONED = Options(kernel_arguments="slab_debug=P")
 
 REMOVALS = {
     "link": lambda end: end.delete_link(),
@@ -28,11 +33,11 @@ both_task_modes = pytest.mark.parametrize(
 )
 
 
-def start_traffic(pair, tool):
+def start_traffic(pair, tool, ip_version=4):
     """From outside the links' namespaces, which a process inside would keep alive."""
     outside = [replace(end, netns=None) for end in pair.ends]
     pair.left.guest.run("ip link set lo up")
-    exchange = tools.perftest(*outside, f"{tool} -D 3600", host="127.0.0.1")
+    exchange = tools.perftest(*outside, f"{tool} -D 3600", ip_version, host="127.0.0.1")
 
     def flows():
         exchange.client.require_running()
@@ -87,6 +92,30 @@ def test_removal_under_traffic(guest, driver, module_parameters, role, what):
         lambda: loaded_modules(guest).items() >= references.items(), "module references to return"
     )
     assert_works(topology.veth_pair(driver))
+
+
+def test_namespace_is_deleted_before_the_link_of_a_netdev_that_has_left_it(pool):
+    """As when a container that was lent an adapter ends. IPv6 routes point into their namespace."""
+    with Guest(pool.workspace, "lingering", options=POISONED) as guest:
+        driver = Driver(guest, "softib")
+        driver.load(SHORT_GID_TABLE)
+        pair = topology.veth_pair(driver)
+        # An idle sender keeps its route.
+        start_traffic(pair, "ib_write_bw", ip_version=6).client.kill(signal.SIGSTOP)
+        guest.run(f"insmod {pool.workspace.build_client('linger')}")
+
+        pair.left.run(f"ip link set {pair.left.netdev} netns 1")
+        wait_until(lambda: guest.read("/sys/module/linger/parameters/lingering") == "Y", "removal")
+        guest.run(f"ip netns delete {pair.left.netns}")
+        # The kernel frees a namespace when it dismantles the next.
+        for _ in range(3):
+            time.sleep(2)
+            guest.run("unshare --net true")
+        guest.run("rmmod linger")
+
+        wait_until(lambda: not pair.left.has_link, "the link to go")
+        driver.unload()
+        assert guest.take_complaints() == []
 
 
 @both_task_modes

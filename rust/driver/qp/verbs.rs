@@ -136,7 +136,7 @@ impl QueuePair for QpOwner {
 
     fn attach(&self, group: Gid) -> Result {
         let hca = &self.qp.hca;
-        let netdev = hca.ethernet().map(|port| &*port.netdev);
+        let netdev = hca.ethernet().map(|port| &**port.netdev);
         hca.groups
             .attach(netdev, group, self.number(), self.qp.handle())
     }

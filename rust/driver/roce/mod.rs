@@ -61,16 +61,15 @@ impl LinkType for Roce {
             pr_err!("a VLAN's addresses belong to the link on its parent: add that link instead\n");
             return Err(EPERM);
         }
-        let held = netdev.hold();
         let lease = self
             .listeners
-            .listen(&held, self.registry.clone())
+            .listen(netdev.hold(), self.registry.clone())
             .inspect_err(|&error| {
                 if error == EADDRINUSE {
                     pr_err!("UDP port 4791 is in use: \"ss -ulpn\" shows by whom\n");
                 }
             })?;
-        let link = Link::Roce(Ethernet::new(held, lease)?);
+        let link = Link::Roce(Ethernet::new(lease)?);
         let guid = guid(netdev);
         let description = mad::padded(b"softib".iter().copied());
         let identity = Identity {

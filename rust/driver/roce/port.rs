@@ -25,7 +25,7 @@ use crate::{
         },
     },
     sys::{
-        net::{HeldNetDevice, Lease, NetDevice},
+        net::{Lease, NetDevice},
         verbs::PortStatus,
     },
 };
@@ -35,8 +35,7 @@ const UNKNOWN_RATE: (u16, u8) = (1, 1);
 
 #[pin_data]
 pub(in crate::driver) struct Ethernet {
-    _lease: Lease,
-    pub(in crate::driver) netdev: HeldNetDevice,
+    pub(in crate::driver) netdev: Lease,
     was_active: Atomic<bool>,
     /// How many fault rules keep the port down.
     outages: Atomic<i32>,
@@ -49,9 +48,8 @@ pub(in crate::driver) struct Ethernet {
 }
 
 impl Ethernet {
-    pub(super) fn new(netdev: HeldNetDevice, lease: Lease) -> Result<Pin<KBox<Self>>> {
+    pub(super) fn new(netdev: Lease) -> Result<Pin<KBox<Self>>> {
         let port = pin_init!(Self {
-            _lease: lease,
             was_active: Atomic::new(is_active(&netdev)),
             netdev,
             outages: Atomic::new(0),

@@ -37,7 +37,6 @@ pub(in crate::driver) struct IpWay {
     exit: Exit,
     addressing: Addressing,
     envelope: Envelope,
-    is_multicast: bool,
     route: Option<Route>,
 }
 
@@ -95,7 +94,6 @@ impl IpWay {
             exit,
             addressing,
             envelope: Envelope::new(&addressing),
-            is_multicast: addressing.destination.to_canonical().is_multicast(),
             route: None,
         }
     }
@@ -105,7 +103,7 @@ impl IpWay {
     }
 
     pub(in crate::driver) fn is_multicast(&self) -> bool {
-        self.is_multicast
+        self.addressing.destination.to_canonical().is_multicast()
     }
 
     pub(in crate::driver) fn is_wire(&self) -> bool {

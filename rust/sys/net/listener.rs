@@ -2,6 +2,8 @@
 
 //! Listening on the RoCEv2 port, in each network namespace that has a link.
 
+use core::ops::Deref;
+
 use kernel::{
     error::{from_result, to_result},
     new_mutex,
@@ -16,10 +18,14 @@ use kernel::{
 use super::{hook::Hook, HeldNetDevice, Receiver};
 use crate::{
     proto::wire::Network,
-    sys::{bindings, compat::EAFNOSUPPORT},
+    sys::{
+        bindings,
+        compat::EAFNOSUPPORT,
+        owner::{Handle, Owner, Use},
+    },
 };
 
-/// Where the core stores the index of our per-namespace storage, which holds an `Arc<Listener>`.
+/// Where the core stores the index of our per-namespace storage, which holds an `Owner<Listener>`.
 static STORAGE_ID: Atomic<c_uint> = Atomic::new(0);
 static REGISTERED: Atomic<bool> = Atomic::new(false);
 
@@ -28,7 +34,6 @@ type Listener = Mutex<State>;
 #[derive(Default)]
 struct State {
     leases: usize,
-    /// Emptied when the namespace goes, even if leases outlive it.
     hooks: [Option<Pin<KBox<Hook>>>; 2],
 }
 
@@ -44,8 +49,22 @@ unsafe impl Send for Listeners {}
 // SAFETY: As above.
 unsafe impl Sync for Listeners {}
 
-/// Keeps a namespace listening. Dropping it sleeps.
-pub(crate) struct Lease(Arc<Listener>);
+/// A held network device, whose namespace listens meanwhile. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `listener` is that of the namespace where we took hold of `netdev`.
+pub(crate) struct Lease {
+    listener: Handle<Listener>,
+    netdev: HeldNetDevice,
+}
+
+/// Makes the dismantling of a namespace wait before it reaches IP, which registered ahead of us.
+///
+/// A held device does that only if it is deleted, and not if it moves to another namespace.
+pub(super) struct Respite {
+    _listener: Use<Listener>,
+}
 
 impl Listeners {
     pub(crate) fn register() -> impl PinInit<Self, Error> {
@@ -56,7 +75,7 @@ impl Listeners {
                     init: Some(namespace_created),
                     exit: Some(namespace_dismantled),
                     id: STORAGE_ID.as_ptr(),
-                    size: size_of::<Arc<Listener>>(),
+                    size: size_of::<Owner<Listener>>(),
                     ..pin_init::zeroed()
                 };
                 // SAFETY: `slot` is writable and pinned, and `drop` unregisters it.
@@ -71,7 +90,7 @@ impl Listeners {
     /// Listens in the namespace of `netdev`. The first lease there chooses the receiver.
     pub(crate) fn listen(
         &self,
-        netdev: &HeldNetDevice,
+        netdev: HeldNetDevice,
         receiver: Arc<dyn Receiver>,
     ) -> Result<Lease> {
         let net = {
@@ -85,7 +104,7 @@ impl Listeners {
         // SAFETY: We own the reference that was taken above.
         let _reference = ScopeGuard::new(|| unsafe { bindings::softib_put_net(net) });
         // SAFETY: The namespace is alive and we are registered, so the storage is initialised.
-        let listener = unsafe { &*storage(net) }.clone();
+        let listener = unsafe { &*storage(net) };
 
         let mut state = listener.lock();
         if state.leases == 0 {
@@ -100,7 +119,11 @@ impl Listeners {
         }
         state.leases = state.leases.saturating_add(1);
         drop(state);
-        Ok(Lease(listener))
+        // INVARIANT: `net` is that namespace.
+        Ok(Lease {
+            listener: listener.handle(),
+            netdev,
+        })
     }
 }
 
@@ -112,9 +135,28 @@ impl PinnedDrop for Listeners {
     }
 }
 
+impl Lease {
+    /// Fails once the namespace is being dismantled.
+    pub(super) fn respite(&self) -> Option<Respite> {
+        self.listener.get().map(|_listener| Respite { _listener })
+    }
+}
+
+impl Deref for Lease {
+    type Target = HeldNetDevice;
+
+    fn deref(&self) -> &HeldNetDevice {
+        &self.netdev
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
+        // The hooks have gone with the namespace, if that went first.
+        let Some(listener) = self.listener.get() else {
+            return;
+        };
+        let mut state = listener.lock();
         state.leases = state.leases.saturating_sub(1);
         if state.leases == 0 {
             state.hooks = Default::default();
@@ -125,7 +167,7 @@ impl Drop for Lease {
 /// # Safety
 ///
 /// `net` is valid, and [`Listeners`] is registered.
-unsafe fn storage(net: *mut bindings::net) -> *mut Arc<Listener> {
+unsafe fn storage(net: *mut bindings::net) -> *mut Owner<Listener> {
     // SAFETY: As the caller promises.
     unsafe { bindings::softib_net_generic(net, STORAGE_ID.load(Relaxed)) }.cast()
 }
@@ -135,7 +177,7 @@ unsafe fn storage(net: *mut bindings::net) -> *mut Arc<Listener> {
 /// Only the namespace core may call this, as `init`.
 unsafe extern "C" fn namespace_created(net: *mut bindings::net) -> c_int {
     from_result(|| {
-        let listener = Arc::pin_init(new_mutex!(State::default()), GFP_KERNEL)?;
+        let listener = Owner::new(|_| new_mutex!(State::default()))?;
         // SAFETY: The core has just allocated the storage, of the size that we asked for.
         unsafe { storage(net).write(listener) };
         Ok(0)
@@ -147,6 +189,5 @@ unsafe extern "C" fn namespace_created(net: *mut bindings::net) -> c_int {
 /// Only the namespace core may call this, as `exit`.
 unsafe extern "C" fn namespace_dismantled(net: *mut bindings::net) {
     // SAFETY: `namespace_created` initialised the storage, and this is its last use.
-    let listener = unsafe { storage(net).read() };
-    listener.lock().hooks = Default::default();
+    unsafe { storage(net).drop_in_place() };
 }

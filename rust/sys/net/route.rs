@@ -6,7 +6,7 @@ use core::ptr::{self, NonNull};
 
 use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
 
-use super::{ipv4, ipv6, HeldNetDevice, Skb, UdpSkb};
+use super::{ipv4, ipv6, listener::Respite, HeldNetDevice, Lease, Skb, UdpSkb};
 use crate::{
     proto::wire::{Addressing, Network, ROCE_PORT},
     sys::{
@@ -30,25 +30,23 @@ pub(crate) enum Unsent {
 ///
 /// # Invariants
 ///
-/// It owns a reference to `dst`, a route of `network`.
+/// It owns a reference to `dst`, a route of `network` in the namespace of `_respite`. IPv6 and IPsec
+/// keep a route's operations in its namespace, so that must outlast it.
 pub(crate) struct Route {
     dst: NonNull<bindings::dst_entry>,
     cookie: u32,
     network: Network,
+    _respite: Respite,
 }
 
-// SAFETY: A route's reference count is atomic.
+// SAFETY: A route's reference count is atomic, and so is the count of respites.
 unsafe impl Send for Route {}
 
 impl Route {
     /// Looks up the way out through the interface `index`, in the namespace of `netdev`.
-    pub(crate) fn find(
-        netdev: &HeldNetDevice,
-        index: i32,
-        addressing: &Addressing,
-    ) -> Result<Self> {
+    pub(crate) fn find(netdev: &Lease, index: i32, addressing: &Addressing) -> Result<Self> {
         let rcu = rcu::read_lock();
-        let net = netdev.home(&rcu).ok_or(ENODEV)?;
+        let (net, respite) = netdev.home(&rcu).zip(netdev.respite()).ok_or(ENODEV)?;
         let common = bindings::flowi_common {
             flowic_oif: index,
             flowic_proto: bindings::SOFTIB_IPPROTO_UDP as u8,
@@ -102,6 +100,7 @@ impl Route {
             dst,
             cookie,
             network,
+            _respite: respite,
         })
     }
 
