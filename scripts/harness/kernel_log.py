@@ -18,6 +18,8 @@ HARMLESS = re.compile(
     r"|^ib_srpt received unrecognized IB event 8$"
     r"|^workqueue: .* hogged CPU"
     r"|^ib\d+: (enabling connected mode|mtu > \d+) will cause multicast packet drops"
+    # A call to all other CPUs is broadcast, and so reaches one that is on its way online.
+    r"|^APIC: Stale IRR: 10000000(,00000000){7}$"
 )
 
 # A cycle of two locks, nvmet's and rdma_cm's, in which no driver has a part. It takes a port's
