@@ -19,6 +19,9 @@ ENDLESS = 1 << 30
 # As in programs/lib/check.h. A wrong byte and a hang have other statuses.
 FAILED_CHECK = 1
 
+# What a busy CPU leaves to its parked ksoftirqd, until another CPU takes over its queues.
+STRANDED_SOFTIRQ = "^NOHZ tick-stop error: local softirq work is pending"
+
 # RC hides all of these.
 PROBES = [
     "capture {link} -w /dev/null",
@@ -174,10 +177,23 @@ def providers(world: World, random: Random) -> Turn:
     yield from pause(random.uniform(0, 3))
 
 
+def _hotplug(world: World, command: str) -> Turn:
+    process = world.guest.start(command)
+
+    def is_over() -> object:
+        # This lasts until the next look at the log. At any other time it may be the driver's fault.
+        world.guest.allow_complaint(STRANDED_SOFTIRQ)
+        return process.poll()
+
+    if not is_over():
+        yield Wait(f"`{command}`", is_over)
+    process.wait()
+
+
 def cpus(world: World, random: Random) -> Turn:
     online = f"/sys/devices/system/cpu/cpu{random.randrange(1, world.cpus)}/online"
     for value, longest in (0, 2), (1, 10):
-        yield from _run(world, f"echo {value} > {online}")
+        yield from _hotplug(world, f"echo {value} > {online}")
         yield from pause(random.uniform(0, longest))
 
 
