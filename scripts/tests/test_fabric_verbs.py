@@ -9,6 +9,7 @@ from harness import fabric, tools
 from harness.cases import Case, each_case
 from harness.shared_network import Layout
 from harness.topology import Pair
+from harness.waiting import wait_until
 
 TREE = Layout(fabric.managed_pair)
 TASKLETS = Layout(fabric.managed_pair, module_parameters="force_tasklets=1")
@@ -61,9 +62,17 @@ def test_a_full_receiver_pushes_back(network):
         return int(re.search(r"PortXmitWait:\.*(\d+)", pair.left.diagnose("perfquery"))[1])
 
     with network.use(TREE) as pair:
-        before = waits(pair)
-        Case("lossless", "incast").run_between(pair, region="explicit")
-        assert waits(pair) > before
+        guest, before = pair.left.guest, waits(pair)
+        incast = Case("lossless", "incast").start_between(pair, region="explicit", until="/tmp/go")
+
+        def is_held_back():
+            incast.require_running()
+            return waits(pair) > before
+
+        wait_until(is_held_back, "the senders to be held back")
+        with guest.finally_run("rm /tmp/go"):
+            guest.write("/tmp/go", "")
+            incast.wait()
 
 
 @pytest.mark.parametrize(

@@ -5,24 +5,28 @@
 #include <unistd.h>
 
 #include "lib/paging.h"
+#include "lib/stall.h"
 
 #define SENDERS 8
 #define EACH 512
 #define SIZE 4096
 
 /*
- * Eight senders, let go at once, outrun one receiver by far more than its inbox holds, since it has to
- * wait for a page with each message.
+ * Eight senders, let go at once, have four times what one receiver's inbox holds. It takes nothing until
+ * the file that the option "until" names exists.
  */
 TEST_CASE(incast)
 {
-	struct endpoint *receiver = endpoint_create(host_b(), OPTIONS(
-		.type = IBV_QPT_UD, .cap.max_recv_wr = SENDERS * EACH, .cq_size = SENDERS * EACH));
 	size_t slot = GRH_SIZE + SIZE, size = SENDERS * EACH * slot;
-	struct buffer *absent = register_untouched(host_b(), map_untouched(size), size, PAGED_ACCESS);
-	struct endpoint *senders[SENDERS];
+	uint8_t *memory = map_untouched(size);
+	struct endpoint *receiver, *senders[SENDERS];
 	uint32_t next[SENDERS] = { 0 };
+	struct buffer *absent;
 
+	stall_page(memory, case_option("until"));
+	absent = register_untouched(host_b(), memory, size, PAGED_ACCESS);
+	receiver = endpoint_create(host_b(), OPTIONS(
+		.type = IBV_QPT_UD, .cap.max_recv_wr = SENDERS * EACH, .cq_size = SENDERS * EACH));
 	endpoint_advance(receiver, IBV_QPS_RTS);
 	for (int i = 0; i < SENDERS * EACH; i++)
 		post_receive(receiver, i, SPAN(absent, i * slot, slot));
