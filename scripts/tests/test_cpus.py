@@ -8,17 +8,19 @@ from harness import tools
 
 def relays(pair, command):
     tools.perftest(*pair.ends, f"{command} -n 50").wait()
-    return sum(end.counters()["relays"] for end in pair.ends)
+    return [end.counters()["relays"] for end in pair.ends]
 
 
 @pytest.mark.parametrize("verb", ["write", "send", "read"])
 def test_large_messages_use_a_second_cpu(pair, verb):
-    assert relays(pair, f"ib_{verb}_bw -s 65536") > 0
+    requester, responder = relays(pair, f"ib_{verb}_bw -s 65536")
+    assert requester > 0
+    assert responder > 0
 
 
 def test_small_messages_stay_on_their_cpu(pair):
-    assert relays(pair, "ib_write_bw -s 8192") == 0
+    assert relays(pair, "ib_write_bw -s 8192") == [0, 0]
 
 
 def test_pinned_programs_stay_on_their_cpu(pair):
-    assert relays(pair, "taskset -c 1 ib_write_bw -s 65536") == 0
+    assert relays(pair, "taskset -c 1 ib_write_bw -s 65536") == [0, 0]

@@ -11,7 +11,7 @@ use crate::{
         counter::Counter,
         scheduling::Stream,
         transport::{world::Inbox, Inbound, Origin, Via},
-        wire::{Body, Icrc, Routing, ICRC_LEN},
+        wire::{read_len, Body, Icrc, Routing, ICRC_LEN, READ_REQUEST_LEN},
     },
     sys::{
         crc::KernelCrc,
@@ -153,6 +153,15 @@ impl Run {
         padded.checked_div(self.packet_len).unwrap_or(padded)
     }
 
+    /// The bytes that it gives its task to move: its own, or those that it asks to READ.
+    #[inline]
+    fn load(&self, skb: &Skb) -> usize {
+        let asked = (self.packet_len == READ_REQUEST_LEN + ICRC_LEN)
+            .then(|| read_len(&skb.bytes(self.bytes.0)?))
+            .flatten();
+        asked.map_or(self.len(), |len| len as usize)
+    }
+
     /// Drops that many packets.
     pub(in crate::driver) fn advance(&mut self, packets: u16) {
         let len = self.packet_len.saturating_mul(packets.into());
@@ -167,12 +176,13 @@ impl Arrivals {
     }
 
     pub(super) fn push(&self, skb: Skb, run: Run) -> Admission {
+        let load = run.load(&skb);
         let (queue, stream) = &mut *self.queue.lock();
         if queue.footprint() >= MAX_FOOTPRINT {
             return Admission::NoRoom;
         }
         queue.push(skb, run);
-        match run.came.is_wire() && stream.arrive(run.len(), !run.unfinished) {
+        match run.came.is_wire() && stream.arrive(load, !run.unfinished) {
             true => Admission::Streaming,
             false => Admission::Queued,
         }

@@ -3,9 +3,17 @@
 //! Running a busy queue pair's tasks on a second CPU, while the first goes on posting or receiving.
 //!
 //! A program's arrivals go to one of two CPUs that it could use when it created the queue pair, so one
-//! that is pinned stays so. A kernel client's requests go to a worker.
+//! that is pinned stays so. Its large requests go back to the CPU that sent the last ones. A kernel
+//! client's requests go to a worker.
 
-use kernel::{cpu::CpuId, prelude::*, sync::Arc};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Full, Release},
+        Arc,
+    },
+};
 
 use super::{Qp, Role};
 use crate::{
@@ -22,6 +30,8 @@ use crate::{
 pub(super) struct Relay {
     /// Two, since packets may arrive on one of them.
     cpus: [u32; 2],
+    /// Whether the work is to run a program's requester too. One item serves both ends, to save memory.
+    has_requests: Atomic<bool>,
     #[pin]
     work: Work<Helper>,
 }
@@ -39,7 +49,7 @@ impl Relay {
             true => new_work!(Place::Softirq, Helper(qp)),
             false => new_work!(Place::ThreadOf(workers.clone()), Helper(qp)),
         };
-        pin_init!(Self { cpus: cpus::two_allowed(), work <- work })
+        pin_init!(Self { cpus: cpus::two_allowed(), has_requests: Atomic::new(false), work <- work })
     }
 }
 
@@ -57,10 +67,19 @@ impl Callback for Helper {
                 qp.run(role);
             }
         }
+        if qp.relay.has_requests.xchg(false, Full) {
+            qp.run(Role::Requester);
+        }
     }
 }
 
 impl Qp {
+    /// Has a softirq of `cpu` send a program's requests.
+    pub(super) fn relay_requests_to(&self, cpu: u32) {
+        self.relay.has_requests.store(true, Release);
+        self.relay.work.queue_on(cpu);
+    }
+
     /// Has a worker send a kernel client's requests.
     pub(super) fn relay_requests(&self) {
         self.relay.work.queue();

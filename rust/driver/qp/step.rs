@@ -26,6 +26,15 @@ impl Sending {
     pub(super) fn has_requests(&self) -> bool {
         self.transport.has_unsent() || self.around.queue.has_unread()
     }
+
+    /// Another CPU than this one that should send what an acknowledgement has let through.
+    fn better_cpu(&self) -> Option<u32> {
+        self.path.as_ref().filter(|path| !path.is_local())?;
+        let here = CpuId::current().as_u32();
+        self.timing
+            .trail
+            .way_back(here, self.transport.unsent_len())
+    }
 }
 
 impl Qp {
@@ -40,9 +49,12 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut half = self.sending.lock();
+        let cpu = CpuId::current().as_u32();
         // A reliable connection mends its order, and moves too often to wait each time.
-        if self.initial.service != Service::Reliable {
-            let (cpu, now) = (CpuId::current().as_u32(), timer::now());
+        if self.initial.service == Service::Reliable {
+            half.timing.trail.jump(cpu);
+        } else {
+            let now = timer::now();
             if let Err(retry) = half.timing.trail.advance(cpu, now, &cpus::Softnet) {
                 half.alarm.set(&self.send_timer, Some(retry), now);
                 return false;
@@ -62,9 +74,12 @@ impl Qp {
         let mut half = self.sending.lock();
         let more = self.complete(&mut half, &mut Loan::none());
         let has_requests = half.has_requests();
+        let elsewhere = half.better_cpu();
         drop(half);
-        if has_requests {
-            self.run(Role::Requester);
+        match elsewhere.filter(|_| self.from_user) {
+            Some(cpu) => self.relay_requests_to(cpu),
+            None if has_requests => self.run(Role::Requester),
+            None => {}
         }
         more
     }

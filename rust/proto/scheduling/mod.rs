@@ -13,3 +13,6 @@ pub use ownership::{Claim, Ownership, Word};
 pub use pace::{Pace, Verdict};
 pub use stream::Stream;
 pub use trail::{Backlogs, Trail};
+
+/// Sending or placing this much takes longer than waking another CPU.
+const BULK_LEN: usize = 32 << 10;

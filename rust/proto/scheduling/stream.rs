@@ -2,8 +2,7 @@
 
 //! Telling which arrivals are worth a second CPU.
 
-/// Placing this much takes longer than waking another CPU.
-const BULK_LEN: usize = 32 << 10;
+use super::BULK_LEN;
 
 /// Whether one task is receiving large messages.
 ///

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping a sender that moves to another CPU from overtaking its own packets.
+//! Telling whether a sender should move to another CPU.
 //!
-//! A virtual network device leaves packets in a queue of the CPU that sent them. An unreliable
-//! connection loses every message whose packets arrive out of order.
+//! A virtual network device leaves packets in a queue of the CPU that sent them, so a sender that moves
+//! may overtake its own. An unreliable connection loses every message whose packets arrive out of order.
 
+use super::BULK_LEN;
 use crate::proto::time::Instant;
 
 const RETRY_NS: u64 = 200_000;
@@ -29,6 +30,19 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// The CPU that the sender last ran on, if a message of `len` bytes should leave from there and not
+    /// from `here`. A sender that followed its acknowledgements would join the receiver on one CPU.
+    #[inline]
+    pub fn way_back(&self, here: u32, len: u32) -> Option<u32> {
+        self.cpu
+            .filter(|&last| last != here && len as usize >= BULK_LEN)
+    }
+
+    /// Moves to `cpu`, whatever it may overtake.
+    pub fn jump(&mut self, cpu: u32) {
+        self.cpu = Some(cpu);
+    }
+
     /// Moves to `cpu`, or else says when to try again.
     #[inline]
     pub fn advance(

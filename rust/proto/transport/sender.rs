@@ -121,6 +121,14 @@ impl<S: Storage> Sender<S> {
         self.cursor < self.messages.queue.len()
     }
 
+    /// The payload of the message that waits to be sent, if one does. A READ request has none.
+    pub fn unsent_len(&self) -> u32 {
+        let message = self.messages.queue.get(self.cursor);
+        message
+            .filter(|message| !message.request.operation.fetches())
+            .map_or(0, |message| message.len)
+    }
+
     /// The settings.
     pub fn attributes(&self) -> Attributes {
         self.attributes

@@ -5,7 +5,7 @@
 use super::{
     bytes::{Reader, Writer},
     opcode::{self, UNRELIABLE},
-    Body, Part, Psn, BTH_LEN,
+    Body, Part, Psn, BTH_LEN, READ_REQUEST_LEN,
 };
 
 const SOLICITED: u8 = 0x80;
@@ -60,6 +60,13 @@ pub fn peek(bth: &[u8; BTH_LEN]) -> (u32, bool) {
 #[inline]
 pub fn has_sequel(bth: &[u8; BTH_LEN]) -> bool {
     opcode::has_sequel(bth[0])
+}
+
+/// How many bytes the packet with these headers asks for, if it is a READ request.
+#[inline]
+pub fn read_len(headers: &[u8; READ_REQUEST_LEN]) -> Option<u32> {
+    let [opcode, .., a, b, c, d] = *headers;
+    (opcode == opcode::READ_REQUEST).then(|| u32::from_be_bytes([a, b, c, d]))
 }
 
 /// `bth` with another PSN.

@@ -23,12 +23,14 @@ pub use component::{Component, Layout, Template};
 pub use crc::{Crc32, Icrc, BLOCK_LEN};
 pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_OVERHEAD, ROCE_PORT};
 pub use field::{Field, Scalar};
-pub use header::{has_sequel, peek, with_psn, Header, Malformed, Packet};
+pub use header::{has_sequel, peek, read_len, with_psn, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
 pub use routing::{GlobalRoute, Lid, Routing};
 
 /// Bytes in the base transport header.
 pub const BTH_LEN: usize = 12;
+/// Bytes in a READ request, without its ICRC.
+pub const READ_REQUEST_LEN: usize = BTH_LEN + 16;
 /// Bytes in the invariant CRC.
 pub const ICRC_LEN: usize = 4;
 /// Bytes in the global route header, which starts every received datagram.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! When an unreliable sender may move to another CPU.
+//! When a sender moves to another CPU.
 
 use softib::proto::{
     scheduling::{Backlogs, Trail},
@@ -72,4 +72,16 @@ fn a_queue_that_never_empties_delays_a_sender_only_for_a_while() {
         since_start: 8192,
     };
     assert_eq!(left_on(3).advance(5, START, &flowing), Ok(()));
+}
+
+#[test]
+fn a_large_message_goes_back_to_where_the_sender_last_ran() {
+    const LARGE: u32 = 32 << 10;
+    assert_eq!(Trail::default().way_back(5, LARGE), None);
+    let mut trail = left_on(3);
+    assert_eq!(trail.way_back(5, LARGE), Some(3));
+    assert_eq!(trail.way_back(5, LARGE - 1), None);
+    assert_eq!(trail.way_back(3, LARGE), None);
+    trail.jump(7);
+    assert_eq!(trail.way_back(3, LARGE), Some(7));
 }
