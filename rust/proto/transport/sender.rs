@@ -121,12 +121,13 @@ impl<S: Storage> Sender<S> {
         self.cursor < self.messages.queue.len()
     }
 
-    /// The payload of the message that waits to be sent, if one does. A READ request has none.
+    /// The payload of the message that waits to be sent, up to what a window holds. A READ has none.
     pub fn unsent_len(&self) -> u32 {
+        let most = self.attributes.mtu.span(self.window.size());
         let message = self.messages.queue.get(self.cursor);
         message
             .filter(|message| !message.request.operation.fetches())
-            .map_or(0, |message| message.len)
+            .map_or(0, |message| message.len.min(most))
     }
 
     /// The settings.

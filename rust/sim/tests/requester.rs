@@ -108,6 +108,16 @@ fn the_unsent_length_is_that_of_the_next_message_with_a_payload() {
 }
 
 #[test]
+fn the_unsent_length_shrinks_with_the_window() {
+    let [mut a, _] = connect(|_| {});
+    post(&mut a, 1, SEND, 1000 * 256);
+    a.run();
+    assert_eq!(a.sender.unsent_len(), MAX_WINDOW * 256);
+    inject(&mut a, header(0, verdict(Syndrome::Nak(Nak::Sequence))), 0);
+    assert_eq!(a.sender.unsent_len(), MAX_WINDOW / 2 * 256);
+}
+
+#[test]
 fn progress_shows_each_kind_of_wait() {
     let [mut a, _] = connect(|_| {});
     post(&mut a, 1, SEND, 10 * 256);
