@@ -7,7 +7,7 @@ from harness import tools
 
 
 def relays(pair, command):
-    tools.perftest(*pair.ends, f"{command} -n 50").wait()
+    tools.perftest(*pair.ends, f"{command} -n 1000").wait()
     return [end.counters()["relays"] for end in pair.ends]
 
 

@@ -34,7 +34,7 @@ use crate::{
 };
 
 /// The steps that flush the deepest queue. A poster that keeps adding is not waited for.
-const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::BUDGET as u32;
+const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::WIRE_BUDGET as u32;
 
 /// Allocates the send and the receive queue, and says what they really hold.
 fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {

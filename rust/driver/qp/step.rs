@@ -14,12 +14,27 @@ use crate::{
     sys::{cpus, timer},
 };
 
-/// The packets that a step handles: two full bursts.
-pub(super) const BUDGET: usize = 128;
+/// The packets that a step handles.
+const BUDGET: usize = 128;
+/// Fewer on a wire: one full burst. A veth passes nothing on until the step ends, so its peer would idle.
+pub(super) const WIRE_BUDGET: usize = 64;
 
 /// User space posts receives with no doorbell, so in the error state we have to look for them. The
 /// interval is a quarter of the time since one was last found, within these bounds.
 const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
+
+impl<T, Timing> Half<T, Timing> {
+    fn uses_wire(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| !path.is_local())
+    }
+
+    fn budget(&self) -> usize {
+        match self.uses_wire() {
+            true => WIRE_BUDGET,
+            false => BUDGET,
+        }
+    }
+}
 
 impl Sending {
     /// Whether the requester has anything to do.
@@ -29,11 +44,11 @@ impl Sending {
 
     /// Another CPU than this one that should send what an acknowledgement has let through.
     fn better_cpu(&self) -> Option<u32> {
-        self.path.as_ref().filter(|path| !path.is_local())?;
-        let here = CpuId::current().as_u32();
+        let (here, len) = (CpuId::current().as_u32(), self.transport.unsent_len());
         self.timing
             .trail
-            .way_back(here, self.transport.unsent_len())
+            .way_back(here, len)
+            .filter(|_| self.uses_wire())
     }
 }
 
@@ -60,11 +75,12 @@ impl Qp {
                 return false;
             }
         }
+        let budget = half.budget();
         let (step, now) = self.with_world(
             &mut half,
             Role::Requester,
             &mut Loan::none(),
-            |sender, _, world| sender.request(world, BUDGET),
+            |sender, _, world| sender.request(world, budget),
         );
         half.alarm.set(&self.send_timer, step.deadline, now);
         step.more
@@ -85,8 +101,9 @@ impl Qp {
     }
 
     pub(super) fn complete(&self, half: &mut Sending, loan: &mut Loan<'_>) -> bool {
+        let budget = half.budget();
         let (step, now) = self.with_world(half, Role::Completer, loan, |sender, inbox, world| {
-            sender.complete(inbox, world, BUDGET)
+            sender.complete(inbox, world, budget)
         });
         // The timer fires once more after the last message.
         if half.alarm.take_expiry(now) {
@@ -99,9 +116,10 @@ impl Qp {
     pub(super) fn respond(&self, half: &mut Receiving, loan: &mut Loan<'_>) -> bool {
         let failed = self.state() == QpState::Error;
         let found = failed && half.around.queue.has_unread();
+        let budget = half.budget();
         let (step, now) =
             self.with_world(half, Role::Responder, loan, |responder, inbox, world| {
-                responder.respond(inbox, world, BUDGET)
+                responder.respond(inbox, world, budget)
             });
 
         if failed && self.srq.is_some() && half.timing.quiet_since.is_none() {
