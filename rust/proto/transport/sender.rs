@@ -121,7 +121,8 @@ impl<S: Storage> Sender<S> {
         self.cursor < self.messages.queue.len()
     }
 
-    /// The payload of the message that waits to be sent, up to what a window holds. A READ has none.
+    /// The payload of the first message in progress that has packets to send, up to what a window
+    /// holds. A READ has none.
     pub fn unsent_len(&self) -> u32 {
         let most = self.attributes.mtu.span(self.window.size());
         let message = self.messages.queue.get(self.cursor);

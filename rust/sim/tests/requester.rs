@@ -92,17 +92,16 @@ fn a_step_keeps_to_its_budget_and_says_that_more_is_unsent() {
 }
 
 #[test]
-fn the_unsent_length_is_that_of_the_next_message_with_a_payload() {
+fn the_unsent_length_is_the_payload_that_the_window_holds_back() {
     let target = buffer(&mut connect(|_| {})[1], 600);
     for (operation, len) in [(SEND, 600), (write(target), 600), (read(target), 0)] {
         let [mut a, _] = connect(|_| {});
-        post(&mut a, 1, SEND, 2 * 256);
+        post(&mut a, 1, SEND, MAX_WINDOW as usize * 256);
         post(&mut a, 2, operation, 600);
-        a.step(Task::Requester, 1);
-        assert_eq!(a.sender.unsent_len(), 2 * 256);
-        a.step(Task::Requester, 1);
-        assert_eq!(a.sender.unsent_len(), len, "{operation:?}");
         a.run();
+        assert!(a.sender.has_unsent());
+        assert_eq!(a.sender.unsent_len(), len, "{operation:?}");
+        inject(&mut a, header(MAX_WINDOW - 1, verdict(Syndrome::Ack)), 0);
         assert_eq!(a.sender.unsent_len(), 0);
     }
 }
