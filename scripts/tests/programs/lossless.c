@@ -56,6 +56,11 @@ TEST_CASE(patient_stream)
 	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
 	struct pair pair = pair_open(OPTIONS(.timeout = 20));
 
+	/*
+	 * A manager whose sweep is cut by the fault first waits for its lost queries. So it is for
+	 * the queue pair to give up, which takes it two minutes.
+	 */
+	set_patience(150000);
 	while (access(case_option("until"), F_OK)) {
 		for (int i = 0; i < 30; i++)
 			transfer_fresh(pair, opcodes[i % ARRAY_SIZE(opcodes)], 0,
