@@ -24,6 +24,27 @@ pub fn ports() -> Result<Vec<Port>> {
     tool::json("rdma", &["--json", "link", "show"])
 }
 
+/// What a port has counted of segmentation offload.
+#[derive(Deserialize)]
+pub struct GsoCounters {
+    #[serde(rename = "gso_bypassed_pkts")]
+    pub bypassed: u64,
+    #[serde(rename = "gso_failures")]
+    pub failures: u64,
+}
+
+impl Port {
+    /// As `DEVICE/NUMBER`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.device, self.number)
+    }
+
+    pub fn gso_counters(&self) -> Result<GsoCounters> {
+        let arguments = ["--json", "--", "statistic", "show", "link", &self.name()];
+        tool::json("rdma", &arguments).map(|[counters]: [_; 1]| counters)
+    }
+}
+
 pub fn add(Link { name, kind, netdev }: &Link) -> Result<()> {
     let arguments = [
         "--",

@@ -21,6 +21,7 @@ use super::{
     multicast::{self, Groups},
     probe::Probes,
     qp::{self, Qp, QpOwner},
+    quota::Quota,
     registry::Registry,
     roce::Ethernet,
     srq::Srq,
@@ -32,11 +33,11 @@ use crate::{
         transport::{Access, Grant, Mtu},
         wire::{
             mad::{Attribute, Mad, GENERAL_QP},
-            Range, DEFAULT_PKEY,
+            Range, DEFAULT_PKEY, MULTICAST_QP,
         },
     },
     sys::{
-        net::NetDevice,
+        net::{Lease, NetDevice},
         owner::{Handle, Use},
         region::{PageIn, Region},
         table::{Context, Entry, Numbering, Table},
@@ -52,8 +53,7 @@ use crate::{
 const MAX_OBJECTS: u32 = 1 << 20;
 pub(super) const MAX_PORTS: u8 = 8;
 /// In the table, the two management queue pairs of each port come before these.
-pub(super) const ORDINARY_QPS: RangeInclusive<u32> =
-    2 * MAX_PORTS as u32..=2 * MAX_PORTS as u32 + MAX_OBJECTS - 1;
+pub(super) const ORDINARY_QPS: RangeInclusive<u32> = 2 * MAX_PORTS as u32..=MULTICAST_QP - 1;
 
 #[pin_data]
 pub(crate) struct Hca {
@@ -64,6 +64,7 @@ pub(crate) struct Hca {
     link: Link,
     pub(super) counters: Counters,
     pub(super) qps: Arc<Table<Handle<Qp>>>,
+    pub(super) qp_quota: Quota,
     pub(super) keys: Arc<KeyTable>,
     #[pin]
     prefetcher: Prefetcher,
@@ -124,6 +125,7 @@ impl Hca {
             counters: Counters::new(link.port_count())?,
             link,
             qps: Table::new(Numbering::InTurn)?,
+            qp_quota: Quota::new(MAX_OBJECTS)?,
             prefetcher <- Prefetcher::new(keys.clone()),
             keys,
             groups <- Groups::new(),
@@ -188,9 +190,7 @@ impl Hca {
 
     /// Its queue pairs, those for management first.
     pub(super) fn each_qp(&self) -> impl Iterator<Item = Use<Qp>> + '_ {
-        let next = |index: &u32| self.qps.next_index(index.checked_add(1)?);
-        core::iter::successors(self.qps.next_index(0), next)
-            .filter_map(|index| self.qps.find(index, Handle::get))
+        self.qps.each(Handle::get)
     }
 
     /// Begins or ends an outage of a port, for a fault rule.
@@ -228,6 +228,7 @@ impl Numbered for Ah {
 }
 
 impl Driver for Hca {
+    type Gid = Option<Lease>;
     type Pd = Pd;
     type Ah = Ah;
     type Mr = Key;
@@ -285,6 +286,10 @@ impl Driver for Hca {
             Link::Roce(_) => (index == 0).then_some(DEFAULT_PKEY),
             Link::Native(adapter) => adapter.pkey(port, index),
         }
+    }
+
+    fn add_gid(&self, netdev: &NetDevice) -> Result<Option<Lease>> {
+        self.ethernet().ok_or(EINVAL)?.listen_for(netdev)
     }
 
     fn change_capabilities(&self, port: u8, set: u32, clear: u32) {

@@ -17,6 +17,7 @@ mod multicast;
 mod per_cpu;
 mod probe;
 mod qp;
+mod quota;
 pub(crate) mod registry;
 mod ring;
 pub(crate) mod roce;

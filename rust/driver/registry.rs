@@ -13,14 +13,15 @@ use kernel::{
     },
 };
 
-use super::{control::Provider, fabric::Subnet, hca::Hca, link::Buffers};
+use super::{control::Provider, fabric::Subnet, hca::Hca, link::Buffers, qp::Qp};
 use crate::proto::fabric::Mailbox;
 use crate::sys::{
     misc::MiscDevice,
     net::NetDevice,
     notifier::NetDeviceWatcher,
-    owner::Owner,
+    owner::{Handle, Owner},
     rcu_list::{new_rcu_list, RcuList},
+    table::{Numbering, Table},
     uapi,
     verbs::Driver,
     work::Workqueue,
@@ -44,6 +45,8 @@ pub(crate) struct Registry {
     #[pin]
     pub(super) providers: RcuList<Arc<Provider>>,
     next_id: Atomic<u32>,
+    /// The ordinary queue pairs of all RoCE links, whose numbers come from here.
+    pub(super) roce_qps: Arc<Table<Handle<Qp>>>,
     pub(super) buffers: Buffers,
     pub(super) subnet: Owner<Subnet>,
     pub(super) workers: Arc<Workqueue>,
@@ -57,6 +60,7 @@ impl Registry {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
+            roce_qps: Table::new(Numbering::InTurn)?,
             buffers: Buffers::new()?,
             subnet: Owner::new(|this| Subnet::new(this, mailbox))?,
             workers: Workqueue::new()?,
@@ -82,15 +86,10 @@ impl Registry {
         found.cloned().ok_or(ENODEV)
     }
 
-    /// The RoCE device whose network device `matches`.
-    #[inline]
-    pub(super) fn hca_on<'a>(
-        &'a self,
-        rcu: &'a rcu::Guard,
-        matches: impl Fn(&NetDevice) -> bool,
-    ) -> Option<&'a Arc<Hca>> {
-        self.hcas(rcu)
-            .find(|hca| hca.ethernet().is_some_and(|port| matches(&port.netdev)))
+    /// The RoCE device whose port follows `netdev`.
+    pub(super) fn hca_on<'a>(&'a self, netdev: &NetDevice, rcu: &'a rcu::Guard) -> Option<&'a Hca> {
+        let mut hcas = self.hcas(rcu).map(|hca| &**hca);
+        hcas.find(|hca| hca.ethernet().is_some_and(|port| port.netdev.is(netdev)))
     }
 
     /// All HCAs are about to be removed.
@@ -199,7 +198,7 @@ impl Registry {
     }
 
     fn with_hca_of(&self, netdev: &NetDevice, action: fn(&Hca)) {
-        if let Some(hca) = self.hca_on(&rcu::read_lock(), |own| own.is(netdev)) {
+        if let Some(hca) = self.hca_on(netdev, &rcu::read_lock()) {
             action(hca);
         }
     }

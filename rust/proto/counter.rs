@@ -50,7 +50,7 @@ counters! {
     Retries = c"completer_retry_err",
     /// Requests for an ACK that a later ACK answered.
     AcksDeferred = c"ack_deferred",
-    /// Packets that could not leave: no route, the firewall, or no room for too long.
+    /// Packets that could not leave: no route, a port that is down, the firewall, or a dead qdisc.
     SendErrors = c"send_err",
     /// SENDs that completed.
     Sends = c"rdma_sends",
@@ -82,4 +82,10 @@ counters! {
     EarlyResends = c"early_resends",
     /// Sequence NAKs sent.
     SequenceNaksSent = c"send_seq_err",
+    /// Congestion notification packets received. Nothing slows down for them.
+    CnpsIgnored = c"rp_cnp_ignored",
+    /// Packets that left singly because their route enters a tunnel, where GSO could break their ICRCs.
+    GsoBypassed = c"gso_bypassed_pkts",
+    /// Times that a connection found again that its GSO buffers are lost, and its single packets are not.
+    GsoFailures = c"gso_failures",
 }

@@ -123,6 +123,14 @@ impl Inbox for Arrivals {
         self.taken
             .truncate(self.taken.len() - mem::take(&mut self.current));
     }
+
+    fn has_read(&self, is_wanted: impl Fn(&Header) -> bool) -> bool {
+        self.waiting.iter().skip(self.current).any(|frame| {
+            let mut aggregate = Aggregate::default();
+            let inbound = aggregate.open(frame, std::iter::empty());
+            inbound.is_ok_and(|it| matches!(it.header.body, Body::Read(_)) && is_wanted(&it.header))
+        })
+    }
 }
 
 impl Arrivals {
@@ -144,6 +152,10 @@ impl Inbox for Loan<'_> {
 
     fn put_back(&mut self) {
         self.taken = false;
+    }
+
+    fn has_read(&self, _: impl Fn(&Header) -> bool) -> bool {
+        false
     }
 }
 
@@ -257,6 +269,7 @@ impl Endpoint {
             Task::Completer => self.sender.complete(&mut self.responses, host, budget),
             Task::Responder => self.responder.respond(&mut self.requests, host, budget),
         };
+        host.segment_len = None;
         let (burst, departed) = (mem::take(&mut host.burst), mem::take(&mut host.departed));
         match task {
             Task::Requester => {

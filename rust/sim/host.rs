@@ -105,6 +105,12 @@ pub struct Host {
     pub link_room: usize,
     /// Whether the link says that it is congested.
     pub congested: bool,
+    /// When it last was.
+    pub held_until: Option<Instant>,
+    /// Whether its NIC gives each segment of a GSO buffer the IPv4 identification of the first.
+    pub repeats_ids: bool,
+    /// The packets that had to have a buffer of their own.
+    pub sent_singly: u64,
     /// A peer on the same host, which takes runs straight from this memory.
     pub borrower: Option<Box<Endpoint>>,
     /// The packets and the bytes of each run that it has taken.
@@ -126,6 +132,8 @@ pub struct Host {
     pub(crate) departed: Vec<Header>,
     /// The peer's memory, while it lends.
     pub(crate) lender: Option<Regions>,
+    /// The length of the packets in the GSO buffer that the next one may join.
+    pub(crate) segment_len: Option<usize>,
     pub(crate) was_busy: bool,
     pub(crate) has_failed: bool,
     sends_taken: usize,
@@ -153,6 +161,9 @@ impl Host {
             awaits_receives: false,
             link_room: usize::MAX,
             congested: false,
+            held_until: None,
+            repeats_ids: false,
+            sent_singly: 0,
             borrower: None,
             loans: Vec::new(),
             sent: Vec::new(),
@@ -165,6 +176,7 @@ impl Host {
             burst: Vec::new(),
             departed: Vec::new(),
             lender: None,
+            segment_len: None,
             was_busy: false,
             has_failed: false,
             sends_taken: 0,
@@ -193,8 +205,20 @@ impl Link for Host {
         let mut frames = vec![0xa5; packets * packet.wire_len()];
         packet.encode(&mut frames, &mut self.memory)?;
         for frame in frames.chunks(packet.wire_len()) {
-            let frame = Frame::seal(&self.envelope, frame);
+            let mut frame = Frame::seal(&self.envelope, frame);
             self.departed.push(frame.header());
+            self.sent_singly += u64::from(packet.singly);
+            let len = packet.wire_len();
+            let shares_buffer =
+                !packet.singly && self.segment_len.is_some_and(|first| len <= first);
+            self.segment_len = match self.segment_len.filter(|_| shares_buffer) {
+                Some(first) => (len == first).then_some(first),
+                None => (!packet.singly).then_some(len),
+            };
+            if shares_buffer && self.repeats_ids {
+                // The ICRC was computed for another identification than the packet has.
+                frame.bytes[5] ^= 1;
+            }
             self.burst.push(frame);
             self.count(Counter::SentPackets);
         }
@@ -216,8 +240,11 @@ impl Link for Host {
         taken
     }
 
-    fn is_congested(&self) -> bool {
-        self.congested || self.memory.missed
+    fn held_until(&self) -> Option<Instant> {
+        match self.congested || self.memory.missed {
+            true => Some(self.now),
+            false => self.held_until,
+        }
     }
 
     fn port_mtu(&self) -> Mtu {

@@ -18,8 +18,11 @@
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_fib.h>
+#include <net/ip_fib.h>
+#include <net/netfilter/nf_conntrack.h>
 #include <net/netns/generic.h>
 #include <net/udp.h>
+#include <net/udp_tunnel.h>
 #include <net/xfrm.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
@@ -144,13 +147,31 @@ struct net *softib_current_net(void) { return current->nsproxy->net_ns; }
 struct net *softib_maybe_get_net(struct net *net) { return maybe_get_net(net); }
 void softib_put_net(struct net *net) { put_net(net); }
 void *softib_net_generic(const struct net *net, unsigned int id) { return net_generic(net, id); }
-void softib_sock_set_rcvbuf(struct socket *sock, int bytes) { WRITE_ONCE(sock->sk->sk_rcvbuf, bytes); }
-int softib_sock_set_v6only(struct socket *sock) { return ip6_sock_set_v6only(sock->sk); }
+u64 softib_net_cookie(const struct net *net) { return net->net_cookie; }
+int softib_vrf_index(const struct net_device *dev) { return l3mdev_master_ifindex_rcu(dev); }
 struct in_device *softib_in_dev_get(const struct net_device *dev) { return in_dev_get(dev); }
 void softib_in_dev_put(struct in_device *dev) { in_dev_put(dev); }
 void softib_ip_mc_dec_group(struct in_device *dev, __be32 group) { ip_mc_dec_group(dev, group); }
 
+/* Sockets */
+struct sock *softib_socket_sk(const struct socket *sock) { return sock->sk; }
+int softib_sock_set_v6only(struct sock *sk) { return ip6_sock_set_v6only(sk); }
+void softib_sock_set_sndbuf(struct sock *sk, int bytes) { WRITE_ONCE(sk->sk_sndbuf, bytes); }
+void softib_sock_clear_mc_loop(struct sock *sk) { inet_clear_bit(MC_LOOP, sk); }
+int softib_sock_wmem(const struct sock *sk) { return sk_wmem_alloc_get(sk); }
+void softib_sock_add_waiter(struct sock *sk, wait_queue_entry_t *entry, wait_queue_func_t wake) { init_waitqueue_func_entry(entry, wake); add_wait_queue(sk_sleep(sk), entry); }
+void softib_sock_remove_waiter(struct sock *sk, wait_queue_entry_t *entry) { remove_wait_queue(sk_sleep(sk), entry); }
+void softib_sock_set_encap(struct sock *sk, int (*receive)(struct sock *, struct sk_buff *), void *data) { rcu_assign_sk_user_data(sk, data); udp_sk(sk)->encap_type = 1; udp_sk(sk)->encap_rcv = receive; udp_set_no_check6_rx(sk, true); udp_tunnel_encap_enable(sk); }
+void *softib_sock_user_data(const struct sock *sk) { return rcu_dereference_sk_user_data(sk); }
+
 /* Routes */
+bool softib_fib_has_route(struct net *net, struct flowi4 *flow) { struct fib_result result; return !fib_lookup(net, flow, &result, 0); }
+bool softib_rt_is_local(struct dst_entry *dst) { return dst_rtable(dst)->rt_type == RTN_LOCAL; }
+bool softib_rt6_is_local(struct dst_entry *dst) { return dst_rt6_info(dst)->rt6i_flags & RTF_LOCAL; }
+struct net_device *softib_dst_dev(const struct dst_entry *dst) { return dst_dev_rcu(dst); }
+unsigned int softib_dst_headroom(const struct dst_entry *dst) { return READ_ONCE(dst_dev_rcu(dst)->needed_headroom); }
+struct neighbour *softib_dst_neigh_lookup(const struct dst_entry *dst, const void *address) { return dst_neigh_lookup(dst, address); }
+bool softib_neigh_is_valid_and_release(struct neighbour *n) { bool valid = READ_ONCE(n->nud_state) & NUD_VALID; neigh_release(n); return valid; }
 bool softib_dst_is_current(struct dst_entry *dst, u32 cookie) { return dst_check(dst, cookie); }
 u32 softib_rt6_cookie(struct dst_entry *dst) { return rt6_get_cookie(dst_rt6_info(dst)); }
 void softib_skb_dst_set_clone(struct sk_buff *skb, struct dst_entry *dst) { skb_dst_set(skb, dst_clone(dst)); }
@@ -166,6 +187,17 @@ struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shin
 bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
 struct sk_buff *softib_skb_first_part(const struct sk_buff *skb) { return skb_shinfo(skb)->frag_list; }
 struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
+struct net_device *softib_skb_dev(const struct sk_buff *skb) { return skb->dev; }
+struct net *softib_skb_dst_net(const struct sk_buff *skb) { return skb_dst_dev_net_rcu(skb); }
+int softib_inet_sdif(const struct sk_buff *skb) { return inet_sdif(skb); }
+int softib_inet6_sdif(const struct sk_buff *skb) { return inet6_sdif(skb); }
+bool softib_skb_ct_is_unconfirmed(const struct sk_buff *skb) { return skb_nfct(skb) && !nf_ct_is_confirmed((struct nf_conn *)skb_nfct(skb)); }
+unsigned int softib_skb_push_network_header(struct sk_buff *skb) { __skb_push(skb, -skb_network_offset(skb)); return skb_transport_offset(skb); }
+#ifdef CONFIG_XPS
+void softib_skb_set_sender_cpu(struct sk_buff *skb, unsigned int cpu) { skb->sender_cpu = cpu + 1; }
+#else
+void softib_skb_set_sender_cpu(struct sk_buff *skb, unsigned int cpu) { }
+#endif
 void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); secpath_reset(skb); }
 void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }
 bool softib_xfrm_allows(struct sk_buff *skb, unsigned short family) { return xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family); }

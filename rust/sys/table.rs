@@ -127,8 +127,18 @@ impl<T: Send + Sync> Table<T> {
         visit(&unsafe { node.cast::<Node<T>>().as_ref() }?.value)
     }
 
+    /// What `visit` makes of each value, in the order of their indices.
+    pub(crate) fn each<'a, R>(
+        &'a self,
+        visit: impl Fn(&T) -> Option<R> + 'a,
+    ) -> impl Iterator<Item = R> + 'a {
+        let next = |index: &u32| self.next_index(index.checked_add(1)?);
+        core::iter::successors(self.next_index(0), next)
+            .filter_map(move |index| self.find(index, &visit))
+    }
+
     /// The first index from `start` on that has a value just now.
-    pub(crate) fn next_index(&self, start: u32) -> Option<u32> {
+    fn next_index(&self, start: u32) -> Option<u32> {
         let mut index = start as usize;
         // SAFETY: The array is initialised, and the call takes the RCU lock itself.
         let node = unsafe {

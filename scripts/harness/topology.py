@@ -67,25 +67,25 @@ def _left_and_right(driver: Driver) -> tuple[Endpoint, Endpoint]:
     )
 
 
-def veth_command(left: Endpoint, right: Endpoint) -> str:
+def veth_command(left: Endpoint, right: Endpoint, options: str = "") -> str:
     return (
-        f"ip link add {left.netdev} netns {left.netns}"
-        f" type veth peer {right.netdev} netns {right.netns}"
+        f"ip link add {left.netdev} netns {left.netns} {options}"
+        f" type veth peer {right.netdev} netns {right.netns} {options}"
     )
 
 
-def veth_without_links(driver: Driver, mtu: int = 1500) -> Pair:
+def veth_without_links(driver: Driver, mtu: int = 1500, options: str = "") -> Pair:
     """Namespaces "left" and "right", joined by a veth. `Pair.add_links` completes it."""
     pair = Pair(*_left_and_right(driver))
     add_namespaces(driver.guest, "left", "right")
-    driver.guest.run(veth_command(*pair.ends))
+    driver.guest.run(veth_command(*pair.ends, options))
     pair.configure_netdevs(mtu)
     return pair
 
 
-def veth_pair(driver: Driver, mtu: int = 1500) -> Pair:
+def veth_pair(driver: Driver, mtu: int = 1500, options: str = "") -> Pair:
     """Namespaces "left" and "right", joined by a veth, with a link each."""
-    pair = veth_without_links(driver, mtu)
+    pair = veth_without_links(driver, mtu, options)
     pair.add_links()
     return pair
 

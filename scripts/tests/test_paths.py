@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The ways a packet can take: to its own host, through stacked netdevs, past the firewall."""
+"""The ways a packet can take: to its own host, past the firewall."""
 
 import json
 import re
@@ -8,11 +8,13 @@ from dataclasses import replace
 import pytest
 
 from harness import tools, topology
+from harness.cases import Case
 from harness.endpoint import Endpoint
 from harness.topology import Pair
 from harness.waiting import wait_until
 
 ROUNDS = 5
+CUT = Case("reach", "nothing_crosses_after_the_change")
 
 both_ip_versions = pytest.mark.parametrize("ip_version", [4, 6], ids=["ipv4", "ipv6"])
 
@@ -23,26 +25,24 @@ def assert_reaches(client, server, ip_version):
     assert output.count("ping data") == ROUNDS
 
 
+def two_links(driver):
+    """On the two ends of a veth, in one namespace."""
+    pair = Pair(
+        Endpoint(driver, "both", "veth0", "rxe0", "10.0.0.1", "fd00::1"),
+        Endpoint(driver, "both", "veth1", "rxe1", "10.0.0.2", "fd00::2"),
+    )
+    topology.add_namespaces(driver.guest, "both")
+    pair.left.run("ip link add veth0 type veth peer veth1")
+    # As with any two RoCE ports of one host: by default, ARP from a local address is ignored.
+    pair.left.run("sysctl net.ipv4.conf.all.accept_local=1 net.ipv4.conf.all.arp_ignore=1")
+    pair.configure_netdevs()
+    pair.add_links()
+    return pair
+
+
 def bytes_received(end):
     (netdev,) = json.loads(end.run(f"ip -j -s link show {end.netdev}").output)
     return netdev["stats64"]["rx"]["bytes"]
-
-
-def stack_on(pair, netdev):
-    """The same links, seen through a netdev on top of each end's own, in another subnet."""
-    return Pair(
-        replace(pair.left, netdev=netdev, ipv4="10.7.0.1", ipv6="fd07::1"),
-        replace(pair.right, netdev=netdev, ipv4="10.7.0.2", ipv6="fd07::2"),
-    )
-
-
-def assert_traffic_crosses(stacked):
-    for end in stacked.ends:
-        end.wait_until_usable()
-    for ip_version in 4, 6:
-        before = bytes_received(stacked.right)
-        assert_reaches(*stacked.ends, ip_version)
-        assert bytes_received(stacked.right) - before > ROUNDS * 20000
 
 
 @both_ip_versions
@@ -51,17 +51,8 @@ def test_own_address(pair, ip_version):
 
 
 @both_ip_versions
-def test_two_links_in_one_namespace(guest, driver, ip_version):
-    pair = Pair(
-        Endpoint(driver, "both", "veth0", "rxe0", "10.0.0.1", "fd00::1"),
-        Endpoint(driver, "both", "veth1", "rxe1", "10.0.0.2", "fd00::2"),
-    )
-    topology.add_namespaces(guest, "both")
-    pair.left.run("ip link add veth0 type veth peer veth1")
-    # As with any two RoCE ports of one host: by default, ARP from a local address is ignored.
-    pair.left.run("sysctl net.ipv4.conf.all.accept_local=1 net.ipv4.conf.all.arp_ignore=1")
-    pair.configure_netdevs()
-    pair.add_links()
+def test_two_links_in_one_namespace(driver, ip_version):
+    pair = two_links(driver)
 
     # Over IPv6, rdma_cm rejects a peer whose address is on another netdev of the same host.
     if ip_version == 4:
@@ -69,6 +60,52 @@ def test_two_links_in_one_namespace(guest, driver, ip_version):
     tools.perftest(*pair.ends, "ib_send_bw -b -n 5", ip_version).wait()
 
     assert all(end.counters()["rcvd_bytes"] > ROUNDS * 20000 for end in pair.ends)
+    assert bytes_received(pair.right) < 20000
+
+
+@both_ip_versions
+@pytest.mark.parametrize(
+    "change",
+    ["ip -n both link set veth0 down", "ip -n both link set veth1 down"],
+    ids=["near", "far"],
+)
+def test_nothing_is_delivered_locally_between_ports_that_are_down(driver, change, ip_version):
+    pair = two_links(driver)
+
+    CUT.run_between(pair, ip_version, change=change)
+
+
+def test_nothing_is_delivered_within_a_port_that_has_no_carrier(lone):
+    CUT.run_between(Pair(lone, lone), change="ip -n nowhere link set veth1 down")
+
+
+def test_a_port_that_is_down_does_not_borrow_another_netdev(pair):
+    """ping would, and so a test of failover would pass without failing over."""
+    spare = Pair(
+        replace(pair.left, netdev="spare0", ipv4="10.0.0.11", ipv6="fd00::11"),
+        replace(pair.right, netdev="spare1", ipv4="10.0.0.12", ipv6="fd00::12"),
+    )
+    pair.left.guest.run(topology.veth_command(*spare.ends))
+    spare.configure_netdevs()
+
+    CUT.run_between(pair, change="ip -n left link set veth0 down")
+
+
+@both_ip_versions
+def test_two_links_use_the_wire_where_the_stack_would(driver, ip_version):
+    pair = two_links(driver)
+    for number, end in enumerate(pair.ends, 7):
+        end.run(
+            f"ip link add vrf{number} up type vrf table {number}\n"
+            f"ip address flush {end.netdev}; ip link set {end.netdev} master vrf{number}"
+        )
+    pair.configure_netdevs()
+    for end in pair.ends:
+        end.wait_until_usable()
+
+    Case("reach", "every_service").run_between(pair, ip_version)
+
+    assert bytes_received(pair.right) > pair.right.counters()["rcvd_bytes"] > 3 * 20000
 
 
 def test_default_gid(pair):
@@ -80,52 +117,15 @@ def test_default_gid(pair):
 
 
 def test_default_gid_without_its_address_ends_promptly(pair):
-    """ib_core keeps GID 0 when the netdev has no link-local address to go with it."""
+    """ib_core keeps GID 0 without a link-local address, but cannot resolve the peer's."""
     for end in pair.ends:
         end.run(f"ip -6 address flush dev {end.netdev} scope link")
 
     exchange = tools.pingpong(*pair.ends, "ibv_rc_pingpong -n 20", gid=0)
-    outputs = [process.wait(check=False).output for process in (exchange.server, exchange.client)]
+    server, client = (each.wait(check=False) for each in (exchange.server, exchange.client))
 
-    assert re.search("20 iters in|Failed to modify QP to RTR|retry counter exceeded", outputs[0])
-
-
-def test_vlan_works_through_the_link_of_its_parent(pair):
-    for end in pair.ends:
-        end.run(f"ip link add vlan7 link {end.netdev} type vlan id 7")
-    vlan = stack_on(pair, "vlan7")
-    vlan.configure_netdevs()
-
-    # Only a tagged frame reaches the VLAN's netdev.
-    assert_traffic_crosses(vlan)
-
-
-@pytest.mark.parametrize("link_on", ["macvlan", "parent"])
-def test_macvlan(driver, link_on):
-    pair = topology.veth_without_links(driver)
-    for end in pair.ends:
-        # Otherwise the parent answers ARP for the macvlan's address too.
-        end.run("sysctl net.ipv4.conf.all.arp_ignore=1")
-        end.run(f"ip link add macvlan0 link {end.netdev} type macvlan")
-    macvlan = stack_on(pair, "macvlan0")
-    macvlan.configure_netdevs()
-    (macvlan if link_on == "macvlan" else pair).add_links()
-
-    assert_traffic_crosses(macvlan)
-
-
-def test_bond(driver):
-    pair = topology.veth_without_links(driver)
-    for end in pair.ends:
-        end.run(
-            f"ip link add bond7 type bond mode active-backup; ip address flush {end.netdev}\n"
-            f"ip link set {end.netdev} down; ip link set {end.netdev} master bond7"
-        )
-    bond = stack_on(pair, "bond7")
-    bond.configure_netdevs()
-    bond.add_links()
-
-    assert_traffic_crosses(bond)
+    assert "Failed to modify QP to RTR" in server.output
+    assert (server.status, client.status) == (1, 1)
 
 
 @both_ip_versions
@@ -147,3 +147,26 @@ def test_firewall_is_honoured(pair, hook, ip_version):
 
     guarded.run("nft flush ruleset")
     assert_reaches(*pair.ends, ip_version)
+
+
+@both_ip_versions
+@pytest.mark.parametrize("first", ["firewall", "link"])
+def test_conntrack_confirms_each_flow(driver, first, ip_version):
+    pair = topology.veth_without_links(driver)
+    ruleset = (
+        "nft 'add table inet t; add chain inet t nat { type nat hook prerouting priority -100; };"
+        " add rule inet t nat udp dport 4791 counter;"
+        " add chain inet t in { type filter hook input priority 0; };"
+        " add rule inet t in ct state established accept'"
+    )
+    steps = [lambda: pair.right.run(ruleset), pair.add_links]
+    for step in steps if first == "firewall" else steps[::-1]:
+        step()
+
+    Case("reach", "every_service").run_between(pair, ip_version)
+
+    # The NAT chain sees the packets of flows that are not confirmed, and each service has one flow.
+    assert re.search(r"packets (\d+)", pair.right.run("nft list ruleset").output)[1] == "3"
+    counters = pair.right.counters()
+    assert counters["rcvd_pkts"] == pair.left.counters()["sent_pkts"]
+    assert counters["icrc_errors"] == counters["malformed_pkts"] == 0

@@ -11,7 +11,7 @@ use softib::proto::wire::{ROCE_OVERHEAD, ROCE_PORT};
 use super::{firewall, Check, Finding};
 use crate::{
     control::{Hca, Link},
-    links::{self, Port},
+    links::{self, GsoCounters, Port},
     tool,
 };
 
@@ -43,12 +43,12 @@ pub fn findings(hcas: &[Hca]) -> Result<Vec<Finding>> {
                     carrier(&port, netdev),
                     Check("gid").run(|check| gid(check, &port, netdev)),
                     Check("mtu").run(|check| mtu(check, netdev)),
+                    Check("offload").run(|check| offload(check, &port)),
                 ]
             }
         };
-        let name = format!("{}/{}", port.device, port.number);
         findings.extend(of_port.into_iter().map(|finding| Finding {
-            port: Some(name.clone()),
+            port: Some(port.name()),
             ..finding
         }));
     }
@@ -133,6 +133,20 @@ fn mtu(check: Check, netdev: &str) -> Result<Finding> {
             cure,
         ),
         None => check.problem(format!("no full packet fits {netdev}'s MTU of {mtu}"), cure),
+    })
+}
+
+fn offload(check: Check, port: &Port) -> Result<Finding> {
+    let GsoCounters { bypassed, failures } = port.gso_counters()?;
+    Ok(match (failures, bypassed) {
+        (1.., _) => check.warning(
+            "a NIC on the route spoils the packets that it segments, so connections send theirs singly, which is slower",
+            "results are right as it is; for more speed use an IPv6 GID, whose ICRC does not depend on segmentation",
+        ),
+        (0, 1..) => check.ok(format!(
+            "{bypassed} packets went singly into a tunnel, where a NIC may spoil the IPv4 packets that it segments"
+        )),
+        (0, 0) => check.ok("no sign that segmentation offload spoils packets"),
     })
 }
 

@@ -75,7 +75,7 @@ impl FabricWay {
         let skb = frames.skb(|head| SkbBuilder::routed(routing, packet_len, head));
         let parcel = skb
             .and_then(|skb| Parcel::new(routing, skb.finish(), packet_len))
-            .ok_or(Unsent::NoRoom)?;
+            .ok_or(Unsent::OutOfMemory)?;
 
         let (subnet, from) = (&hca.registry.subnet, adapter.node.port(self.port));
         let for_agent = match parcel {

@@ -14,7 +14,7 @@ const MAX_LEN: usize = 65_536 - 128;
 const MAX_PACKETS: u16 = 64;
 const MAX_FRAGMENTS: usize = 4;
 /// Copying this much costs less than sharing a page.
-const HEAD_LEN: usize = 160;
+const HEAD_LEN: usize = 128;
 
 /// Packets of one length, of which the last may be shorter. The first lie in `head`, for as long as
 /// they fit, and the others in fragments.
@@ -59,6 +59,11 @@ impl Burst {
 
     pub(super) fn packets(&self) -> u16 {
         self.packets
+    }
+
+    /// The bytes of all its packets.
+    pub(super) fn len(&self) -> usize {
+        self.len
     }
 
     pub(super) fn clear(&mut self) {

@@ -22,6 +22,8 @@ pub(in crate::driver) type Target = (u32, bool);
 pub(in crate::driver) enum Recipient {
     Task(Target),
     Group(Gid),
+    /// They name this queue pair, but are not for this port.
+    Nobody(u32),
 }
 
 fn role(is_response: bool) -> Role {
@@ -55,6 +57,16 @@ pub(in crate::driver) fn deliver(hca: &Hca, recipient: Recipient, skb: Skb, run:
     }
 }
 
+/// Delivers to a queue pair that has been looked up already.
+#[inline]
+pub(in crate::driver) fn deliver_to(qp: &Qp, is_response: bool, skb: Skb, run: Run) {
+    let recipient = Recipient::Task((qp.number(), is_response));
+    match qp.hca().probes.exist() {
+        true => deliver_probed(qp.hca(), recipient, skb, run),
+        false => enqueue(qp, role(is_response), skb, run),
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn deliver_probed(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
@@ -77,7 +89,7 @@ fn deliver_probed(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
             continue;
         };
         packet.show(hca);
-        if let Some(mut spared) = singly.then(|| hca.probes.afflict(hca, packet)).flatten() {
+        if let Some(spared) = singly.then(|| hca.probes.afflict(hca, packet)).flatten() {
             spared.forward(hca);
             // One from a wire runs its task at once, which it must not under a local sender's lock.
             hca.probes.overtake(Site::Received, |held| {
@@ -93,11 +105,14 @@ fn deliver_probed(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
 /// Delivers past the probes.
 #[inline(always)]
 pub(super) fn hand_over(hca: &Hca, recipient: Recipient, skb: Skb, run: Run) {
-    let (number, is_response) = match recipient {
-        Recipient::Task(target) => target,
+    let (qp, is_response) = match recipient {
+        Recipient::Task((number, is_response)) => {
+            (hca.find_qp(run.came.port(), number), is_response)
+        }
         Recipient::Group(group) => return hand_to_group(hca, group, &skb, run),
+        Recipient::Nobody(_) => (None, false),
     };
-    match hca.find_qp(run.came.port(), number) {
+    match qp {
         Some(qp) => enqueue(&qp, role(is_response), skb, run),
         None => hca
             .counters

@@ -1,21 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The packets that wait for a task, and their checks.
+//! The packets that wait for a task.
 
 use kernel::prelude::*;
 
-use super::{Buffers, Path, Wrapping};
+use super::Wrapping;
 use crate::{
-    driver::{roce::envelope, traffic::Volume},
+    driver::roce::envelope,
     proto::{
-        counter::Counter,
         scheduling::Stream,
-        transport::{world::Inbox, Inbound, Origin, Via},
-        wire::{read_len, Body, Icrc, Routing, ICRC_LEN, READ_REQUEST_LEN},
+        transport::{Origin, Via},
+        wire::{read_len, Routing, ICRC_LEN, READ_REQUEST_LEN},
     },
     sys::{
-        crc::KernelCrc,
-        lock::{new_bh_lock, BhGuard, BhLock},
+        lock::{new_bh_lock, BhLock},
         net::{Skb, SkbQueue},
     },
 };
@@ -70,33 +68,6 @@ pub(super) enum Admission {
     NoRoom,
 }
 
-/// The run that a task has begun. It stays with the task between steps.
-#[derive(Default)]
-pub(in crate::driver) struct Begun(Option<(Skb, Wrapping, Run)>);
-
-/// A task's inbox during one step.
-pub(in crate::driver) struct Reader<'a> {
-    arrivals: &'a Arrivals,
-    begun: &'a mut Begun,
-    received: &'a mut Volume,
-    /// The connection, whose peer is the only one that may send.
-    path: Option<&'a Path>,
-    buffers: &'a Buffers,
-    scratch: Option<BhGuard<'a, KVec<u8>>>,
-    origin: Option<Origin>,
-    /// What a sender on this host lends. It comes after everything that is queued.
-    loan: Option<Inbound<'a>>,
-    taken: Taken,
-}
-
-/// What was taken last.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Taken {
-    /// Packets from this offset in their buffer and this index in its aggregate.
-    Queued(usize, u16),
-    Loan,
-}
-
 impl Came {
     pub(super) fn port(self) -> u8 {
         match self {
@@ -118,7 +89,7 @@ impl Came {
     }
 
     /// That of the datagram at `index` of an aggregate, which has `len` bytes.
-    fn origin(self, wrapping: &Wrapping, index: u16, len: usize) -> Option<Origin> {
+    pub(super) fn origin(self, wrapping: &Wrapping, index: u16, len: usize) -> Option<Origin> {
         match (self, wrapping) {
             (Self::Wire { vlan } | Self::Host { vlan }, Wrapping::Ip(aggregate)) => Some(Origin {
                 grh: Some(aggregate.segment(index, len).grh()),
@@ -188,6 +159,16 @@ impl Arrivals {
         }
     }
 
+    #[inline]
+    pub(super) fn pop(&self) -> Option<(Skb, Run)> {
+        self.queue.lock().0.pop()
+    }
+
+    /// Whether `matches` holds for one of the first `limit` runs.
+    pub(super) fn any(&self, limit: usize, matches: impl FnMut(&Skb, Run) -> bool) -> bool {
+        self.queue.lock().0.any(limit, matches)
+    }
+
     pub(super) fn has_room(&self) -> bool {
         self.queue.lock().0.footprint() < MAX_FOOTPRINT
     }
@@ -198,120 +179,5 @@ impl Arrivals {
 
     pub(in crate::driver) fn clear(&self) {
         self.queue.lock().0.clear();
-    }
-}
-
-impl<'a> Reader<'a> {
-    pub(in crate::driver) fn new(
-        arrivals: &'a Arrivals,
-        begun: &'a mut Begun,
-        received: &'a mut Volume,
-        path: Option<&'a Path>,
-        buffers: &'a Buffers,
-        loan: Option<Inbound<'a>>,
-    ) -> Self {
-        Self {
-            arrivals,
-            begun,
-            received,
-            path,
-            buffers,
-            scratch: None,
-            origin: None,
-            loan,
-            taken: Taken::Queued(0, 0),
-        }
-    }
-
-    pub(in crate::driver) fn has_taken_loan(&self) -> bool {
-        self.taken == Taken::Loan
-    }
-
-    /// Takes the next packets of the run that was begun.
-    #[inline]
-    fn packets(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
-        let Some((skb, wrapping, run)) = self.begun.0.as_mut() else {
-            return Some(Err(Counter::Malformed));
-        };
-        let (offset, first) = (run.bytes.0, run.index);
-        let len = run.packet_len.min(run.len());
-        let mut frames = skb.piece(offset, run.len());
-        if frames.len() < len {
-            self.scratch = self.scratch.take().or_else(|| self.buffers.scratch());
-            let copy = self.scratch.as_mut()?.get_mut(..len);
-            frames = copy
-                .and_then(|copy| skb.copy(offset, copy).map(|()| &*copy))
-                .unwrap_or_default();
-        }
-        self.taken = Taken::Queued(offset, first);
-
-        let parsed = {
-            let mut icrc = match wrapping {
-                Wrapping::Ip(aggregate) if run.came.is_wire() => Some(Icrc::new(aggregate, len)),
-                _ => None,
-            };
-            let (mut crc, mut next) = (KernelCrc::default(), first);
-            Inbound::parse(frames, len, |packet| {
-                let index = next;
-                next = next.wrapping_add(1);
-                // GRO merges packets whose IPv4 identification counts up, and also those where it
-                // stays the same, and does not say which it was.
-                match &mut icrc {
-                    Some(icrc) => {
-                        icrc.verifies(index, packet, &mut crc)
-                            || (index != 0 && icrc.verifies(0, packet, &mut crc))
-                    }
-                    None => packet.last_chunk() == Some(&[0; ICRC_LEN]),
-                }
-            })
-        };
-        let strange = self.path.is_some_and(|path| !path.is_source_of(wrapping));
-        let mut inbound = match parsed {
-            Ok(inbound) if !strange => inbound,
-            refused => {
-                run.advance(1);
-                return Some(refused.and(Err(Counter::Misdirected)));
-            }
-        };
-        run.advance(inbound.packets as u16);
-        if matches!(inbound.header.body, Body::Datagram { .. }) {
-            self.origin = run.came.origin(wrapping, first, len);
-            inbound.origin = self.origin.as_ref();
-        }
-        Some(Ok(inbound))
-    }
-}
-
-impl Inbox for Reader<'_> {
-    #[inline]
-    fn take(&mut self) -> Option<Result<Inbound<'_>, Counter>> {
-        if self.has_taken_loan() {
-            return None;
-        }
-        if self
-            .begun
-            .0
-            .as_ref()
-            .is_none_or(|(_, _, run)| run.len() == 0)
-        {
-            self.begun.0 = None;
-            let Some((skb, run)) = self.arrivals.queue.lock().0.pop() else {
-                let loan = self.loan?;
-                self.taken = Taken::Loan;
-                return Some(Ok(loan));
-            };
-            self.received.add(run.packets(), run.len());
-            self.begun.0 = run.came.wrapping(&skb).map(|wrapping| (skb, wrapping, run));
-        }
-        self.packets()
-    }
-
-    fn put_back(&mut self) {
-        match (self.taken, &mut self.begun.0) {
-            (Taken::Queued(offset, index), Some((_, _, run))) => {
-                (run.bytes.0, run.index) = (offset, index)
-            }
-            _ => self.taken = Taken::Queued(0, 0),
-        }
     }
 }

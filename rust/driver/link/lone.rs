@@ -20,7 +20,7 @@ use crate::{
     },
     sys::{
         crc::KernelCrc,
-        net::{Skb, SkbBuilder},
+        net::{SendOptions, Skb, SkbBuilder},
     },
 };
 
@@ -34,7 +34,12 @@ pub(in crate::driver) struct Lone {
 }
 
 enum Course {
-    Out { way: Way, sender: u32, index: u16 },
+    Out {
+        way: Way,
+        sender: u32,
+        cpu: Option<u32>,
+        index: u16,
+    },
     In(Recipient, Came),
 }
 
@@ -59,8 +64,14 @@ impl Frames for Single<'_> {
 }
 
 impl Lone {
-    /// The packet at `index` of a burst of `sender`.
-    pub(super) fn leaving(sender: &Qp, way: &Way, index: u16, bytes: KVec<u8>) -> Option<Self> {
+    /// The packet at `index` of a burst of `sender`, for the transmit queue of `cpu`.
+    pub(super) fn leaving(
+        sender: &Qp,
+        way: &Way,
+        cpu: Option<u32>,
+        index: u16,
+        bytes: KVec<u8>,
+    ) -> Option<Self> {
         Some(Self {
             wrapping: way.wrapping(sender.hca(), index, bytes.len())?,
             bytes,
@@ -68,6 +79,7 @@ impl Lone {
             course: Course::Out {
                 way: way.fork(),
                 sender: sender.number(),
+                cpu,
                 index,
             },
         })
@@ -106,9 +118,8 @@ impl Lone {
     /// The number of the queue pair at our end.
     pub(in crate::driver) fn qp(&self) -> u32 {
         match self.course {
-            Course::Out { sender: number, .. } | Course::In(Recipient::Task((number, _)), _) => {
-                number
-            }
+            Course::Out { sender: number, .. }
+            | Course::In(Recipient::Task((number, _)) | Recipient::Nobody(number), _) => number,
             Course::In(Recipient::Group(_), _) => MULTICAST_QP,
         }
     }
@@ -145,7 +156,7 @@ impl Lone {
     }
 
     /// Sends or delivers a copy. One that finds no room is lost.
-    pub(in crate::driver) fn forward(&mut self, hca: &Hca) {
+    pub(in crate::driver) fn forward(&self, hca: &Hca) {
         let counters = hca.counters.of(self.port);
         if hca.is_cut_off() {
             return;
@@ -153,16 +164,23 @@ impl Lone {
         if self.site() == Site::Sent {
             self.show(hca);
         }
-        match &mut self.course {
-            Course::Out { way, index, .. } => {
-                if way
-                    .emit(hca, counters, &Single(*index, &self.bytes))
-                    .is_err()
-                {
+        match &self.course {
+            Course::Out {
+                way, cpu, index, ..
+            } => {
+                // A route that a held packet kept would delay the removal of its namespace.
+                let mut way = way.fork();
+                way.refresh();
+                let options = SendOptions {
+                    cpu: *cpu,
+                    ..SendOptions::default()
+                };
+                let packet = Single(*index, &self.bytes);
+                if way.emit(hca, counters, &packet, options).is_err() {
                     counters.add(Counter::SendErrors, 1);
                 }
             }
-            &mut Course::In(recipient, came) => match self.wrap(came) {
+            &Course::In(recipient, came) => match self.wrap(came) {
                 Some((skb, run)) => delivery::hand_over(hca, recipient, skb, run),
                 None => counters.add(Counter::ReceiveOverflow, 1),
             },

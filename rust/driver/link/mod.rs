@@ -9,11 +9,15 @@ mod inbox;
 mod lone;
 mod outbox;
 mod path;
+mod reader;
+mod transmitter;
 mod way;
 
 pub(super) use buffers::Buffers;
 pub(super) use burst::Frames;
-pub(super) use inbox::{Arrivals, Begun, Came, Reader, Run};
+pub(super) use inbox::{Arrivals, Came, Run};
 pub(super) use lone::Lone;
-pub(super) use outbox::{Outbox, Transmitter};
+pub(super) use outbox::Outbox;
 pub(super) use path::{Path, Wrapping};
+pub(super) use reader::{Begun, Reader};
+pub(super) use transmitter::Transmitter;

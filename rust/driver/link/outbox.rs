@@ -1,50 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending: packets are collected into a burst, which waits here if the link has no room for it.
+//! What one half of a queue pair keeps between steps in order to send.
 
-use super::{burst::Burst, way::Way, Frames, Lone, Path};
+use kernel::cpu::CpuId;
+
+use super::{burst::Burst, way::Way, Frames, Lone, Path, Wrapping};
 use crate::{
-    driver::{fabric::FabricWay, qp::Qp, roce::IpWay, traffic::Volume},
-    proto::{
-        counter::Counter,
-        inject::Site,
-        time::Instant,
-        transport::{
-            world::{Memory, SendError},
-            Fault, Outbound,
-        },
+    driver::{
+        fabric::FabricWay,
+        qp::Qp,
+        roce::{IpWay, Ticket},
+        traffic::Volume,
     },
-    sys::net::{Chunk, Unsent},
+    proto::{inject::Site, time::Instant},
+    sys::{
+        net::{NamespaceId, SendOptions, Unsent},
+        owner::Use,
+    },
 };
 
-/// How soon to try again when there was no room.
-const BACKOFF_NS: u64 = 1_000_000;
-/// On Ethernet, a burst that makes no progress for this long counts as lost. A dead link can look like
-/// a full one, and the transport has to notice it.
-const PATIENCE_NS: u64 = 200_000_000;
-
-/// What one half of a queue pair keeps between steps in order to send. A connection clears it
-/// when its path changes.
+/// A connection clears it when its path changes.
 pub(in crate::driver) struct Outbox {
-    way: Option<Way>,
-    burst: Burst,
+    pub(super) way: Option<Way>,
+    pub(super) burst: Burst,
     /// The packets before this one have left.
-    sent: u16,
+    pub(super) sent: u16,
     /// Probes have seen the packets before this one, which they must not count again.
     probed: u16,
-    /// Since when the stack has had no room for the next. The burst then takes no more.
-    refused_since: Option<Instant>,
+    /// The link had no room for the rest of the burst, which then takes no more.
+    pub(super) is_held: bool,
+    /// The network stack has refused the next packet before.
+    pub(super) was_refused: bool,
+    /// The CPU that sent first. All packets take its transmit queue, and so stay in order.
+    cpu: Option<u32>,
+    /// Its place among those that wait for room in the network stack.
+    pub(super) ticket: Option<Ticket>,
+    /// The last time at which packets had to wait, or zero.
+    pub(super) held_until: Instant,
     /// All that has left, on any path.
     pub(in crate::driver) volume: Volume,
-}
-
-/// An [`Outbox`] during one step.
-pub(in crate::driver) struct Transmitter<'a> {
-    sender: &'a Qp,
-    outbox: &'a mut Outbox,
-    now: Instant,
-    chunk: Option<Chunk>,
-    starved: bool,
 }
 
 impl Outbox {
@@ -54,7 +48,11 @@ impl Outbox {
             burst: Burst::new(),
             sent: 0,
             probed: 0,
-            refused_since: None,
+            is_held: false,
+            was_refused: false,
+            cpu: None,
+            ticket: None,
+            held_until: Instant(0),
             volume: Volume::NONE,
         }
     }
@@ -67,35 +65,127 @@ impl Outbox {
         };
     }
 
-    /// Heads for `path`, and keeps the route if that is the same as before.
-    #[inline(never)]
-    fn aim(&mut self, path: &Path, sender: &Qp, dest_qp: u32) {
-        let Some(ip) = &path.ip else {
-            self.way = Some(Way::Fabric(FabricWay::new(path.address, sender)));
-            return;
-        };
-        let addressing = path.address.addressing(sender.number(), dest_qp);
-        if !matches!(&self.way, Some(Way::Ip(way)) if way.is(ip.exit, &addressing)) {
-            self.way = Some(Way::Ip(IpWay::new(ip.exit, addressing)));
+    /// Whether the last packets went through the network stack.
+    pub(in crate::driver) fn uses_wire(&self) -> bool {
+        self.wire().is_some()
+    }
+
+    /// Whether it has a place in a queue, which its task has to use or give up.
+    pub(in crate::driver) fn awaits_turn(&self) -> bool {
+        self.ticket.is_some()
+    }
+
+    pub(in crate::driver) fn release_route(&mut self, namespace: NamespaceId) {
+        if let Some(Way::Ip(way)) = &mut self.way {
+            way.release_route(namespace);
         }
     }
 
-    /// Hands the packets from the next one up to `end` to the link, and returns how far it has got.
-    #[inline(always)]
-    fn emit(&mut self, sender: &Qp, end: u16) -> Result<u16, Unsent> {
-        let (way, part) = (
-            self.way.as_mut().ok_or(Unsent::NoWay)?,
-            self.burst.part(self.sent..end),
-        );
-        way.emit(sender.hca(), sender.counters(), &part)?;
-        self.volume.add(part.indices().len(), part.len());
-        Ok(end)
+    #[inline]
+    pub(super) fn wire(&self) -> Option<&IpWay> {
+        match &self.way {
+            Some(Way::Ip(way)) if way.is_wire() => Some(way),
+            _ => None,
+        }
     }
 
-    /// The same while the HCA has probes. Rules take one packet at a time.
+    /// Heads for `path`. Returns whether that is another way than before.
+    #[inline(never)]
+    pub(super) fn aim(&mut self, path: &Path, sender: &Qp, dest_qp: u32) -> bool {
+        let Some(ip) = &path.ip else {
+            self.way = Some(Way::Fabric(FabricWay::new(path.address, sender)));
+            return true;
+        };
+        let addressing = path.address.addressing(sender.number(), dest_qp);
+        let is_same =
+            matches!(&self.way, Some(Way::Ip(way)) if way.is(ip.interface.id(), &addressing));
+        if !is_same {
+            self.way = Some(Way::Ip(IpWay::new(ip.interface.clone(), addressing)));
+        }
+        !is_same
+    }
+
+    #[inline]
+    pub(super) fn refresh(&mut self) {
+        if let Some(way) = &mut self.way {
+            way.refresh();
+        }
+    }
+
+    /// The queue pair with that number at the far end of the connection's `path`, if that is on this host,
+    /// and the headers in which the packets of `sender` would get there. The burst must be empty.
+    pub(super) fn local_peer(
+        &mut self,
+        path: &Path,
+        sender: &Qp,
+        number: u32,
+    ) -> Option<(Use<Qp>, Wrapping)> {
+        if self.way.is_none() {
+            self.aim(path, sender, number);
+        }
+        self.refresh();
+        match (&self.way, &path.ip) {
+            (Some(Way::Ip(way)), Some(ip)) => {
+                let peer = way.local_peer(sender.hca(), number)?;
+                Some((peer, Wrapping::Ip(ip.outward)))
+            }
+            _ => path.fabric_peer(sender, number),
+        }
+    }
+
+    /// Hands the packets from the next one up to `end` to the link, or only the next if a rule has to see it.
+    /// Returns their bytes.
+    #[inline(always)]
+    pub(super) fn emit(
+        &mut self,
+        sender: &Qp,
+        end: u16,
+        mut options: SendOptions<'_>,
+    ) -> Result<usize, Unsent> {
+        options.cpu = Some(*self.cpu.get_or_insert_with(|| CpuId::current().as_u32()));
+        match sender.hca().probes.exist() {
+            true => self.emit_probed(sender, end, options),
+            false => self.emit_plain(sender, end, options),
+        }
+    }
+
+    /// Empties the burst, whose packets have all left or been lost.
+    #[inline]
+    pub(super) fn finish_burst(&mut self) {
+        self.withdraw_burst();
+        (self.probed, self.was_refused) = (0, false);
+    }
+
+    /// Empties the burst, whose only packet the transport is going to offer again.
+    #[inline]
+    pub(super) fn withdraw_burst(&mut self) {
+        self.burst.clear();
+        (self.sent, self.is_held) = (0, false);
+    }
+
+    #[inline(always)]
+    fn emit_plain(
+        &mut self,
+        sender: &Qp,
+        end: u16,
+        options: SendOptions<'_>,
+    ) -> Result<usize, Unsent> {
+        let way = self.way.as_ref().ok_or(Unsent::NoWay)?;
+        let part = self.burst.part(self.sent..end);
+        way.emit(sender.hca(), sender.counters(), &part, options)?;
+        self.volume.add(part.indices().len(), part.len());
+        self.sent = end;
+        Ok(part.len())
+    }
+
     #[cold]
     #[inline(never)]
-    fn emit_probed(&mut self, sender: &Qp, end: u16) -> Result<u16, Unsent> {
+    fn emit_probed(
+        &mut self,
+        sender: &Qp,
+        end: u16,
+        options: SendOptions<'_>,
+    ) -> Result<usize, Unsent> {
         let hca = sender.hca();
         let way = self
             .way
@@ -116,7 +206,7 @@ impl Outbox {
             let Some(packet) = self
                 .burst
                 .copy(index)
-                .and_then(|bytes| Lone::leaving(sender, way, index, bytes))
+                .and_then(|bytes| Lone::leaving(sender, way, options.cpu, index, bytes))
             else {
                 hca.probes.miss();
                 continue;
@@ -129,159 +219,14 @@ impl Outbox {
             };
             let Some(packet) = spared else {
                 self.volume.add(1, len);
-                return Ok(end);
+                self.sent = end;
+                return Ok(len);
             };
             packet.show(hca);
         }
-        self.emit(sender, end)?;
+        let len = self.emit_plain(sender, end, options)?;
         hca.probes
             .overtake(Site::Sent, |held| held.qp() == sender.number());
-        Ok(end)
-    }
-
-    /// Sends as much of the burst as the link has room for, and holds the rest.
-    fn dispatch(&mut self, sender: &Qp, now: Instant) {
-        let packets = self.burst.packets();
-        let is_lossless = matches!(self.way, Some(Way::Fabric(_)));
-        while self.sent < packets {
-            // Once refused it goes packet by packet, since a small qdisc may never take it whole.
-            let end = match self.refused_since {
-                Some(_) if !is_lossless => self.sent.saturating_add(1),
-                _ => packets,
-            };
-            let emitted = match sender.hca().probes.exist() {
-                true => self.emit_probed(sender, end),
-                false => self.emit(sender, end),
-            };
-            self.sent = match emitted {
-                Ok(end) => end,
-                Err(unsent) => {
-                    let since = *self.refused_since.get_or_insert(now);
-                    if unsent == Unsent::NoRoom && (is_lossless || now < since.after(PATIENCE_NS)) {
-                        return sender.counters().add(Counter::SendsDeferred, 1);
-                    }
-                    // The transport finds them lost, as if that had happened further on.
-                    sender
-                        .counters()
-                        .add(Counter::SendErrors, (self.sent..packets).len());
-                    break;
-                }
-            };
-            self.refused_since = self.refused_since.map(|_| now);
-        }
-        self.burst.clear();
-        (self.sent, self.probed, self.refused_since) = (0, 0, None);
-    }
-}
-
-impl<'a> Transmitter<'a> {
-    /// Starts a step, by sending what was held.
-    #[inline]
-    pub(in crate::driver) fn new(sender: &'a Qp, outbox: &'a mut Outbox, now: Instant) -> Self {
-        if outbox.refused_since.is_some() {
-            outbox.dispatch(sender, now);
-        }
-        Self {
-            sender,
-            outbox,
-            now,
-            chunk: None,
-            starved: false,
-        }
-    }
-
-    pub(in crate::driver) fn is_congested(&self) -> bool {
-        self.outbox.refused_since.is_some()
-    }
-
-    /// Counts packets that have left as a loan.
-    pub(in crate::driver) fn count_loan(&mut self, run: &Outbound<'_>) {
-        self.outbox
-            .volume
-            .add(run.packets as usize, run.total_len());
-    }
-
-    /// Adds packets to the burst, and returns how many.
-    pub(in crate::driver) fn send(
-        &mut self,
-        path: &Path,
-        run: &Outbound<'_>,
-        memory: &mut impl Memory,
-    ) -> Result<u32, SendError> {
-        let len = run.wire_len();
-        // A datagram goes alone: it has a path of its own, and must not be repeated if the stack
-        // refuses part of a burst.
-        if run.handle.is_some() || self.outbox.burst.room_for(len) == 0 {
-            self.flush();
-        }
-        if self.is_congested() {
-            return Err(SendError::Busy);
-        }
-        if run.handle.is_some() || self.outbox.way.is_none() {
-            self.outbox.aim(path, self.sender, run.header.dest_qp);
-        }
-        let mut packets = self.outbox.burst.room_for(len).min(run.packets as usize);
-        let in_head = packets == 1 && self.outbox.burst.head_room(len).is_some();
-        if !in_head {
-            packets = packets.min(self.make_room(len));
-        }
-
-        let Outbox { way, burst, .. } = &mut *self.outbox;
-        let first = burst.packets();
-        let mut fill = |frames: &mut [u8]| {
-            run.encode(frames, memory)?;
-            if let Some(Way::Ip(way)) = way {
-                way.seal(first, len, frames);
-            }
-            Ok::<(), Fault>(())
-        };
-        let written = match &mut self.chunk {
-            _ if in_head => burst.head_room(len).map(fill),
-            Some(chunk) => chunk.append(packets.saturating_mul(len), &mut fill),
-            None => None,
-        };
-        written.ok_or(SendError::Busy)??;
-        burst.grow(packets, len, in_head);
-        Ok(packets as u32)
-    }
-
-    /// Sends the burst so far.
-    #[inline]
-    pub(in crate::driver) fn flush(&mut self) {
-        if self.outbox.burst.packets() != 0 && !self.is_congested() {
-            if let Some(chunk) = &mut self.chunk {
-                self.outbox.burst.adopt(chunk);
-            }
-            self.outbox.dispatch(self.sender, self.now);
-        }
-    }
-
-    /// Ends the step. Returns when to run again, if something has to wait for room.
-    #[inline]
-    pub(in crate::driver) fn finish(&mut self) -> Option<Instant> {
-        self.flush();
-        if let Some(chunk) = self.chunk.take() {
-            self.sender.hca().registry.buffers.give_back(chunk);
-        }
-        (self.starved || self.is_congested()).then(|| self.now.after(BACKOFF_NS))
-    }
-
-    /// Sees to it that `chunk` has room for `len` bytes, or else is `None`. Returns for how many times
-    /// that.
-    fn make_room(&mut self, len: usize) -> usize {
-        let buffers = &self.sender.hca().registry.buffers;
-        if let Some(mut full) = self.chunk.take_if(|chunk| chunk.room() < len) {
-            self.outbox.burst.adopt(&mut full);
-            buffers.give_back(full);
-        }
-        if self.chunk.is_none() {
-            self.chunk = buffers.take(len);
-        }
-        let Some(chunk) = &self.chunk else {
-            self.starved = true;
-            self.sender.counters().add(Counter::SendsDeferred, 1);
-            return 0;
-        };
-        chunk.room().checked_div(len).unwrap_or(0)
+        Ok(len)
     }
 }

@@ -2,7 +2,7 @@
 
 //! The way to a peer.
 
-use kernel::{prelude::*, sync::rcu};
+use kernel::prelude::*;
 
 use crate::{
     driver::{hca::Hca, qp::Qp, roce::IpPath},
@@ -10,10 +10,14 @@ use crate::{
         fabric::Load,
         wire::{Envelope, Routing},
     },
-    sys::{net::NetDevice, owner::Use, verbs::Address},
+    sys::{
+        net::{InterfaceId, NetDevice},
+        owner::Use,
+        verbs::Address,
+    },
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::driver) struct Path {
     pub(in crate::driver) address: Address,
     /// In a fabric, the switches decide for each burst.
@@ -35,7 +39,7 @@ impl Path {
         netdev: Option<&NetDevice>,
     ) -> Result<Self> {
         let ip = match (hca.ethernet(), netdev) {
-            (Some(ethernet), Some(netdev)) => Some(IpPath::new(hca, ethernet, address, netdev)?),
+            (Some(ethernet), Some(netdev)) => Some(IpPath::new(ethernet, address, netdev)?),
             (None, None) => None,
             _ => return Err(EINVAL),
         };
@@ -45,9 +49,9 @@ impl Path {
         })
     }
 
-    /// Whether it ends on this host.
-    pub(in crate::driver) fn is_local(&self) -> bool {
-        self.ip.as_ref().is_none_or(IpPath::is_local)
+    /// On Ethernet, the network device that has the source address.
+    pub(in crate::driver) fn interface(&self) -> Option<InterfaceId> {
+        self.ip.as_ref().map(|ip| ip.interface.id())
     }
 
     /// Whether packets in these headers are from its far end.
@@ -62,21 +66,10 @@ impl Path {
         }
     }
 
-    /// The queue pair with that number at its far end, if that is on this host, and the headers in which
-    /// the packets of `sender` would get there.
-    pub(in crate::driver) fn local_peer(
-        &self,
-        sender: &Qp,
-        number: u32,
-    ) -> Option<(Use<Qp>, Wrapping)> {
+    /// The queue pair with that number at its far end in a fabric, and the headers in which the packets of
+    /// `sender` would get there.
+    pub(super) fn fabric_peer(&self, sender: &Qp, number: u32) -> Option<(Use<Qp>, Wrapping)> {
         let hca = sender.hca();
-        if let Some(ip) = &self.ip {
-            let peer = ip
-                .exit
-                .local_peer(hca, &rcu::read_lock())?
-                .find_qp(1, number)?;
-            return Some((peer, Wrapping::Ip(ip.outward)));
-        }
         let (adapter, port) = (hca.adapter()?, sender.port());
         let routing = adapter.routing(port, &self.address)?;
         let peer = hca

@@ -6,7 +6,7 @@ use super::{Frames, Wrapping};
 use crate::{
     driver::{counters::PortCounters, fabric::FabricWay, hca::Hca, roce::IpWay},
     proto::counter::Counter,
-    sys::net::Unsent,
+    sys::net::{SendOptions, Unsent},
 };
 
 pub(super) enum Way {
@@ -18,13 +18,14 @@ impl Way {
     /// Hands packets to the link.
     #[inline(always)]
     pub(super) fn emit(
-        &mut self,
+        &self,
         hca: &Hca,
         counters: PortCounters<'_>,
         frames: &impl Frames,
+        options: SendOptions<'_>,
     ) -> Result<(), Unsent> {
         let is_multicast = match self {
-            Self::Ip(way) => way.emit(hca, frames).map(|()| way.is_multicast()),
+            Self::Ip(way) => way.emit(hca, frames, options).map(|()| way.is_multicast()),
             Self::Fabric(way) => way.emit(hca, frames).map(|()| way.is_multicast()),
         }?;
         let packets = frames.indices().len();
@@ -33,6 +34,14 @@ impl Way {
             counters.add(Counter::SentMulticast, packets);
         }
         Ok(())
+    }
+
+    /// Follows a change of route. See [`IpWay::refresh`].
+    #[inline]
+    pub(super) fn refresh(&mut self) {
+        if let Self::Ip(way) = self {
+            way.refresh();
+        }
     }
 
     /// The headers of the packet at `index` of a burst, which has `len` bytes.

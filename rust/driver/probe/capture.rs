@@ -36,7 +36,7 @@ impl Sighting<'_> {
                 Wrapping::Ip(envelope) => {
                     let may_be_own =
                         !self.is_wire || envelope.destination().to_canonical().is_multicast();
-                    may_be_own && hca.device.owns(&envelope.source())
+                    may_be_own && hca.device.find_gid(&envelope.source(), None).is_some()
                 }
                 Wrapping::Fabric(routing) => hca
                     .adapter()

@@ -163,7 +163,7 @@ impl Armed {
         let released = due.then(|| held.pop()).flatten();
         drop(held);
         released
-            .map(|(_, mut packet)| packet.forward(&self.hca))
+            .map(|(_, packet)| packet.forward(&self.hca))
             .is_some()
     }
 

@@ -7,7 +7,9 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{Half, Pager, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_DEPTH, MAX_SGES};
+use super::{
+    Half, Number, Pager, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_DEPTH, MAX_SGES,
+};
 use crate::{
     driver::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
@@ -26,7 +28,7 @@ use crate::{
         compat::new_spinlock_irq,
         lock::{new_bh_lock, BottomHalvesOff},
         owner::{Handle, Vacancy},
-        table::Context,
+        table::{Context, Entry},
         timer::Timer,
         verbs::{Capacity, QpKind, QpRequest, Upcalls, UserCall},
         work::{new_work, Place},
@@ -66,6 +68,24 @@ fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {
     Ok((sends, receives, capacity))
 }
 
+impl Number {
+    /// Puts `qp` at the `index` of a management queue pair, or else gives it a free number.
+    fn new(hca: &Hca, index: Option<u32>, qp: Handle<Qp>) -> Result<Self> {
+        let share = index.is_none().then(|| hca.qp_quota.take()).transpose()?;
+        let roce_qps = &hca.registry.roce_qps;
+        let among_roce_links = (index.is_none() && hca.ethernet().is_some())
+            .then(|| roce_qps.insert(ORDINARY_QPS, qp.clone(), Context::MaySleep))
+            .transpose()?;
+        let index = index.or(among_roce_links.as_ref().map(Entry::index));
+        let indices = index.map_or(ORDINARY_QPS, |index| index..=index);
+        Ok(Self {
+            entry: hca.qps.insert(indices, qp, Context::MaySleep)?,
+            _among_roce_links: among_roce_links,
+            _share: share,
+        })
+    }
+}
+
 impl QpOwner {
     pub(in crate::driver) fn new(
         hca: &Arc<Hca>,
@@ -89,13 +109,10 @@ impl QpOwner {
             QpKind::Datagram => (Service::Datagram, 1, None),
             QpKind::Management { number, port } => (Service::Datagram, port, Some(number)),
         };
-        let index = number.map(|number| management_index(port, number));
-        let indices = index.map_or(ORDINARY_QPS, |index| index..=index);
         let vacancy = Vacancy::new()?;
-        let entry = hca
-            .qps
-            .insert(indices, vacancy.handle(), Context::MaySleep)?;
-        let initial = Attributes::new(service, number.unwrap_or(entry.index()));
+        let index = number.map(|number| management_index(port, number));
+        let published = Number::new(hca, index, vacancy.handle())?;
+        let initial = Attributes::new(service, number.unwrap_or(published.entry.index()));
         let limits = SendLimits {
             depth: capacity.sends,
             sges: capacity.send_sges,
@@ -136,6 +153,7 @@ impl QpOwner {
             pager <- new_work!(Place::Thread, Pager(qp)),
             state: Atomic::new(QpState::Reset as u32),
             port: Atomic::new(port.into()),
+            interface: Atomic::new(0),
             sending <- new_bh_lock!(sending),
             receiving,
             requests <- Arrivals::new(),
@@ -153,7 +171,10 @@ impl QpOwner {
             upcalls,
             hca: hca.clone(),
         }))?;
-        Ok(Self { _entry: entry, qp })
+        Ok(Self {
+            _number: published,
+            qp,
+        })
     }
 }
 
@@ -173,5 +194,9 @@ impl Drop for QpOwner {
                 }
             }
         }
+        // Stopping the pager may take long, while others wait for these turns and routes.
+        self.qp.close();
+        qp.sending.lock().follow(None);
+        qp.receiving.lock().follow(None);
     }
 }

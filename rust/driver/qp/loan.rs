@@ -7,11 +7,7 @@
 
 use super::{Half, Qp, Role};
 use crate::{
-    driver::{
-        keys::View,
-        link::{Path, Wrapping},
-        traffic::Volume,
-    },
+    driver::{keys::View, link::Wrapping, traffic::Volume},
     proto::{
         fabric::Load,
         transport::{Inbound, Outbound},
@@ -33,11 +29,14 @@ impl Loan<'_> {
         }
     }
 
-    /// Returns whether the peer has taken `run` from the task of `sender` in `role`.
-    pub(super) fn offer(sender: &Qp, role: Role, path: &Path, run: &Outbound<'_>) -> bool {
-        let Some((peer, wrapping)) = path.local_peer(sender, run.header.dest_qp) else {
-            return false;
-        };
+    /// Returns whether `peer` has taken `run`, in `wrapping`, from the task of `sender` in `role`.
+    pub(super) fn offer(
+        sender: &Qp,
+        role: Role,
+        peer: &Qp,
+        wrapping: &Wrapping,
+        run: &Outbound<'_>,
+    ) -> bool {
         // Probes have to see each packet.
         if sender.hca.probes.exist() || peer.hca.probes.exist() {
             return false;
@@ -54,7 +53,7 @@ impl Loan<'_> {
             if let Some(mut half) = peer
                 .sending
                 .try_lock()
-                .filter(|half| half.expects(&wrapping))
+                .filter(|half| half.expects(wrapping))
             {
                 if peer.complete(&mut half, &mut loan) {
                     peer.schedule(Role::Completer);
@@ -67,7 +66,7 @@ impl Loan<'_> {
         } else if let Some(mut half) = peer
             .receiving
             .try_lock()
-            .filter(|half| half.expects(&wrapping))
+            .filter(|half| half.expects(wrapping))
         {
             if peer.respond(&mut half, &mut loan) {
                 peer.schedule(Role::Responder);
@@ -77,7 +76,7 @@ impl Loan<'_> {
 
         let taken = loan.run.is_none();
         if taken {
-            wrapping.count_loan(sender, &peer, load);
+            wrapping.count_loan(sender, peer, load);
         }
         taken
     }

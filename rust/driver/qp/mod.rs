@@ -21,7 +21,10 @@ mod world;
 use kernel::{
     alloc::allocator::Kmalloc,
     prelude::*,
-    sync::{atomic::Atomic, Arc},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
 };
 
 pub(super) use task::Role;
@@ -37,6 +40,7 @@ use super::{
     hca::Hca,
     keys::View,
     link::{Arrivals, Begun, Outbox, Path},
+    quota::Share,
     ring::{Consumer, Producer},
     srq::Srq,
     traffic::{Mishaps, Volume},
@@ -51,6 +55,7 @@ use crate::{
     sys::{
         compat::SpinLockIrq,
         lock::BhLock,
+        net::{InterfaceId, NamespaceId},
         once::read_once,
         owner::{Handle, Owner},
         table::Entry,
@@ -67,8 +72,15 @@ pub(super) const MAX_RD_ATOMIC: u32 = 128;
 /// A queue pair, as the RDMA core holds it. Dropping it unpublishes the number, waits for running
 /// tasks, and then stops the timers and tasklets and frees the queues.
 pub(crate) struct QpOwner {
-    _entry: Entry<Handle<Qp>>,
+    _number: Number,
     qp: Owner<Qp>,
+}
+
+/// What makes a queue pair known by its number.
+struct Number {
+    entry: Entry<Handle<Qp>>,
+    _among_roce_links: Option<Entry<Handle<Qp>>>,
+    _share: Option<Share>,
 }
 
 #[pin_data]
@@ -94,6 +106,8 @@ pub(super) struct Qp {
     state: Atomic<u32>,
     /// A verb changes it under both locks.
     port: Atomic<u32>,
+    /// The [`InterfaceId`] of a RoCE connection's path, or zero. A verb changes it under both locks.
+    interface: Atomic<u64>,
     #[pin]
     sending: BhLock<Sending>,
     /// Apart, since the whole would just miss a size of the slab allocator.
@@ -124,6 +138,9 @@ pub(super) struct Qp {
 /// Its queue of messages is resized under the lock.
 type Sending = Half<Sender<Accounted<Kmalloc>>, SendTiming>;
 type Receiving = Half<Responder<Accounted>, ReceiveTiming>;
+
+// With its lock it fills a slab object, and the next size is twice as large.
+const _: () = assert!(size_of::<Receiving>() <= 1016);
 
 /// One half of the transport, with what surrounds it.
 struct Half<T, Timing> {
@@ -213,6 +230,22 @@ impl Qp {
 
     pub(super) fn port(&self) -> u8 {
         read_once(&self.port) as u8
+    }
+
+    pub(super) fn handle(&self) -> Handle<Self> {
+        self.pager.callback().0.clone()
+    }
+
+    /// Whether it has a path whose source address belongs to `interface`.
+    #[inline]
+    pub(super) fn is_connected_through(&self, interface: InterfaceId) -> bool {
+        self.interface.load(Relaxed) == interface.to_bits()
+    }
+
+    /// Lets go of the routes that it keeps in `namespace`.
+    pub(super) fn release_routes(&self, namespace: NamespaceId) {
+        self.sending.lock().around.outbox.release_route(namespace);
+        self.receiving.lock().around.outbox.release_route(namespace);
     }
 
     #[inline]

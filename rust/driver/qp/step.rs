@@ -25,7 +25,7 @@ const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
 
 impl<T, Timing> Half<T, Timing> {
     fn uses_wire(&self) -> bool {
-        self.path.as_ref().is_some_and(|path| !path.is_local())
+        self.around.outbox.uses_wire()
     }
 
     fn budget(&self) -> usize {
@@ -39,7 +39,9 @@ impl<T, Timing> Half<T, Timing> {
 impl Sending {
     /// Whether the requester has anything to do.
     pub(super) fn has_requests(&self) -> bool {
-        self.transport.has_unsent() || self.around.queue.has_unread()
+        self.transport.has_unsent()
+            || self.around.queue.has_unread()
+            || self.around.outbox.awaits_turn()
     }
 
     /// Another CPU than this one that should send what an acknowledgement has let through.

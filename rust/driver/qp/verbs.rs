@@ -21,6 +21,7 @@ use crate::{
     },
     sys::{
         compat::smp_mb,
+        net::InterfaceId,
         verbs::{Details, Numbered, QpChange, QpDescription, QueuePair},
     },
 };
@@ -57,7 +58,7 @@ impl QueuePair for QpOwner {
             capacity: qp.capacity,
             signal_all: qp.signal_all,
             attributes: sending.transport.attributes(),
-            address: sending.path.map(|path| path.address),
+            address: sending.path.as_ref().map(|path| path.address),
             send_psn: sending.transport.next_psn(),
             receive_psn: receiving.transport.expected_psn(),
         }
@@ -104,9 +105,12 @@ impl QueuePair for QpOwner {
             receiving.around.outbox.clear();
         }
         if path.is_some() {
-            sending.follow(path);
+            sending.follow(path.clone());
             receiving.follow(path);
         }
+        let interface = sending.path.as_ref().and_then(Path::interface);
+        qp.interface
+            .store(interface.map_or(0, InterfaceId::to_bits), Relaxed);
         history = history.map(|history| receiving.transport.replace_history(history));
         if let Some(psn) = change.send_psn() {
             sending.transport.restart(psn);
@@ -136,7 +140,7 @@ impl QueuePair for QpOwner {
 
     fn attach(&self, group: Gid) -> Result {
         let hca = &self.qp.hca;
-        let netdev = hca.ethernet().map(|port| &**port.netdev);
+        let netdev = hca.ethernet().map(|port| &*port.netdev);
         hca.groups
             .attach(netdev, group, self.number(), self.qp.handle())
     }

@@ -66,11 +66,11 @@ impl<'a> World<'a> {
             starved_since: &mut around.starved_since,
             awaits_receive: false,
             path,
-            transmitter: Transmitter::new(qp, &mut around.outbox, now),
-            memory,
-            may_lend: path.is_some_and(Path::is_local)
+            may_lend: !around.outbox.uses_wire()
                 && lender.is_none()
                 && !qp.hca.registry.settings.force_tasklets,
+            transmitter: Transmitter::new(qp, role, &mut around.outbox, now),
+            memory,
             lender,
             now,
         }
@@ -126,9 +126,9 @@ impl Link for World<'_> {
     fn send(&mut self, packet: &Outbound<'_>) -> Result<u32, SendError> {
         let qp = self.qp;
         let own_path = packet.handle.and_then(|handle| {
-            qp.hca
-                .ahs
-                .find(handle, |ah| (ah.domain == qp.domain).then_some(ah.path))
+            qp.hca.ahs.find(handle, |ah| {
+                (ah.domain == qp.domain).then(|| ah.path.clone())
+            })
         });
         let path = own_path
             .as_ref()
@@ -142,20 +142,24 @@ impl Link for World<'_> {
     }
 
     fn lend(&mut self, run: &Outbound<'_>) -> bool {
-        self.transmitter.flush();
-        let path = self.path.filter(|_| !self.transmitter.is_congested());
+        let number = run.header.dest_qp;
+        let peer = self
+            .path
+            .and_then(|path| self.transmitter.local_peer(path, number));
         // What made this attempt fail would most likely stop the step's next one too.
-        self.may_lend = path.is_some_and(|path| Loan::offer(self.qp, self.role, path, run));
+        self.may_lend = peer
+            .is_some_and(|(peer, wrapping)| Loan::offer(self.qp, self.role, &peer, &wrapping, run));
         if self.may_lend {
             self.transmitter.count_loan(run);
         }
         self.may_lend
     }
 
-    fn is_congested(&self) -> bool {
-        self.transmitter.is_congested()
-            || self.memory.missed.is_some()
-            || self.paging.iter().any(Paging::is_waiting)
+    fn held_until(&self) -> Option<Instant> {
+        match self.memory.missed.is_some() || self.paging.iter().any(Paging::is_waiting) {
+            true => Some(self.now),
+            false => self.transmitter.held_until(),
+        }
     }
 
     fn port_mtu(&self) -> Mtu {

@@ -2,12 +2,15 @@
 
 //! The RoCEv2 link: `rdma link add NAME type rxe netdev NETDEV`.
 
+mod egress;
+mod owners;
 mod port;
 mod receive;
 mod way;
 
 use kernel::{prelude::*, sync::Arc};
 
+pub(super) use egress::{Applicant, Denial, Ticket, Turn};
 pub(super) use port::Ethernet;
 pub(super) use receive::envelope;
 pub(super) use way::{IpPath, IpWay};
@@ -29,14 +32,14 @@ use crate::{
 /// The link type.
 pub(crate) struct Roce {
     registry: Arc<Registry>,
-    listeners: Pin<KBox<Listeners>>,
+    listeners: Arc<Listeners>,
 }
 
 impl Roce {
     pub(crate) fn new(registry: Arc<Registry>) -> Result<Self> {
         Ok(Self {
+            listeners: Arc::pin_init(Listeners::register(registry.clone()), GFP_KERNEL)?,
             registry,
-            listeners: KBox::pin_init(Listeners::register(), GFP_KERNEL)?,
         })
     }
 }
@@ -57,19 +60,18 @@ impl LinkType for Roce {
         name: &CStr,
         netdev: &NetDevice,
     ) -> Result {
+        // The RDMA core lists a VLAN's addresses only for the links below it, in
+        // `is_eth_port_of_netdev_filter`, and a driver cannot add a GID itself.
         if netdev.vlan().is_some() {
             pr_err!("a VLAN's addresses belong to the link on its parent: add that link instead\n");
             return Err(EPERM);
         }
-        let lease = self
-            .listeners
-            .listen(netdev.hold(), self.registry.clone())
-            .inspect_err(|&error| {
-                if error == EADDRINUSE {
-                    pr_err!("UDP port 4791 is in use: \"ss -ulpn\" shows by whom\n");
-                }
-            })?;
-        let link = Link::Roce(Ethernet::new(lease)?);
+        let port = Ethernet::new(netdev, self.listeners.clone()).inspect_err(|&error| {
+            if error == EADDRINUSE {
+                pr_err!("UDP port 4791 is in use: \"ss -ulpn\" shows by whom\n");
+            }
+        })?;
+        let link = Link::Roce(port);
         let guid = guid(netdev);
         let description = mad::padded(b"softib".iter().copied());
         let identity = Identity {

@@ -7,10 +7,11 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Full, Relaxed},
-        Mutex,
+        Arc, Mutex,
     },
 };
 
+use super::egress::Egress;
 use crate::{
     driver::hca::Hca,
     proto::{
@@ -25,7 +26,7 @@ use crate::{
         },
     },
     sys::{
-        net::{Lease, NetDevice},
+        net::{HeldNetDevice, Lease, Listeners, NetDevice},
         verbs::PortStatus,
     },
 };
@@ -35,7 +36,11 @@ const UNKNOWN_RATE: (u16, u8) = (1, 1);
 
 #[pin_data]
 pub(in crate::driver) struct Ethernet {
-    pub(in crate::driver) netdev: Lease,
+    pub(in crate::driver) netdev: HeldNetDevice,
+    /// The link's own namespace listens even while the link has no GID.
+    _lease: Lease,
+    pub(super) listeners: Arc<Listeners>,
+    pub(in crate::driver) egress: Egress,
     was_active: Atomic<bool>,
     /// How many fault rules keep the port down.
     outages: Atomic<i32>,
@@ -48,10 +53,13 @@ pub(in crate::driver) struct Ethernet {
 }
 
 impl Ethernet {
-    pub(super) fn new(netdev: Lease) -> Result<Pin<KBox<Self>>> {
-        let port = pin_init!(Self {
-            was_active: Atomic::new(is_active(&netdev)),
-            netdev,
+    pub(super) fn new(netdev: &NetDevice, listeners: Arc<Listeners>) -> Result<Pin<KBox<Self>>> {
+        let port = try_pin_init!(Self {
+            netdev: netdev.hold(),
+            _lease: listeners.listen(netdev)?,
+            listeners,
+            egress: Egress::new()?,
+            was_active: Atomic::new(netdev.is_active()),
             outages: Atomic::new(0),
             capabilities <- new_mutex!(0),
             rate <- new_mutex!(UNKNOWN_RATE),
@@ -63,6 +71,15 @@ impl Ethernet {
     /// The largest MTU whose packets fit through the network device.
     pub(in crate::driver) fn mtu(&self) -> Mtu {
         Mtu::at_most(self.netdev.mtu().saturating_sub(ROCE_OVERHEAD))
+    }
+
+    /// Listens for an address of `netdev`, which may be a container's device on top of the port's.
+    pub(in crate::driver) fn listen_for(&self, netdev: &NetDevice) -> Result<Option<Lease>> {
+        match self.listeners.listen(netdev) {
+            // The core is about to remove the GID again, and would log a refusal.
+            Err(error) if error == ENODEV => Ok(None),
+            result => result.map(Some),
+        }
     }
 
     /// Follows a change of the network device's link.
@@ -91,8 +108,9 @@ impl Ethernet {
         self.outages.load(Relaxed) != 0
     }
 
-    fn is_active(&self) -> bool {
-        is_active(&self.netdev) && !self.has_outage()
+    #[inline]
+    pub(super) fn is_active(&self) -> bool {
+        self.netdev.is_active() && !self.has_outage()
     }
 
     /// Returns whether the port is active, if that has changed.
@@ -177,8 +195,4 @@ impl Ethernet {
 
 fn read(hca: &Hca, counter: Counter) -> u64 {
     hca.counters.read(1, counter as usize)
-}
-
-fn is_active(netdev: &NetDevice) -> bool {
-    netdev.is_running() && netdev.has_carrier()
 }

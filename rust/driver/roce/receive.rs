@@ -4,6 +4,7 @@
 
 use kernel::sync::rcu;
 
+use super::owners::Ingress;
 use crate::{
     driver::{
         hca::Hca,
@@ -11,35 +12,61 @@ use crate::{
             delivery::{self, Recipient, Target},
             Came, Run,
         },
+        qp::Qp,
         registry::Registry,
     },
     proto::{
         counter::Counter,
-        wire::{has_sequel, peek, Envelope, Gid, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN, MULTICAST_QP},
+        wire::{
+            has_sequel, mad::GENERAL_QP, peek, Envelope, Gid, BTH_LEN, ICRC_LEN, MAX_PACKET_LEN,
+            MULTICAST_QP,
+        },
     },
-    sys::net::{NetDevice, Receiver, Skb},
+    sys::{
+        net::{NamespaceId, NetDevice, Receiver, Skb},
+        owner::{Handle, Use},
+    },
 };
 
 impl Receiver for Registry {
     fn receive(&self, netdev: &NetDevice, skb: Skb) {
+        distribute(self, netdev, false, skb, &rcu::read_lock());
+    }
+
+    fn release_routes(&self, namespace: NamespaceId) {
+        // A link on the host serves the devices that containers have on top of its own, and outlives them.
+        for qp in self.roce_qps.each(Handle::get) {
+            qp.release_routes(namespace);
+        }
         let rcu = rcu::read_lock();
-        let hca = self.hca_on(&rcu, |own| own.is(netdev));
-        let hca = hca.or_else(|| self.hca_on(&rcu, |own| own.is_below(netdev, &rcu)));
-        if let Some(hca) = hca {
-            distribute(
-                hca,
-                Came::Wire {
-                    vlan: netdev.vlan(),
-                },
-                skb,
-            );
+        for qp in self.hcas(&rcu).filter_map(|hca| hca.find_qp(1, GENERAL_QP)) {
+            qp.release_routes(namespace);
         }
     }
 }
 
-/// Takes a burst that never left the host.
-pub(super) fn from_host(hca: &Hca, vlan: Option<u16>, skb: Skb) {
-    distribute(hca, Came::Host { vlan }, skb);
+/// Takes a burst that never left the host, for an address of `netdev`.
+pub(super) fn from_host(registry: &Registry, netdev: &NetDevice, skb: Skb, rcu: &rcu::Guard) {
+    distribute(registry, netdev, true, skb, rcu);
+}
+
+/// The queue pair that [`from_host`] would give packets for `destination` and `number` to.
+#[inline]
+pub(super) fn local_qp(
+    registry: &Registry,
+    netdev: &NetDevice,
+    destination: Gid,
+    number: u32,
+    rcu: &rcu::Guard,
+) -> Option<Use<Qp>> {
+    let ingress = Ingress {
+        registry,
+        netdev,
+        destination,
+        is_local: true,
+        rcu,
+    };
+    ingress.qp(number).map(|(qp, _)| qp)
 }
 
 /// The IP and UDP headers of `skb`.
@@ -54,8 +81,7 @@ pub(in crate::driver) fn envelope(skb: &Skb) -> Option<Envelope> {
 }
 
 /// All the packets of `skb`, if its lengths are in order.
-fn whole(skb: &Skb, came: Came) -> Option<Run> {
-    let envelope = envelope(skb)?;
+fn whole(skb: &Skb, envelope: &Envelope) -> Option<Run> {
     let start = envelope.as_bytes().len();
     let len = skb.len().checked_sub(start)?;
     let packet_len = skb
@@ -65,18 +91,25 @@ fn whole(skb: &Skb, came: Came) -> Option<Run> {
         bytes: (start, skb.len()),
         packet_len,
         index: 0,
-        came,
+        came: Came::Wire { vlan: None },
         unfinished: false,
     })
 }
 
-fn distribute(hca: &Hca, came: Came, skb: Skb) {
-    let counters = hca.counters.of(1);
-    let Some(mut rest) = whole(&skb, came) else {
-        counters.add(Counter::ReceivedPackets, 1);
-        return counters.add(Counter::Malformed, 1);
+fn distribute(registry: &Registry, netdev: &NetDevice, is_local: bool, skb: Skb, rcu: &rcu::Guard) {
+    let envelope = envelope(&skb);
+    let ingress = Ingress {
+        registry,
+        netdev,
+        destination: envelope
+            .as_ref()
+            .map_or(Gid::UNSPECIFIED, Envelope::destination),
+        is_local,
+        rcu,
     };
-    counters.add_received(rest.packets(), rest.len());
+    let Some(mut rest) = envelope.as_ref().and_then(|envelope| whole(&skb, envelope)) else {
+        return discard(&ingress, Counter::Malformed, 1, 0);
+    };
 
     // Our own bursts are for one task, but a NIC may have merged packets for several.
     loop {
@@ -85,11 +118,11 @@ fn distribute(hca: &Hca, came: Came, skb: Skb) {
         run.unfinished = unfinished;
         run.bytes.1 = rest.bytes.0;
         if rest.len() == 0 {
-            return deliver(hca, target, skb, run);
+            return deliver(&ingress, target, skb, run);
         }
         match skb.try_clone() {
-            Some(clone) => deliver(hca, target, clone, run),
-            None => counters.add(Counter::ReceiveOverflow, run.packets()),
+            Some(clone) => deliver(&ingress, target, clone, run),
+            None => discard(&ingress, Counter::ReceiveOverflow, run.packets(), run.len()),
         }
     }
 }
@@ -118,13 +151,53 @@ fn skip_same_target(skb: &Skb, run: &mut Run) -> (Option<Target>, bool) {
     found.unwrap_or_default()
 }
 
-fn deliver(hca: &Hca, target: Option<Target>, skb: Skb, run: Run) {
-    let recipient = match target {
-        Some((MULTICAST_QP, _)) => Recipient::Group(
-            envelope(&skb).map_or(Gid::UNSPECIFIED, |envelope| envelope.destination()),
-        ),
-        Some(target) => Recipient::Task(target),
-        None => return hca.counters.of(1).add(Counter::Malformed, run.packets()),
+fn deliver(ingress: &Ingress<'_>, target: Option<Target>, skb: Skb, run: Run) {
+    let arrive = |hca: &Hca, vlan| {
+        hca.counters.of(1).add_received(run.packets(), run.len());
+        let came = match ingress.is_local {
+            true => Came::Host { vlan },
+            false => Came::Wire { vlan },
+        };
+        Run { came, ..run }
     };
-    delivery::deliver(hca, recipient, skb, run);
+    let Some((number, is_response)) = target else {
+        return discard(ingress, Counter::Malformed, run.packets(), run.len());
+    };
+    match number {
+        MULTICAST_QP => {
+            return ingress.for_each_group_link(|hca| {
+                let (group, run) = (ingress.destination, arrive(hca, ingress.netdev.vlan()));
+                match skb.try_clone() {
+                    Some(clone) => delivery::deliver(hca, Recipient::Group(group), clone, run),
+                    None => hca
+                        .counters
+                        .of(1)
+                        .add(Counter::ReceiveOverflow, run.packets()),
+                }
+            });
+        }
+        GENERAL_QP => {
+            if let Some((hca, entry)) = ingress.management_link() {
+                let recipient = Recipient::Task((number, is_response));
+                return delivery::deliver(hca, recipient, skb, arrive(hca, entry.vlan));
+            }
+        }
+        _ => {
+            if let Some((qp, entry)) = ingress.qp(number) {
+                return delivery::deliver_to(&qp, is_response, skb, arrive(qp.hca(), entry.vlan));
+            }
+        }
+    }
+    // Captures and fault rules see these too. The link has no such queue pair, or must not take them.
+    if let Some(hca) = ingress.nearest_link() {
+        delivery::deliver(hca, Recipient::Nobody(number), skb, arrive(hca, None));
+    }
+}
+
+#[cold]
+fn discard(ingress: &Ingress<'_>, reason: Counter, packets: usize, bytes: usize) {
+    if let Some(hca) = ingress.nearest_link() {
+        hca.counters.of(1).add_received(packets, bytes);
+        hca.counters.of(1).add(reason, packets);
+    }
 }

@@ -5,12 +5,14 @@
 mod habit;
 mod ownership;
 mod pace;
+mod queue_limit;
 mod stream;
 mod trail;
 
 pub use habit::PostingHabit;
 pub use ownership::{Claim, Ownership, Word};
 pub use pace::{Pace, Verdict};
+pub use queue_limit::{Admission, Occupancy, QueueLimit};
 pub use stream::Stream;
 pub use trail::{Backlogs, Trail};
 

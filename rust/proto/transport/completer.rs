@@ -3,6 +3,7 @@
 //! The completer: matches responses to requests, notices loss, and completes the send queue.
 
 use super::{
+    gso::Loss,
     inbound::Carried,
     sender::{Retries, Timer},
     timeouts::rnr_delay,
@@ -114,6 +115,7 @@ impl<S: Storage> Sender<S> {
     /// Counts that many packets of the oldest message as delivered.
     pub(super) fn advance(&mut self, packets: u32, world: &mut impl SendWorld) {
         self.window.acknowledged(packets);
+        self.gso.delivered(packets);
         self.retries = Retries::default();
         self.early_resend.answered(world.now());
         self.restart_ack_timer(world.now());
@@ -222,20 +224,14 @@ impl<S: Storage> Sender<S> {
     fn on_loss(&mut self, world: &mut impl SendWorld) {
         self.early_resend.enabled = true;
         if !self.retries.resending {
-            self.retry(world);
+            self.retry(Loss::Gap, world);
         }
     }
 
     fn check_timer(&mut self, world: &mut impl SendWorld) {
         match self.timer {
             Timer::NotReady(end) if end <= world.now() => self.timer = Timer::Off,
-            Timer::Ack(end) if end <= world.now() => match world.is_congested() {
-                true => self.restart_ack_timer(world.now()),
-                false => {
-                    self.early_resend.enabled = false;
-                    self.retry(world)
-                }
-            },
+            Timer::Ack(end) if end <= world.now() => self.on_timeout(world),
             Timer::Ack(_)
                 if self
                     .early_resend
@@ -248,28 +244,51 @@ impl<S: Storage> Sender<S> {
         }
     }
 
+    /// The time that packets have spent on our own side does not count against the peer.
+    fn on_timeout(&mut self, world: &mut impl SendWorld) {
+        let is_recent = |&held: &_| self.ack_deadline(held) > Some(world.now());
+        match world.held_until().filter(is_recent) {
+            Some(held) => self.restart_ack_timer(held),
+            None => {
+                self.early_resend.enabled = false;
+                self.retry(Loss::Timeout, world);
+            }
+        }
+    }
+
     /// It may be in vain, so it uses up no retry, and leaves the window and the ACK timer as they are.
     fn resend_early(&mut self, world: &mut impl SendWorld) {
+        let was_held = world
+            .held_until()
+            .is_some_and(|held| self.early_resend.includes(held));
         self.early_resend.expired();
-        if self.retries.lost < self.attributes.retry_count && !world.is_congested() {
+        if self.retries.lost < self.attributes.retry_count && !was_held {
             world.count(Counter::EarlyResends);
+            self.suspect_gso(Loss::Overdue, world);
             self.retries.resending = true;
             self.rewind();
         }
     }
 
-    fn retry(&mut self, world: &mut impl SendWorld) {
+    fn retry(&mut self, loss: Loss, world: &mut impl SendWorld) {
         if self.retries.lost >= self.attributes.retry_count {
             world.count(Counter::RetriesExceeded);
             return self.fail(Status::RetryExceeded, world);
         }
         world.count(Counter::Retries);
+        self.suspect_gso(loss, world);
         self.retries.lost = self.retries.lost.saturating_add(1);
         self.retries.resending = true;
         self.window.halve();
         self.rewind();
         // The first resent packet starts the timer again.
         self.timer = Timer::Off;
+    }
+
+    fn suspect_gso(&mut self, loss: Loss, world: &mut impl SendWorld) {
+        if self.window.in_flight() > 1 && self.gso.lost(loss) {
+            world.count(Counter::GsoFailures);
+        }
     }
 
     fn rewind(&mut self) {

@@ -41,6 +41,11 @@ impl EarlyResend {
         self.longest = self.wait().saturating_sub(self.wait() / 4);
     }
 
+    /// Whether the present wait had begun at `time`.
+    pub(super) fn includes(&self, time: Instant) -> bool {
+        self.since.is_some_and(|since| since <= time)
+    }
+
     pub(super) fn due(&self) -> Option<Instant> {
         self.since.map(|since| since.after(self.wait()))
     }

@@ -5,7 +5,7 @@
 use super::{outbound::Payload, world::Memory, Access, Fault, Origin, Outbound};
 use crate::proto::{
     counter::Counter,
-    wire::{with_psn, Header, Packet, Psn, Range, BTH_LEN, ICRC_LEN},
+    wire::{opcode, with_psn, Header, Packet, Psn, Range, BTH_LEN, ICRC_LEN},
 };
 
 const FRAMING: usize = BTH_LEN + ICRC_LEN;
@@ -45,6 +45,9 @@ impl<'a> Inbound<'a> {
         let (first, mut rest) = frames.split_at_checked(len).ok_or(Counter::Malformed)?;
         if !verifies(first) {
             return Err(Counter::IcrcErrors);
+        }
+        if first.first() == Some(&opcode::CNP) {
+            return Err(Counter::CnpsIgnored);
         }
         let (covered, _) = first
             .split_last_chunk::<ICRC_LEN>()

@@ -11,6 +11,7 @@ mod completer;
 mod datagram;
 mod early_resend;
 mod execute;
+mod gso;
 mod inbound;
 mod messages;
 mod outbound;

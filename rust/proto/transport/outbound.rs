@@ -42,6 +42,8 @@ pub struct Outbound<'a> {
     pub handle: Option<u32>,
     /// The number of packets, which is not zero.
     pub packets: u32,
+    /// On a network, each packet must have a socket buffer of its own, and be sent before it counts.
+    pub singly: bool,
     /// Its payload is an IP packet whose checksums are left to us.
     pub(super) checksums: bool,
     pub(super) payload: Payload<'a>,
@@ -86,6 +88,7 @@ impl<'a> Outbound<'a> {
         Self {
             header,
             handle: None,
+            singly: false,
             checksums: false,
             packets,
             payload,

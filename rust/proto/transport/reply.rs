@@ -41,14 +41,19 @@ impl Reply {
         }
     }
 
-    /// Sends the next packets, about `budget` at most, and returns how many.
+    /// Sends the next packets, about `budget` at most, and returns how many. See [`Outbound::singly`].
     pub(super) fn send(
         &self,
         attributes: &Attributes,
         msn: u32,
         budget: u32,
+        singly: bool,
         link: &mut impl Link,
     ) -> Result<u32, SendError> {
+        let outbound = |body, packets, payload| Outbound {
+            singly,
+            ..Outbound::new(attributes.header(self.psn, body), packets, payload)
+        };
         let body = match self.content {
             Content::Verdict(syndrome) => Body::Ack(Aeth { syndrome, msn }),
             Content::Done => Body::ReadResponse {
@@ -70,22 +75,14 @@ impl Reply {
                         msn,
                     };
                     let payload = Payload::Requested(rest.slice(0, attributes.mtu.span(packets)));
-                    Some(Outbound::new(
-                        attributes.header(self.psn, body),
-                        packets,
-                        payload,
-                    ))
+                    Some(outbound(body, packets, payload))
                 };
                 let middles = if first { 0 } else { left.saturating_sub(1) };
                 return send_run(link, attributes.mtu, left.min(budget), middles, run)
                     .map(|sent| sent.0);
             }
         };
-        link.send(&Outbound::new(
-            attributes.header(self.psn, body),
-            1,
-            Payload::NONE,
-        ))
+        link.send(&outbound(body, 1, Payload::NONE))
     }
 
     /// What is left to send after that many packets.

@@ -58,7 +58,14 @@ impl<S: Storage> Sender<S> {
             _ => (left, left.saturating_sub(1).min(self.until_ack_request())),
         };
         let most = most.min(self.window.room()).min(budget);
-        let run = |packets| self.run(message, index, packets);
+        // A qdisc may drop part of a GSO buffer, or refuse one of which a part has left. Only a
+        // reliable connection could find out which.
+        let singly = self.attributes.service != Service::Reliable
+            || !self.gso.allows(self.window.in_flight());
+        let run = |packets| {
+            let run = self.run(message, index, packets)?;
+            Some(Outbound { singly, ..run })
+        };
         let (packets, ack_requested) =
             match send_run(world, self.attributes.mtu, most, middles, run) {
                 Ok(sent) => sent,

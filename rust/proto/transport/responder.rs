@@ -7,6 +7,7 @@ use core::cmp::Ordering;
 
 use super::{
     execute::Partial,
+    gso::{GsoTrust, Loss},
     receive::Receive,
     reply::{Content, Reply},
     world::{spend, take_one, Inbox, Later, ReceiveWorld, Rejection, SendError},
@@ -71,6 +72,10 @@ pub struct Responder<S: Storage> {
     pub(super) receive: Receive<S>,
     atomics: AtomicHistory<S>,
     pub(super) reply: Option<Reply>,
+    /// The PSN after that of the last response to a READ or an atomic. A duplicate from before it means
+    /// that responses were lost.
+    responded: Psn,
+    gso: GsoTrust,
     /// One ACK at the end of the step answers every request that asked for one.
     ack_due: bool,
     /// A NAK has asked for the expected PSN, so later packets are dropped in silence.
@@ -89,6 +94,8 @@ impl<S: Storage> Responder<S> {
             receive: Receive::new(max_sges)?,
             atomics: Fifo::new(0)?,
             reply: None,
+            responded: Psn::default(),
+            gso: GsoTrust::new(),
             ack_due: false,
             nak_sent: false,
             established: false,
@@ -117,6 +124,8 @@ impl<S: Storage> Responder<S> {
         self.receive.forget();
         self.atomics.clear();
         self.reply = None;
+        self.responded = psn;
+        self.gso = GsoTrust::new();
         self.ack_due = false;
         self.nak_sent = false;
         self.established = false;
@@ -135,6 +144,7 @@ impl<S: Storage> Responder<S> {
         budget: usize,
     ) -> Step {
         self.attributes.load_pkey(self.attributes.pkey_index, world);
+        self.abandon_repeated_read(inbox, world);
         let mut more = spend(budget, |left| {
             if let Some(reply) = self.reply {
                 return self.send_reply(reply, left, world);
@@ -148,7 +158,9 @@ impl<S: Storage> Responder<S> {
                 psn: self.expected.previous(),
                 content: Content::Verdict(Syndrome::Ack),
             };
-            self.ack_due = ack.send(&self.attributes, self.msn, 1, world).is_err();
+            self.ack_due = ack
+                .send(&self.attributes, self.msn, 1, self.sends_singly(), world)
+                .is_err();
         }
         if world.state() == QpState::Error {
             more |= (0..budget).all(|_| {
@@ -163,6 +175,28 @@ impl<S: Storage> Responder<S> {
         }
     }
 
+    /// Drops the READ response in progress if the requester has gone back to a PSN that it has passed. The
+    /// requester would ignore the rest, and asks for it again.
+    fn abandon_repeated_read(&mut self, inbox: &impl Inbox, world: &impl ReceiveWorld) {
+        let Some(Reply {
+            psn: next,
+            content: Content::Data { .. },
+        }) = self.reply
+        else {
+            return;
+        };
+        let goes_back = |header: &Header| {
+            !next.precedes(header.psn) && self.attributes.admit_pkey(header.pkey, world).is_some()
+        };
+        if inbox.has_read(goes_back) {
+            self.reply = None;
+        }
+    }
+
+    fn sends_singly(&self) -> bool {
+        !self.gso.allows(0)
+    }
+
     /// Sends up to `budget` packets of `reply`, and returns how many, unless the link is busy.
     fn send_reply(
         &mut self,
@@ -175,8 +209,18 @@ impl<S: Storage> Responder<S> {
             self.ack_due = false;
             return Some(0);
         }
-        match reply.send(&self.attributes, self.msn, budget, world) {
+        match reply.send(
+            &self.attributes,
+            self.msn,
+            budget,
+            self.sends_singly(),
+            world,
+        ) {
             Ok(packets) => {
+                if !matches!(reply.content, Content::Verdict(_)) {
+                    self.responded = reply.psn.plus(packets);
+                    self.gso.delivered(packets);
+                }
                 self.reply = reply.after(packets, self.attributes.mtu);
                 return Some(packets);
             }
@@ -270,6 +314,10 @@ impl<S: Storage> Responder<S> {
     fn repeat(&mut self, packet: &Inbound<'_>, world: &mut impl ReceiveWorld) {
         count_each(packet.packets, Counter::DuplicateRequests, world);
         let psn = packet.header.psn;
+        let repeats_response = matches!(packet.header.body, Body::Read(_) | Body::Atomic { .. });
+        if repeats_response && psn.precedes(self.responded) && self.gso.lost(Loss::RepeatedRead) {
+            world.count(Counter::GsoFailures);
+        }
         match packet.header.body {
             Body::Read(range) => {
                 // A stale copy may name a region that has gone since, which is nobody's fault. So

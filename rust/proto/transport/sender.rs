@@ -4,6 +4,7 @@
 
 use super::{
     early_resend::EarlyResend,
+    gso::GsoTrust,
     messages::{Message, Messages},
     sge::SgeList,
     timeouts::ack_timeout,
@@ -63,6 +64,7 @@ pub struct Sender<S: Storage> {
     pub(super) timer: Timer,
     /// It counts only while the ACK timer runs.
     pub(super) early_resend: EarlyResend,
+    pub(super) gso: GsoTrust,
     pub(super) report_drained: bool,
 }
 
@@ -83,6 +85,7 @@ impl<S: Storage> Sender<S> {
             retries: Retries::default(),
             timer: Timer::Off,
             early_resend: EarlyResend::default(),
+            gso: GsoTrust::new(),
             report_drained: false,
         })
     }
@@ -97,6 +100,7 @@ impl<S: Storage> Sender<S> {
         self.messages.queue.clear();
         self.window = Window::new(psn);
         self.early_resend = EarlyResend::default();
+        self.gso = GsoTrust::new();
         self.report_drained = false;
         self.forget_progress();
     }
@@ -145,7 +149,7 @@ impl<S: Storage> Sender<S> {
     pub fn progress(&self) -> Progress {
         Progress {
             oldest: self.window.oldest(),
-            in_flight: self.window.next().since(self.window.oldest()),
+            in_flight: self.window.in_flight(),
             window: self.window.size(),
             retries: self.retries.lost,
             rnr_retries: self.retries.not_ready,
@@ -201,15 +205,20 @@ impl<S: Storage> Sender<S> {
         world.retire_send((request.signalled || status != Status::Success).then_some(completion));
     }
 
-    /// Starts to wait afresh for the oldest packet's acknowledgement.
-    pub(super) fn restart_ack_timer(&mut self, now: Instant) {
+    /// When a wait for the oldest packet's acknowledgement ends, if it begins at `start`.
+    pub(super) fn ack_deadline(&self, start: Instant) -> Option<Instant> {
         let Attributes {
             timeout,
             retry_count,
             ..
         } = self.attributes;
-        self.timer = match ack_timeout(timeout, self.retries.lost, retry_count) {
-            Some(wait) if !self.window.is_empty() => Timer::Ack(now.after(wait)),
+        ack_timeout(timeout, self.retries.lost, retry_count).map(|wait| start.after(wait))
+    }
+
+    /// Starts to wait afresh for the oldest packet's acknowledgement.
+    pub(super) fn restart_ack_timer(&mut self, now: Instant) {
+        self.timer = match self.ack_deadline(now) {
+            Some(end) if !self.window.is_empty() => Timer::Ack(end),
             _ => Timer::Off,
         };
         self.early_resend.enabled &= self.window.is_shrunken();

@@ -64,9 +64,14 @@ impl Window {
         self.next == self.oldest || psn_compare(self.next.plus(packets), limit).is_le()
     }
 
+    /// The unacknowledged packets that have been sent since the last rewind.
+    pub(super) fn in_flight(&self) -> u32 {
+        self.next.since(self.oldest)
+    }
+
     /// How many more packets may be sent.
     pub(super) fn room(&self) -> u32 {
-        self.size().saturating_sub(self.next.since(self.oldest))
+        self.size().saturating_sub(self.in_flight())
     }
 
     /// How many packets may follow before one has to ask for an ACK, even in the middle of a message.

@@ -54,8 +54,9 @@ pub trait Link {
     /// Returns false if it cannot, and the packets then have to be sent.
     fn lend(&mut self, run: &Outbound<'_>) -> bool;
 
-    /// Whether packets, or the answers to them, are held up on our own side.
-    fn is_congested(&self) -> bool;
+    /// The last time at which packets, or the answers to them, were held up on our own side. That is
+    /// the present time while they still are.
+    fn held_until(&self) -> Option<Instant>;
 
     /// The port's MTU, which limits a datagram.
     fn port_mtu(&self) -> Mtu;
@@ -167,6 +168,10 @@ pub trait Inbox {
 
     /// Has what was taken last come again, once its memory is there.
     fn put_back(&mut self);
+
+    /// Looks ahead for a READ request whose header `is_wanted`. Only a packet that [`Self::take`] would accept
+    /// counts.
+    fn has_read(&self, is_wanted: impl Fn(&Header) -> bool) -> bool;
 }
 
 /// The packet has to wait for its memory.

@@ -31,6 +31,8 @@ pub const FLUSH: u8 = 0x1c;
 pub const ATOMIC_WRITE: u8 = 0x1d;
 pub const DATAGRAM: u8 = 0x64;
 pub const DATAGRAM_IMMEDIATE: u8 = 0x65;
+/// RoCEv2's congestion notification packet.
+pub const CNP: u8 = 0x81;
 
 /// Added to the opcode of a SEND or a WRITE on an unreliable connection.
 pub const UNRELIABLE: u8 = 0x20;

@@ -74,6 +74,18 @@ fn congestion_on_our_side_uses_no_retry() {
 }
 
 #[test]
+fn the_wait_for_an_ack_begins_when_congestion_has_ended() {
+    let [mut a, _] = connect(|it| it.attributes.retry_count = 1);
+    post(&mut a, 1, SEND, 1);
+    a.run();
+    let timeout = a.deadline.unwrap().0;
+    a.host.held_until = Some(a.host.now.after(1000));
+    assert_eq!(expire(&mut a).1.len(), 0);
+    assert_eq!(a.deadline.unwrap().0, timeout + 1000);
+    assert_eq!(offsets(&expire(&mut a).1), [0]);
+}
+
+#[test]
 fn a_sequence_nak_resends_at_once_and_its_echo_does_not() {
     let [mut a, _] = connect(|_| {});
     post(&mut a, 1, SEND, 4 * 256);

@@ -7,9 +7,9 @@ use softib::proto::{
     counter::Counter,
     fifo::Fifo,
     transport::{Access, Event, Inbound, QpState, Status},
-    wire::{Aeth, AtomicOp, Body, Nak, Part, Range, Syndrome},
+    wire::{opcode, Aeth, AtomicOp, Body, Header, Nak, Part, Range, Syndrome},
 };
-use softib_sim::{for_each_seed, Frame, Task};
+use softib_sim::{for_each_seed, Endpoint, Frame, Task};
 
 use crate::pair::*;
 
@@ -260,6 +260,50 @@ fn a_duplicate_read_cannot_reach_past_what_was_executed() {
     let remote = buffer(&mut b, 1024);
     let mut responses = |len| inject(&mut b, header(0, Body::Read(remote.slice(0, len))), 0).len();
     assert_eq!([512, 512, 513].map(&mut responses), [2, 2, 0]);
+}
+
+#[test]
+fn a_repeated_read_ends_the_response_in_progress() {
+    let [_, mut b] = connect(|_| {});
+    let remote = buffer(&mut b, 100 * 256);
+    let request = |b: &Endpoint, offset, skipped: u32| {
+        let rest = Body::Read(remote.slice(skipped * 256, u32::MAX));
+        Frame::forge(&b.host.envelope, header(offset + skipped, rest), &[])
+    };
+    // The second READ was on its way before the requester missed a response to the first.
+    b.deliver(request(&b, 0, 0));
+    b.deliver(request(&b, 100, 0));
+    assert_eq!(offsets(&b.step(Task::Responder, 11)), Vec::from_iter(0..10));
+    b.deliver(request(&b, 0, 5));
+    b.deliver(request(&b, 100, 0));
+
+    assert_eq!(offsets(&b.step(Task::Responder, 3)), [100, 101]);
+    // The repeat of the second does not end the new response to the first.
+    assert_eq!(offsets(&b.run()), Vec::from_iter(5..200));
+}
+
+#[test]
+fn a_repeated_read_of_another_partition_ends_nothing() {
+    let [_, mut b] = connect(|_| {});
+    let request = header(0, Body::Read(buffer(&mut b, 10 * 256)));
+    b.deliver(Frame::forge(&b.host.envelope, request, &[]));
+    assert_eq!(offsets(&b.step(Task::Responder, 2)), [0]);
+    let foreign = Header {
+        pkey: 0x8001,
+        ..request
+    };
+    assert_eq!(offsets(&inject(&mut b, foreign, 0)), Vec::from_iter(1..10));
+}
+
+#[test]
+fn a_congestion_notification_is_counted_as_one() {
+    let [_, mut b] = connect(|_| {});
+    let mut packet = [0; 32];
+    packet[0] = opcode::CNP;
+    let cnp = Frame::seal(&b.host.envelope, &packet);
+    assert!(answer(&mut b, [cnp]).is_empty());
+    let counts = [Counter::CnpsIgnored, Counter::Malformed].map(|it| b.host.counted(it));
+    assert_eq!(counts, [1, 0]);
 }
 
 #[test]

@@ -6,9 +6,13 @@ use core::{ops::Deref, ptr::NonNull};
 
 use kernel::{sync::rcu, types::Opaque};
 
-use crate::sys::bindings;
+use super::{ipv4, ipv6, InterfaceId, NamespaceId};
+use crate::{
+    proto::wire::{Gid, Network},
+    sys::bindings,
+};
 
-const NO_VLAN: u16 = 0xffff;
+pub(in crate::sys) const NO_VLAN: u16 = 0xffff;
 
 /// A `struct net_device`.
 #[repr(transparent)]
@@ -21,7 +25,7 @@ pub(crate) struct NetDevice(Opaque<bindings::net_device>);
 /// It owns a `dev_hold` of `device`. `home` is only compared, never followed.
 pub(crate) struct HeldNetDevice {
     device: NonNull<NetDevice>,
-    home: *mut bindings::net,
+    home: Option<*mut bindings::net>,
 }
 
 // SAFETY: A device may be read and released from any thread.
@@ -36,6 +40,14 @@ impl NetDevice {
     pub(in crate::sys) unsafe fn from_raw<'a>(raw: *mut bindings::net_device) -> &'a Self {
         // SAFETY: As the caller promises, and the type is transparent.
         unsafe { &*raw.cast() }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is null, or as for [`Self::from_raw`].
+    pub(super) unsafe fn from_nullable<'a>(raw: *mut bindings::net_device) -> Option<&'a Self> {
+        // SAFETY: As the caller promises.
+        (!raw.is_null()).then(|| unsafe { Self::from_raw(raw) })
     }
 
     pub(in crate::sys) fn as_raw(&self) -> *mut bindings::net_device {
@@ -62,6 +74,15 @@ impl NetDevice {
         unsafe { bindings::softib_dev_ifindex(self.as_raw()) }
     }
 
+    #[inline]
+    pub(crate) fn id(&self, _rcu: &rcu::Guard) -> InterfaceId {
+        InterfaceId {
+            // SAFETY: The device is valid, and its namespace is allocated for an RCU reader.
+            namespace: unsafe { NamespaceId::of(bindings::softib_dev_net_rcu(self.as_raw())) },
+            index: self.index(),
+        }
+    }
+
     pub(crate) fn mtu(&self) -> u32 {
         // SAFETY: The device is valid.
         unsafe { bindings::softib_dev_mtu(self.as_raw()) }
@@ -81,9 +102,11 @@ impl NetDevice {
         unsafe { bindings::softib_netif_running(self.as_raw()) }
     }
 
-    pub(crate) fn has_carrier(&self) -> bool {
+    /// Whether it is up and has a carrier.
+    #[inline]
+    pub(crate) fn is_active(&self) -> bool {
         // SAFETY: The device is valid.
-        unsafe { bindings::softib_netif_carrier_ok(self.as_raw()) }
+        self.is_running() && unsafe { bindings::softib_netif_carrier_ok(self.as_raw()) }
     }
 
     /// Its tag, if it is a VLAN device.
@@ -92,35 +115,45 @@ impl NetDevice {
         Some(unsafe { bindings::softib_vlan_id(self.as_raw()) }).filter(|&id| id != NO_VLAN)
     }
 
-    /// Whether `upper` is stacked on this device, as a VLAN, a macvlan or a bond is.
-    pub(crate) fn is_below(&self, upper: &Self, _rcu: &rcu::Guard) -> bool {
-        // SAFETY: Both devices are valid, and we are an RCU reader.
-        unsafe { bindings::netdev_has_upper_dev_all_rcu(self.as_raw(), upper.as_raw()) }
+    /// Whether `upper` is this device, or is stacked on it as a VLAN, a macvlan or a bond is.
+    pub(crate) fn carries(&self, upper: &Self, _rcu: &rcu::Guard) -> bool {
+        self.is(upper)
+            // SAFETY: Both devices are valid, and we are an RCU reader.
+            || unsafe { bindings::netdev_has_upper_dev_all_rcu(self.as_raw(), upper.as_raw()) }
     }
 
-    pub(super) fn namespace(&self, _rcu: &rcu::Guard) -> *mut bindings::net {
+    /// The device of the same namespace that has `address`.
+    pub(crate) fn holder_of<'a>(&self, address: &Gid, rcu: &'a rcu::Guard) -> Option<&'a Self> {
+        let net = self.namespace(rcu)?;
+        // A link-local address means something only on its own link.
+        let only = match address.is_unicast_link_local() {
+            true => self.as_raw(),
+            false => core::ptr::null_mut(),
+        };
+        // SAFETY: The namespace is usable under `rcu`, which keeps the device that is found allocated.
+        unsafe {
+            Self::from_nullable(match Network::of(address) {
+                Network::Ipv4 => bindings::__ip_dev_find(net, ipv4(address), false),
+                Network::Ipv6 => bindings::ipv6_dev_find(net, &ipv6(address), only),
+            })
+        }
+    }
+
+    /// Its namespace, while it is registered. A namespace is dismantled only a grace period after its devices
+    /// have left, so it can be used until the guard is dropped.
+    pub(in crate::sys) fn namespace(&self, _rcu: &rcu::Guard) -> Option<*mut bindings::net> {
         // SAFETY: The device is valid, and we are an RCU reader.
-        unsafe { bindings::softib_dev_net_rcu(self.as_raw()) }
+        unsafe {
+            bindings::softib_dev_is_registered(self.as_raw())
+                .then(|| bindings::softib_dev_net_rcu(self.as_raw()))
+        }
     }
 }
 
 impl HeldNetDevice {
     /// Whether the device is still registered, in the namespace where we took hold of it.
     pub(crate) fn is_home(&self) -> bool {
-        self.home(&rcu::read_lock()).is_some()
-    }
-
-    /// Whether `other` is in the namespace where we took hold of this device.
-    pub(crate) fn is_neighbour(&self, other: &NetDevice) -> bool {
-        other.namespace(&rcu::read_lock()) == self.home
-    }
-
-    /// That namespace, if the device is still in it. A namespace is dismantled only a grace period
-    /// after its devices have left, so it can be used until the guard is dropped.
-    pub(super) fn home(&self, rcu: &rcu::Guard) -> Option<*mut bindings::net> {
-        // SAFETY: The device is valid.
-        let registered = unsafe { bindings::softib_dev_is_registered(self.as_raw()) };
-        Some(self.namespace(rcu)).filter(|&net| registered && net == self.home)
+        self.home.is_some() && self.namespace(&rcu::read_lock()) == self.home
     }
 }
 

@@ -40,8 +40,8 @@ pub(crate) struct Chunk {
 /// The page has `len` initialised bytes at `offset`, which nobody writes while we refer to it.
 pub(crate) struct Fragment {
     page: PageRef,
-    offset: usize,
-    len: usize,
+    offset: u32,
+    len: u32,
 }
 
 impl Chunk {
@@ -100,24 +100,25 @@ impl Chunk {
     pub(crate) fn share(&mut self) -> Option<Fragment> {
         let offset = core::mem::replace(&mut self.shared, self.written);
         let len = self.written.wrapping_sub(offset);
+        // No chunk is nearly as long as `u32::MAX`.
         (len != 0).then(|| Fragment {
             page: self.page.clone(),
-            offset,
-            len,
+            offset: offset as u32,
+            len: len as u32,
         })
     }
 }
 
 impl Fragment {
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.len as usize
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
         // SAFETY: By the invariant they are within the page, which we keep alive, and do not change.
         unsafe {
             let page = bindings::softib_page_address(self.page.0.as_ptr()).cast::<u8>();
-            core::slice::from_raw_parts(page.add(self.offset), self.len)
+            core::slice::from_raw_parts(page.add(self.offset as usize), self.len())
         }
     }
 
@@ -126,9 +127,12 @@ impl Fragment {
         &self,
         span: &core::ops::Range<usize>,
     ) -> Option<(*mut bindings::page, usize)> {
-        (span.start < span.end && span.end <= self.len).then(|| {
+        (span.start < span.end && span.end <= self.len()).then(|| {
             let page = core::mem::ManuallyDrop::new(self.page.clone());
-            (page.0.as_ptr(), self.offset.wrapping_add(span.start))
+            (
+                page.0.as_ptr(),
+                span.start.wrapping_add(self.offset as usize),
+            )
         })
     }
 }

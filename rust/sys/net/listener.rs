@@ -1,38 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Listening on the RoCEv2 port, in each network namespace that has a link.
+//! Listening on the RoCEv2 port, in each network namespace that has a link or a GID.
 
-use core::ops::Deref;
+use core::ptr;
 
 use kernel::{
     error::{from_result, to_result},
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Acquire, Atomic, Relaxed, Release},
         rcu, Arc, Mutex,
     },
     types::{Opaque, ScopeGuard},
 };
 
-use super::{hook::Hook, HeldNetDevice, Receiver};
+use super::{hook::Hook, Interface, NamespaceId, NetDevice, Receiver};
 use crate::{
     proto::wire::Network,
     sys::{
         bindings,
         compat::EAFNOSUPPORT,
-        owner::{Handle, Owner, Use},
+        owner::{Handle, Owner},
     },
 };
 
-/// Where the core stores the index of our per-namespace storage, which holds an `Owner<Listener>`.
+/// Where the core stores the index of our per-namespace storage, which holds an `Owner<Namespace>`.
 static STORAGE_ID: Atomic<c_uint> = Atomic::new(0);
-static REGISTERED: Atomic<bool> = Atomic::new(false);
+/// The receiver of the registered [`Listeners`], since the core passes its callbacks no context.
+static RECEIVER: Atomic<*mut Arc<dyn Receiver>> = Atomic::new(ptr::null_mut());
 
-type Listener = Mutex<State>;
+/// Our part of one network namespace. While it is in use, the dismantling of the namespace waits before it
+/// reaches IP, which registered ahead of us.
+///
+/// # Invariants
+///
+/// `net` is the namespace whose storage owns this value.
+#[pin_data]
+pub(super) struct Namespace {
+    pub(super) net: *mut bindings::net,
+    #[pin]
+    listener: Mutex<Listener>,
+}
+
+// SAFETY: The pointer never changes, and a namespace may be used from any thread.
+unsafe impl Send for Namespace {}
+// SAFETY: As above.
+unsafe impl Sync for Namespace {}
 
 #[derive(Default)]
-struct State {
+struct Listener {
     leases: usize,
     hooks: [Option<Pin<KBox<Hook>>>; 2],
 }
@@ -40,6 +57,7 @@ struct State {
 /// Our part of every network namespace. Only one can exist, and dropping it sleeps.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Listeners {
+    receiver: Arc<dyn Receiver>,
     #[pin]
     ops: Opaque<bindings::pernet_operations>,
 }
@@ -49,33 +67,23 @@ unsafe impl Send for Listeners {}
 // SAFETY: As above.
 unsafe impl Sync for Listeners {}
 
-/// A held network device, whose namespace listens meanwhile. Dropping it sleeps.
-///
-/// # Invariants
-///
-/// `listener` is that of the namespace where we took hold of `netdev`.
-pub(crate) struct Lease {
-    listener: Handle<Listener>,
-    netdev: HeldNetDevice,
-}
-
-/// Makes the dismantling of a namespace wait before it reaches IP, which registered ahead of us.
-///
-/// A held device does that only if it is deleted, and not if it moves to another namespace.
-pub(super) struct Respite {
-    _listener: Use<Listener>,
-}
+/// Keeps a namespace listening. Dropping it sleeps.
+pub(crate) struct Lease(Handle<Namespace>);
 
 impl Listeners {
-    pub(crate) fn register() -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
+    pub(crate) fn register(receiver: Arc<dyn Receiver>) -> impl PinInit<Self, Error> {
+        try_pin_init!(&this in Self {
+            // First, since a namespace may be dismantled at once.
+            receiver,
             ops <- Opaque::try_ffi_init(|slot: *mut bindings::pernet_operations| {
-                REGISTERED.cmpxchg(false, true, Relaxed).map_err(|_| EBUSY)?;
+                // SAFETY: `this` points to the value that is being initialised.
+                let receiver = unsafe { &raw mut (*this.as_ptr()).receiver };
+                RECEIVER.cmpxchg(ptr::null_mut(), receiver, Release).map_err(|_| EBUSY)?;
                 let ops = bindings::pernet_operations {
                     init: Some(namespace_created),
                     exit: Some(namespace_dismantled),
                     id: STORAGE_ID.as_ptr(),
-                    size: size_of::<Owner<Listener>>(),
+                    size: size_of::<Owner<Namespace>>(),
                     ..pin_init::zeroed()
                 };
                 // SAFETY: `slot` is writable and pinned, and `drop` unregisters it.
@@ -87,16 +95,12 @@ impl Listeners {
         })
     }
 
-    /// Listens in the namespace of `netdev`. The first lease there chooses the receiver.
-    pub(crate) fn listen(
-        &self,
-        netdev: HeldNetDevice,
-        receiver: Arc<dyn Receiver>,
-    ) -> Result<Lease> {
+    /// Listens in the namespace of `netdev`. Fails with `ENODEV` if either is on its way out.
+    pub(crate) fn listen(&self, netdev: &NetDevice) -> Result<Lease> {
         let net = {
             let rcu = rcu::read_lock();
             // SAFETY: The namespace is allocated under `rcu`.
-            unsafe { bindings::softib_maybe_get_net(netdev.home(&rcu).ok_or(ENODEV)?) }
+            unsafe { bindings::softib_maybe_get_net(netdev.namespace(&rcu).ok_or(ENODEV)?) }
         };
         if net.is_null() {
             return Err(ENODEV);
@@ -104,26 +108,31 @@ impl Listeners {
         // SAFETY: We own the reference that was taken above.
         let _reference = ScopeGuard::new(|| unsafe { bindings::softib_put_net(net) });
         // SAFETY: The namespace is alive and we are registered, so the storage is initialised.
-        let listener = unsafe { &*storage(net) };
+        let namespace = unsafe { &*storage(net) };
 
-        let mut state = listener.lock();
-        if state.leases == 0 {
-            // SAFETY: The namespace is alive, and `namespace_dismantled` drops what is left here.
-            let register = |network| match unsafe { Hook::register(net, network, receiver.clone()) }
-            {
-                // The kernel was booted with `ipv6.disable=1`.
-                Err(error) if error == EAFNOSUPPORT => Ok(None),
-                result => result.map(Some),
+        let mut listener = namespace.listener.lock();
+        if listener.leases == 0 {
+            let register = |network| {
+                // SAFETY: The namespace is alive, and `namespace_dismantled` drops what is left here.
+                match unsafe { Hook::register(net, network, self.receiver.clone()) } {
+                    // The kernel was booted with `ipv6.disable=1`.
+                    Err(error) if error == EAFNOSUPPORT => Ok(None),
+                    result => result.map(Some),
+                }
             };
-            state.hooks = [register(Network::Ipv4)?, register(Network::Ipv6)?];
+            listener.hooks = [register(Network::Ipv4)?, register(Network::Ipv6)?];
         }
-        state.leases = state.leases.saturating_add(1);
-        drop(state);
-        // INVARIANT: `net` is that namespace.
-        Ok(Lease {
-            listener: listener.handle(),
-            netdev,
-        })
+        listener.leases = listener.leases.saturating_add(1);
+        Ok(Lease(namespace.handle()))
+    }
+
+    /// Names `netdev` in a way that keeps neither it nor its namespace alive. This does not sleep.
+    pub(crate) fn interface(&self, netdev: &NetDevice) -> Result<Interface> {
+        let rcu = rcu::read_lock();
+        let net = netdev.namespace(&rcu).ok_or(ENODEV)?;
+        // SAFETY: The namespace is usable under `rcu` and we are registered, so the storage is initialised.
+        let namespace = unsafe { &*storage(net) }.handle();
+        Ok(Interface::new(namespace, netdev.id(&rcu)))
     }
 }
 
@@ -135,31 +144,16 @@ impl PinnedDrop for Listeners {
     }
 }
 
-impl Lease {
-    /// Fails once the namespace is being dismantled.
-    pub(super) fn respite(&self) -> Option<Respite> {
-        self.listener.get().map(|_listener| Respite { _listener })
-    }
-}
-
-impl Deref for Lease {
-    type Target = HeldNetDevice;
-
-    fn deref(&self) -> &HeldNetDevice {
-        &self.netdev
-    }
-}
-
 impl Drop for Lease {
     fn drop(&mut self) {
         // The hooks have gone with the namespace, if that went first.
-        let Some(listener) = self.listener.get() else {
+        let Some(namespace) = self.0.get() else {
             return;
         };
-        let mut state = listener.lock();
-        state.leases = state.leases.saturating_sub(1);
-        if state.leases == 0 {
-            state.hooks = Default::default();
+        let mut listener = namespace.listener.lock();
+        listener.leases = listener.leases.saturating_sub(1);
+        if listener.leases == 0 {
+            listener.hooks = Default::default();
         }
     }
 }
@@ -167,7 +161,7 @@ impl Drop for Lease {
 /// # Safety
 ///
 /// `net` is valid, and [`Listeners`] is registered.
-unsafe fn storage(net: *mut bindings::net) -> *mut Owner<Listener> {
+unsafe fn storage(net: *mut bindings::net) -> *mut Owner<Namespace> {
     // SAFETY: As the caller promises.
     unsafe { bindings::softib_net_generic(net, STORAGE_ID.load(Relaxed)) }.cast()
 }
@@ -177,9 +171,12 @@ unsafe fn storage(net: *mut bindings::net) -> *mut Owner<Listener> {
 /// Only the namespace core may call this, as `init`.
 unsafe extern "C" fn namespace_created(net: *mut bindings::net) -> c_int {
     from_result(|| {
-        let listener = Owner::new(|_| new_mutex!(State::default()))?;
+        // INVARIANT: It goes into the storage of `net`.
+        let namespace = Owner::new(
+            |_| pin_init!(Namespace { net, listener <- new_mutex!(Listener::default()) }),
+        )?;
         // SAFETY: The core has just allocated the storage, of the size that we asked for.
-        unsafe { storage(net).write(listener) };
+        unsafe { storage(net).write(namespace) };
         Ok(0)
     })
 }
@@ -188,6 +185,10 @@ unsafe extern "C" fn namespace_created(net: *mut bindings::net) -> c_int {
 ///
 /// Only the namespace core may call this, as `exit`.
 unsafe extern "C" fn namespace_dismantled(net: *mut bindings::net) {
-    // SAFETY: `namespace_created` initialised the storage, and this is its last use.
-    unsafe { storage(net).drop_in_place() };
+    // SAFETY: The receiver was set before the operations were registered, and is dropped after they have
+    // been unregistered. `namespace_created` initialised the storage, and this is its last use.
+    unsafe {
+        (*RECEIVER.load(Acquire)).release_routes(NamespaceId::of(net));
+        storage(net).drop_in_place();
+    }
 }

@@ -5,20 +5,25 @@
 mod device;
 mod fragment;
 mod hook;
+mod interface;
 mod listener;
 mod multicast;
 mod queue;
 mod route;
+mod send_socket;
 mod skb;
 mod socket;
 
+pub(super) use device::NO_VLAN;
 pub(crate) use device::{HeldNetDevice, NetDevice};
 pub(crate) use fragment::{Chunk, Fragment};
 pub(crate) use hook::Receiver;
+pub(crate) use interface::{Interface, InterfaceId, NamespaceId};
 pub(crate) use listener::{Lease, Listeners};
 pub(crate) use multicast::Membership;
 pub(crate) use queue::SkbQueue;
-pub(crate) use route::{Route, Unsent};
+pub(crate) use route::{Route, SendOptions, Unsent};
+pub(crate) use send_socket::{Account, SendSocket};
 pub(crate) use skb::{Skb, SkbBuilder, UdpSkb};
 
 use super::bindings;

@@ -4,6 +4,7 @@
 
 use core::{
     marker::PhantomData,
+    mem::ManuallyDrop,
     ptr::{self, NonNull},
 };
 
@@ -66,13 +67,32 @@ impl<N: Copy> SkbQueue<N> {
         // SAFETY: By the invariant we own the buffer, and it has a note. It leaves the list here.
         let (skb, note) = unsafe {
             self.head = bindings::softib_skb_next(raw).replace(ptr::null_mut());
-            (
-                Skb::from_raw(first),
-                (&raw const (*raw).cb).cast::<N>().read_unaligned(),
-            )
+            (Skb::from_raw(first), Self::note(first))
         };
         self.footprint = self.footprint.saturating_sub(skb.footprint());
         Some((skb, note))
+    }
+
+    /// Whether `matches` holds for one of the first `limit` buffers.
+    pub(crate) fn any(&self, limit: usize, mut matches: impl FnMut(&Skb, N) -> bool) -> bool {
+        let next = |raw: &NonNull<_>| {
+            // SAFETY: By the invariant we own each buffer of the list.
+            NonNull::new(unsafe { *bindings::softib_skb_next(raw.as_ptr()) })
+        };
+        let mut buffers = core::iter::successors(NonNull::new(self.head), next).take(limit);
+        buffers.any(|raw| {
+            // SAFETY: We own the buffer, and it has a note. It is only lent, and never dropped as an `Skb`.
+            let (skb, note) = unsafe { (ManuallyDrop::new(Skb::from_raw(raw)), Self::note(raw)) };
+            matches(&skb, note)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is a buffer that has been pushed, and is still ours.
+    unsafe fn note(raw: NonNull<bindings::sk_buff>) -> N {
+        // SAFETY: As the caller promises, so `push` has left an `N` there.
+        unsafe { (&raw const (*raw.as_ptr()).cb).cast::<N>().read_unaligned() }
     }
 
     pub(crate) fn clear(&mut self) {

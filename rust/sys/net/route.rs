@@ -2,121 +2,162 @@
 
 //! Routing and sending, through the same firewall and qdisc as any local packet.
 
-use core::ptr::{self, NonNull};
+use core::{
+    num::NonZeroI32,
+    ptr::{self, NonNull},
+};
 
 use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
 
-use super::{ipv4, ipv6, listener::Respite, HeldNetDevice, Lease, Skb, UdpSkb};
+use super::{ipv4, ipv6, listener::Namespace, Account, Interface, NetDevice, Skb, UdpSkb};
 use crate::{
-    proto::wire::{Addressing, Network, ROCE_PORT},
+    proto::wire::{Addressing, Gid, Network, ROCE_PORT},
     sys::{
         bindings,
         compat::{ENETUNREACH, ENOBUFS},
+        owner::Use,
     },
 };
 
 /// The low bits of the traffic class signal congestion, and play no part in routing.
 const DSCP: u8 = 0xfc;
+/// A tunnel asks for room for at least an Ethernet and an IP header, and so does each device above it.
+const TUNNEL_HEADROOM: u32 = 14 + 20;
 
-/// Why the stack dropped a packet before it could leave.
-#[derive(PartialEq, Eq)]
+/// Why packets have not left.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unsent {
+    /// No buffer could be allocated for them.
+    OutOfMemory,
+    /// The link has refused them. The stack may have passed on part of a GSO buffer all the same.
     NoRoom,
-    /// For want of a route, or by the firewall.
+    /// They have no route, or the firewall has dropped them.
     NoWay,
+}
+
+/// How the stack is to treat a buffer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SendOptions<'a> {
+    /// The CPU by which XPS picks the transmit queue, instead of the present one.
+    pub(crate) cpu: Option<u32>,
+    /// The socket that the buffer is charged to until it has left.
+    pub(crate) charge_to: Option<&'a Account>,
+    /// A socket in whose name to send, which keeps a multicast packet from being looped back.
+    pub(crate) without_loopback: Option<&'a Account>,
 }
 
 /// The result of a route lookup.
 ///
 /// # Invariants
 ///
-/// It owns a reference to `dst`, a route of `network` in the namespace of `_respite`. IPv6 and IPsec
-/// keep a route's operations in its namespace, so that must outlast it.
+/// `dst` is a route of `network` in `namespace`. IPv6 and IPsec keep a route's operations in its namespace,
+/// so that is dropped last.
 pub(crate) struct Route {
-    dst: NonNull<bindings::dst_entry>,
+    dst: Dst,
     cookie: u32,
     network: Network,
-    _respite: Respite,
+    /// The index of the device that has the source address.
+    source: i32,
+    /// That of the device that has the destination address, if the stack would deliver to this host.
+    local: Option<NonZeroI32>,
+    namespace: Use<Namespace>,
 }
 
-// SAFETY: A route's reference count is atomic, and so is the count of respites.
+/// # Invariants
+///
+/// It owns a reference to the route.
+struct Dst(NonNull<bindings::dst_entry>);
+
+// SAFETY: A route's reference count is atomic, and so is the count of a namespace's users.
 unsafe impl Send for Route {}
 
 impl Route {
-    /// Looks up the way out through the interface `index`, in the namespace of `netdev`.
-    pub(crate) fn find(netdev: &Lease, index: i32, addressing: &Addressing) -> Result<Self> {
+    /// Looks up the route of packets whose source address belongs to `interface`.
+    pub(crate) fn find(interface: &Interface, addressing: &Addressing) -> Result<Self> {
         let rcu = rcu::read_lock();
-        let (net, respite) = netdev.home(&rcu).zip(netdev.respite()).ok_or(ENODEV)?;
-        let common = bindings::flowi_common {
-            flowic_oif: index,
-            flowic_proto: bindings::SOFTIB_IPPROTO_UDP as u8,
-            ..pin_init::zeroed()
-        };
-        let uli = bindings::flowi_uli {
-            ports: bindings::flowi_uli__bindgen_ty_1 {
-                dport: ROCE_PORT.to_be(),
-                sport: addressing.source_port.to_be(),
-            },
-        };
+        let namespace = interface.namespace.get().ok_or(ENODEV)?;
+        let source = namespace.netdev(interface.id().index, &rcu).ok_or(ENODEV)?;
         let network = Network::of(&addressing.destination);
-        let dst: *mut bindings::dst_entry = match network {
-            Network::Ipv4 => {
-                let mut flow = bindings::flowi4 {
-                    __fl_common: bindings::flowi_common {
-                        flowic_dscp: addressing.traffic_class & DSCP,
-                        ..common
-                    },
-                    saddr: ipv4(&addressing.source),
-                    daddr: ipv4(&addressing.destination),
-                    uli,
-                };
-                // SAFETY: The namespace is usable under `rcu`, and the socket is optional. An
-                // `rtable` starts with its `dst_entry`.
-                unsafe { bindings::ip_route_output_flow(net, &mut flow, ptr::null()) }.cast()
-            }
-            Network::Ipv6 => {
-                let mut flow = bindings::flowi6 {
-                    __fl_common: common,
-                    saddr: ipv6(&addressing.source),
-                    daddr: ipv6(&addressing.destination),
-                    flowlabel: ((u32::from(addressing.traffic_class) << 20)
-                        | (addressing.flow_label & 0xf_ffff))
-                        .to_be(),
-                    uli,
-                    mp_hash: 0,
-                };
-                // SAFETY: The namespace is usable under `rcu`, and the other two are optional.
-                unsafe { bindings::ip6_dst_lookup_flow(net, ptr::null(), &mut flow, ptr::null()) }
+        // SAFETY: The namespace has a device, and so is usable under `rcu`. Each route is of its version.
+        let (dst, cookie, is_local) = unsafe {
+            match network {
+                Network::Ipv4 => {
+                    let dst = find_ipv4(namespace.net, source, addressing)?;
+                    let is_local = bindings::softib_rt_is_local(dst.as_raw());
+                    (dst, 0, is_local)
+                }
+                Network::Ipv6 => {
+                    let dst = find_ipv6(namespace.net, source, addressing)?;
+                    let cookie = bindings::softib_rt6_cookie(dst.as_raw());
+                    let is_local = bindings::softib_rt6_is_local(dst.as_raw());
+                    (dst, cookie, is_local)
+                }
             }
         };
-        let dst = NonNull::new(from_err_ptr(dst)?).ok_or(ENETUNREACH)?;
-        let cookie = match network {
-            Network::Ipv4 => 0,
-            // SAFETY: It is a valid IPv6 route.
-            Network::Ipv6 => unsafe { bindings::softib_rt6_cookie(dst.as_ptr()) },
-        };
-        // INVARIANT: The lookup gave us a reference.
+        let holder = || source.holder_of(&addressing.destination, &rcu);
         Ok(Self {
             dst,
             cookie,
             network,
-            _respite: respite,
+            source: source.index(),
+            local: is_local
+                .then(|| NonZeroI32::new(holder().unwrap_or(source).index()))
+                .flatten(),
+            namespace,
         })
     }
 
     /// Whether a new lookup would give the same route.
-    pub(crate) fn is_current(&self, _: &rcu::Guard) -> bool {
+    #[inline]
+    pub(crate) fn is_current(&self) -> bool {
+        let _rcu = rcu::read_lock();
         // SAFETY: We hold a reference, and are an RCU reader.
-        unsafe { bindings::softib_dst_is_current(self.dst.as_ptr(), self.cookie) }
+        unsafe { bindings::softib_dst_is_current(self.dst.as_raw(), self.cookie) }
     }
 
-    /// Sends `skb`.
-    pub(crate) fn send(
-        &self,
-        netdev: &HeldNetDevice,
-        skb: UdpSkb,
-        rcu: &rcu::Guard,
-    ) -> Result<(), Unsent> {
+    /// Whether the stack would deliver to this host.
+    pub(crate) fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
+    /// The device that has the destination address of a local route, while both ends are up.
+    #[inline]
+    pub(crate) fn local_netdev<'a>(&self, rcu: &'a rcu::Guard) -> Option<&'a NetDevice> {
+        let source = self.active(self.source, rcu)?;
+        match self.local?.get() {
+            index if index == self.source => Some(source),
+            index => self.active(index, rcu),
+        }
+    }
+
+    /// Whether the segments of a GSO buffer may all get the same IPv4 identification. A NIC that segments
+    /// for a tunnel by `NETIF_F_GSO_PARTIAL` copies the inner headers as they are.
+    #[inline]
+    pub(crate) fn may_repeat_ids(&self) -> bool {
+        let _rcu = rcu::read_lock();
+        self.network == Network::Ipv4
+            // SAFETY: We hold a reference, and are an RCU reader.
+            && unsafe { bindings::softib_dst_headroom(self.dst.as_raw()) } >= TUNNEL_HEADROOM
+    }
+
+    /// Whether packets for `destination` can leave without waiting for the address of their next hop.
+    pub(crate) fn has_neighbour(&self, destination: &Gid) -> bool {
+        let rcu = rcu::read_lock();
+        let octets = destination.octets();
+        let address = match self.network {
+            Network::Ipv4 => octets[12..].as_ptr(),
+            Network::Ipv6 => octets.as_ptr(),
+        };
+        // SAFETY: The namespace has a device, and so is usable under `rcu`. The address is of the route's
+        // version, and we give back the reference that the lookup takes.
+        self.active(self.source, &rcu).is_some_and(|_| unsafe {
+            let neighbour = bindings::softib_dst_neigh_lookup(self.dst.as_raw(), address.cast());
+            !neighbour.is_null() && bindings::softib_neigh_is_valid_and_release(neighbour)
+        })
+    }
+
+    /// Sends `skb`, unless the device of its source address is down.
+    pub(crate) fn send(&self, skb: UdpSkb, options: SendOptions<'_>) -> Result<(), Unsent> {
         let skb = Skb::from(skb);
         let version = skb.head().first().map(|first| first >> 4);
         let output = match (self.network, version) {
@@ -124,13 +165,23 @@ impl Route {
             (Network::Ipv6, Some(6)) => bindings::ip6_local_out,
             _ => return Err(Unsent::NoWay),
         };
-        let net = netdev.home(rcu).ok_or(Unsent::NoWay)?;
+        let rcu = rcu::read_lock();
+        self.active(self.source, &rcu).ok_or(Unsent::NoWay)?;
+        let footprint = skb.footprint();
         let raw = skb.into_raw();
-        // SAFETY: We own the buffer, which starts with an IP header of the route's version, and the
-        // stack takes it over. The namespace is usable under `rcu`, and the socket is optional.
+        // SAFETY: We own the buffer, which starts with an IP header of the route's version, and the stack
+        // takes it over. The namespace has a device, and so is usable under `rcu`. The CPU's number is in
+        // range. The sockets are alive, and one that is released lasts until its buffers have been freed.
         let result = unsafe {
-            bindings::softib_skb_dst_set_clone(raw, self.dst.as_ptr());
-            output(net, ptr::null_mut(), raw)
+            bindings::softib_skb_dst_set_clone(raw, self.dst.as_raw());
+            if let Some(cpu) = options.cpu.filter(|&cpu| cpu < kernel::cpu::nr_cpu_ids()) {
+                bindings::softib_skb_set_sender_cpu(raw, cpu);
+            }
+            if let Some(account) = options.charge_to {
+                bindings::skb_set_owner_w(raw, account.sock());
+            }
+            let sock = options.without_loopback.map(Account::sock);
+            output(self.namespace.net, sock.unwrap_or(ptr::null_mut()), raw)
         };
         let no_room = [
             bindings::SOFTIB_NET_XMIT_DROP as c_int,
@@ -140,14 +191,130 @@ impl Route {
         match result {
             _ if no_room.contains(&result) => Err(Unsent::NoRoom),
             ..0 => Err(Unsent::NoWay),
-            _ => Ok(()),
+            _ => {
+                if let Some(account) = options.charge_to {
+                    account.note_accepted(footprint);
+                }
+                Ok(())
+            }
         }
+    }
+
+    #[inline]
+    fn active<'a>(&self, index: i32, rcu: &'a rcu::Guard) -> Option<&'a NetDevice> {
+        let netdev = self.namespace.netdev(index, rcu);
+        netdev.filter(|netdev| netdev.is_active())
     }
 }
 
-impl Drop for Route {
+fn flow(oif: i32, addressing: &Addressing) -> (bindings::flowi_common, bindings::flowi_uli) {
+    let common = bindings::flowi_common {
+        flowic_oif: oif,
+        flowic_proto: bindings::SOFTIB_IPPROTO_UDP as u8,
+        ..pin_init::zeroed()
+    };
+    let ports = bindings::flowi_uli__bindgen_ty_1 {
+        dport: ROCE_PORT.to_be(),
+        sport: addressing.source_port.to_be(),
+    };
+    (common, bindings::flowi_uli { ports })
+}
+
+/// Finds the route that `ping` would take, but prefers one through `source`, as an adapter keeps to its port.
+///
+/// # Safety
+///
+/// The caller is an RCU reader, and `net` is usable and is the namespace of `source`.
+unsafe fn find_ipv4(
+    net: *mut bindings::net,
+    source: &NetDevice,
+    addressing: &Addressing,
+) -> Result<Dst> {
+    let flow = |oif| {
+        let (common, uli) = flow(oif, addressing);
+        bindings::flowi4 {
+            __fl_common: bindings::flowi_common {
+                flowic_dscp: addressing.traffic_class & DSCP,
+                ..common
+            },
+            saddr: ipv4(&addressing.source),
+            daddr: ipv4(&addressing.destination),
+            uli,
+        }
+    };
+    // SAFETY: The namespace is usable, and the socket is optional. An `rtable` starts with its `dst_entry`,
+    // and the lookup gives us a reference.
+    let look_up = |oif| unsafe {
+        Dst::from_raw(bindings::ip_route_output_flow(net, &mut flow(oif), ptr::null()).cast())
+    };
+    if addressing.destination.to_canonical().is_multicast() {
+        return look_up(source.index());
+    }
+    // Given a device, the lookup misses the addresses of the others, and assumes that any destination is on
+    // its link.
+    // SAFETY: The device is valid, and the caller is an RCU reader.
+    let unbound = look_up(unsafe { bindings::softib_vrf_index(source.as_raw()) });
+    // SAFETY: The route is of IPv4, the namespace is usable, and the caller is an RCU reader.
+    let suits = |dst: &Dst| unsafe {
+        bindings::softib_dst_dev(dst.as_raw()) == source.as_raw()
+            || bindings::softib_rt_is_local(dst.as_raw())
+            || !bindings::softib_fib_has_route(net, &mut flow(source.index()))
+    };
+    match unbound {
+        Ok(dst) if suits(&dst) => Ok(dst),
+        _ => look_up(source.index()),
+    }
+}
+
+/// With a source address, IPv6 takes the device as a mere preference, unless the destination is on its link only.
+///
+/// # Safety
+///
+/// The caller is an RCU reader, and `net` is usable.
+unsafe fn find_ipv6(
+    net: *mut bindings::net,
+    source: &NetDevice,
+    addressing: &Addressing,
+) -> Result<Dst> {
+    let (common, uli) = flow(source.index(), addressing);
+    let label = (u32::from(addressing.traffic_class) << 20) | (addressing.flow_label & 0xf_ffff);
+    let mut flow = bindings::flowi6 {
+        __fl_common: common,
+        saddr: ipv6(&addressing.source),
+        daddr: ipv6(&addressing.destination),
+        flowlabel: label.to_be(),
+        uli,
+        mp_hash: 0,
+    };
+    // SAFETY: The namespace is usable, the other two are optional, and the lookup gives us a reference.
+    unsafe {
+        Dst::from_raw(bindings::ip6_dst_lookup_flow(
+            net,
+            ptr::null(),
+            &mut flow,
+            ptr::null(),
+        ))
+    }
+}
+
+impl Dst {
+    /// # Safety
+    ///
+    /// `raw` is null, an error, or a reference that the caller gives up.
+    unsafe fn from_raw(raw: *mut bindings::dst_entry) -> Result<Self> {
+        NonNull::new(from_err_ptr(raw)?)
+            .map(Self)
+            .ok_or(ENETUNREACH)
+    }
+
+    fn as_raw(&self) -> *mut bindings::dst_entry {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Dst {
     fn drop(&mut self) {
         // SAFETY: By the invariant, we own a reference.
-        unsafe { bindings::dst_release(self.dst.as_ptr()) };
+        unsafe { bindings::dst_release(self.as_raw()) };
     }
 }

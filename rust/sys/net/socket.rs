@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A socket that only holds a UDP port.
+//! Kernel UDP sockets.
 
 use core::ptr;
 
@@ -11,26 +11,28 @@ use crate::{
     sys::{bindings, compat::ENOBUFS},
 };
 
-/// Keeps others from binding the port. It is never read, and queues next to nothing.
+/// A kernel UDP socket. Dropping it sleeps.
 ///
 /// # Invariants
 ///
-/// We own the socket, and its namespace has not been dismantled.
-pub(super) struct PortHolder(*mut bindings::socket);
+/// We own the socket, which is of `network`, and its namespace has not been dismantled.
+pub(super) struct UdpSocket {
+    socket: *mut bindings::socket,
+    network: Network,
+}
 
-impl PortHolder {
+fn family(network: Network) -> u32 {
+    match network {
+        Network::Ipv4 => bindings::AF_INET,
+        Network::Ipv6 => bindings::AF_INET6,
+    }
+}
+
+impl UdpSocket {
     /// # Safety
     ///
     /// `net` is alive, and the result is dropped no later than in its `pernet_operations::exit`.
-    pub(super) unsafe fn bind(
-        net: *mut bindings::net,
-        network: Network,
-        port: u16,
-    ) -> Result<Self> {
-        let family = match network {
-            Network::Ipv4 => bindings::AF_INET,
-            Network::Ipv6 => bindings::AF_INET6,
-        };
+    pub(super) unsafe fn new(net: *mut bindings::net, network: Network) -> Result<Self> {
         let (kind, protocol) = (
             bindings::sock_type_SOCK_DGRAM as c_int,
             bindings::SOFTIB_IPPROTO_UDP as c_int,
@@ -38,7 +40,7 @@ impl PortHolder {
         let mut socket = ptr::null_mut();
         // SAFETY: The caller promises that the namespace is alive.
         let created = unsafe {
-            bindings::sock_create_kern(net, family as c_int, kind, protocol, &mut socket)
+            bindings::sock_create_kern(net, family(network) as c_int, kind, protocol, &mut socket)
         };
         // That is how it reports a lack of memory for the inode, and for the rest.
         to_result(created).map_err(|error| {
@@ -49,33 +51,39 @@ impl PortHolder {
             }
         })?;
         // INVARIANT: We have just created it.
-        let holder = Self(socket);
+        Ok(Self { socket, network })
+    }
 
+    pub(super) fn sock(&self) -> *mut bindings::sock {
+        // SAFETY: By the invariant, the socket is ours.
+        unsafe { bindings::softib_socket_sk(self.socket) }
+    }
+
+    /// Takes `port` on all addresses of its version of IP.
+    pub(super) fn bind(&self, port: u16) -> Result {
         // With a wildcard address, a `sockaddr_in` is a prefix of this.
         let mut address = bindings::sockaddr_in6 {
-            sin6_family: family as u16,
+            sin6_family: family(self.network) as u16,
             sin6_port: port.to_be(),
             ..pin_init::zeroed()
         };
         // SAFETY: The socket is ours and of that family, and the address has the stated size.
         unsafe {
-            bindings::softib_sock_set_rcvbuf(socket, 0);
-            if network == Network::Ipv6 {
-                to_result(bindings::softib_sock_set_v6only(socket))?;
+            if self.network == Network::Ipv6 {
+                to_result(bindings::softib_sock_set_v6only(self.sock()))?;
             }
             to_result(bindings::kernel_bind(
-                socket,
+                self.socket,
                 (&raw mut address).cast(),
                 size_of_val(&address) as c_int,
-            ))?;
+            ))
         }
-        Ok(holder)
     }
 }
 
-impl Drop for PortHolder {
+impl Drop for UdpSocket {
     fn drop(&mut self) {
         // SAFETY: By the invariant, the socket is ours and its namespace is still there.
-        unsafe { bindings::sock_release(self.0) };
+        unsafe { bindings::sock_release(self.socket) };
     }
 }

@@ -96,10 +96,6 @@ impl Address {
         }
     }
 
-    pub(crate) fn destination(&self) -> &Gid {
-        &self.destination
-    }
-
     /// Reads an address vector and, on Ethernet, finds the network device of its source address.
     ///
     /// # Safety

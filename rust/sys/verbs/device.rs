@@ -9,17 +9,17 @@ use core::{
 };
 
 use kernel::{
-    error::{from_err_ptr, to_result},
+    error::to_result,
     prelude::*,
-    sync::Arc,
+    sync::{rcu, Arc},
 };
 
 use super::{
     address,
     agents::{self, Agents},
-    attributes, cq, details, link, memory,
+    attributes, cq, details, gid, link, memory,
     object::Object,
-    port, post, qp, srq, user, Driver, LinkType, LinkTypeRegistration,
+    port, post, qp, srq, user, Driver, GidEntry, LinkType, LinkTypeRegistration,
 };
 use crate::{
     proto::{
@@ -235,25 +235,22 @@ impl Device {
         (result == 0).then_some((speed, width))
     }
 
-    /// Whether `gid` is one of the port's own. This does not sleep.
-    pub(crate) fn owns(&self, gid: &Gid) -> bool {
-        let gid = bindings::ib_gid {
-            raw: ManuallyDrop::new(gid.octets()),
-        };
-        // SAFETY: A registered device has its GID table. We give back the entry that we are lent.
-        let found = self.while_registered(|raw| unsafe {
-            let entry = bindings::rdma_find_gid_by_port(
-                raw,
-                &gid,
-                bindings::IB_GID_TYPE_ROCE_UDP_ENCAP,
-                PORT,
-                ptr::null_mut(),
-            );
-            from_err_ptr(entry.cast_mut())
-                .map(|entry| bindings::rdma_put_gid_attr(entry))
-                .is_ok()
-        });
-        found == Some(true)
+    /// The entry of the RoCE port's table for `gid`, as an address of `netdev` if that is given. This does not
+    /// sleep.
+    pub(crate) fn find_gid(&self, gid: &Gid, netdev: Option<&NetDevice>) -> Option<GidEntry> {
+        // SAFETY: The device is registered.
+        self.while_registered(|raw| unsafe { gid::find(raw, gid, netdev) })?
+    }
+
+    /// Whether programs in the namespace of `netdev` can use the device. This does not sleep.
+    pub(crate) fn is_visible_from(&self, netdev: &NetDevice, rcu: &rcu::Guard) -> bool {
+        self.0
+            .get()
+            .zip(netdev.namespace(rcu))
+            .is_some_and(|(raw, net)| {
+                // SAFETY: By the invariant the device is allocated, and the namespace is under `rcu`.
+                unsafe { bindings::rdma_dev_access_netns(raw.0.as_ptr(), net) }
+            })
     }
 
     fn while_registered<R>(&self, action: impl FnOnce(*mut bindings::ib_device) -> R) -> Option<R> {
@@ -296,6 +293,8 @@ impl<D: Driver> Operations<D> {
         get_port_immutable: Some(port::query_immutable::<D>),
         get_link_layer: Some(port::link_layer::<D>),
         query_gid: Some(port::query_gid::<D>),
+        add_gid: Some(gid::add::<D>),
+        del_gid: Some(gid::delete::<D>),
         query_pkey: Some(port::query_pkey::<D>),
         alloc_hw_port_stats: Some(port::allocate_counters),
         get_hw_stats: Some(port::read_counters::<D>),

@@ -13,6 +13,7 @@ mod attributes;
 mod cq;
 mod details;
 mod device;
+mod gid;
 mod link;
 mod memory;
 mod object;
@@ -30,6 +31,7 @@ pub(crate) use attributes::Limits;
 pub(crate) use cq::{CqRequest, Notify, Poller};
 pub(crate) use details::Details;
 pub(crate) use device::{Backing, Device, Identity};
+pub(crate) use gid::GidEntry;
 pub(crate) use link::{LinkSlot, LinkType, LinkTypeRegistration};
 pub(crate) use memory::WindowKind;
 pub(crate) use port::{LinkLayer, PortStatus, Ports, SubnetStatus};
@@ -54,6 +56,8 @@ use crate::proto::{
 
 /// An adapter. Its ports are numbered from 1.
 pub(crate) trait Driver: Send + Sync + Sized + 'static {
+    /// What the driver keeps for an entry of a RoCE port's GID table.
+    type Gid: Send;
     type Pd: Send + Sync;
     type Ah: Numbered;
     type Mr: MemoryRegion;
@@ -73,6 +77,9 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     fn ports(&self) -> Ports;
     fn port_status(&self, port: u8) -> Result<PortStatus>;
     fn pkey(&self, port: u8, index: u16) -> Option<u16>;
+    /// An address of `netdev` is about to enter the GID table of a RoCE port. This may be under the RTNL lock,
+    /// and so may dropping the result.
+    fn add_gid(&self, netdev: &NetDevice) -> Result<Self::Gid>;
     /// A client has begun or ended a service on the port.
     fn change_capabilities(&self, port: u8, set: u32, clear: u32);
     /// The node has been given another description.

@@ -56,6 +56,47 @@ TEST_CASE(others_work_during_the_largest_read)
 	expect_no_sending();
 }
 
+/* Asks again for the second packet of the largest READ. */
+static struct frame repeated_read(const struct peer *peer, const struct ibv_mr *mr)
+{
+	struct frame frame;
+
+	peer_encode(peer, PACKET(READ_REQUEST, 1, .address = (uintptr_t)mr->addr + KIB,
+				 .rkey = mr->rkey, .dma_length = KIB), &frame);
+	return frame;
+}
+
+/* An adapter asks for all of a READ at once, and has its next requests on the way before it misses a packet. */
+TEST_CASE(repeating_ends_the_largest_read)
+{
+	const uint32_t packets = LARGEST_MESSAGE / KIB;
+	uint64_t sent, duplicates = host_counter(host_a(), "duplicate_request");
+	struct peer *peer = peer_open(OPTIONS());
+	struct ibv_mr *mr = huge_region();
+	struct frame repeat = repeated_read(peer, mr);
+
+	sent = host_counter(host_a(), "sent_pkts");
+	request_read(peer, mr, LARGEST_MESSAGE);
+	PEER_SEND(peer, WRITE_ONLY, packets, TARGETING(peer->endpoint->buffer, 0), .length = 64,
+		  .dma_length = 64);
+	PEER_SEND(peer, READ_REQUEST, packets + 1, .address = (uintptr_t)mr->addr, .rkey = mr->rkey,
+		  .dma_length = LARGEST_MESSAGE);
+
+	describe("after repeats that the peer has not sent");
+	wire_send(&peer->wire, &repeat, WRONG_SOURCE);
+	wire_send(&peer->wire, &repeat, WRONG_ICRC);
+	sleep_ms(QUIET_MS);
+	expect_sending();
+	buffer_verify(peer->endpoint->buffer);
+
+	describe("after the peer's own");
+	wire_send(&peer->wire, &repeat, NO_FAULT);
+	expect_counter(host_a(), "duplicate_request", duplicates + 1);
+	sleep_ms(QUIET_MS);
+	expect_no_sending();
+	CHECK_LE(host_counter(host_a(), "sent_pkts") - sent, packets / 2);
+}
+
 ISOLATED_CASE(deregistering_ends_the_largest_read)
 {
 	struct peer *peer = peer_open(OPTIONS());

@@ -12,6 +12,7 @@
 
 /* sysfs serves cached counters for 10 ms, rounded up to timer ticks. */
 #define COUNTER_CACHE_MS 21
+#define INITIAL_NETNS "/proc/1/ns/net"
 
 static struct ibv_context *open_device(const char *name)
 {
@@ -63,7 +64,7 @@ static struct host *open_once(struct host *host, const char *option)
 	CHECK_EQ(sscanf(case_option(option), "%63[^,],%15[^,],%63[^,],%63s", netns, host->netdev,
 			device, address), 4);
 	snprintf(path, sizeof(path), "/run/netns/%s", netns);
-	host->netns_fd = CHECK_SYS(open(strcmp(netns, "-") ? path : "/proc/1/ns/net", O_RDONLY));
+	host->netns_fd = CHECK_SYS(open(strcmp(netns, "-") ? path : INITIAL_NETNS, O_RDONLY));
 	host->context = open_device(device);
 	host->pd = CHECK_PTR(ibv_alloc_pd(host->context));
 	set_address(host, address);
@@ -94,6 +95,13 @@ void host_enter(const struct host *host)
 {
 	if (!geteuid())
 		CHECK_SYS(setns(host->netns_fd, CLONE_NEWNET));
+}
+
+void host_leave(struct host *host)
+{
+	CHECK_SYS(close(host->netns_fd));
+	host->netns_fd = CHECK_SYS(open(INITIAL_NETNS, O_RDONLY));
+	host_enter(host);
 }
 
 struct host *host_with_new_pd(const struct host *host)

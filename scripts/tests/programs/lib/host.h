@@ -31,6 +31,9 @@ struct host *host_b(void);
 /* Moves the calling thread into the host's network namespace, unless it is unprivileged. */
 void host_enter(const struct host *host);
 
+/* Returns to the initial network namespace, and no longer keeps the host's alive. */
+void host_leave(struct host *host);
+
 /* The same device and address, with a protection domain of its own. */
 struct host *host_with_new_pd(const struct host *host);
 

@@ -32,6 +32,7 @@ enum opcode {
 	COMPARE_SWAP,
 	FETCH_ADD,
 	UD_SEND_ONLY = 0x64,
+	CONGESTION_NOTIFICATION = 0x81,
 };
 
 enum syndrome {

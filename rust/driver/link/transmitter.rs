@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending during one step: packets are collected into bursts, each within a turn at the network stack.
+
+use super::{way::Way, Outbox, Path, Wrapping};
+use crate::{
+    driver::{
+        qp::{Qp, Role},
+        roce::{Applicant, Denial, Turn},
+    },
+    proto::{
+        counter::Counter,
+        time::Instant,
+        transport::{
+            world::{Memory, SendError},
+            Fault, Outbound,
+        },
+        wire::Body,
+    },
+    sys::{
+        net::{Chunk, SendOptions, Unsent},
+        owner::Use,
+    },
+};
+
+/// How soon to try again where nobody reports that there is room: for memory, and in a fabric.
+const BACKOFF_NS: u64 = 1_000_000;
+/// About what a socket buffer takes beyond its packets.
+const SKB_OVERHEAD: usize = 1024;
+
+/// An [`Outbox`] during one step.
+pub(in crate::driver) struct Transmitter<'a> {
+    sender: &'a Qp,
+    /// The task that sends for this half.
+    role: Role,
+    outbox: &'a mut Outbox,
+    now: Instant,
+    chunk: Option<Chunk>,
+    turn: Option<Turn<'a>>,
+    /// The outbox's ticket is still needed when this step ends.
+    keeps_ticket: bool,
+    retry_at: Option<Instant>,
+}
+
+impl<'a> Transmitter<'a> {
+    /// Starts a step of the task in `role`, by sending what was held.
+    #[inline]
+    pub(in crate::driver) fn new(
+        sender: &'a Qp,
+        role: Role,
+        outbox: &'a mut Outbox,
+        now: Instant,
+    ) -> Self {
+        // The completer shares the requester's outbox, and cannot know what that has to send.
+        let is_completer = role == Role::Completer;
+        let mut this = Self {
+            sender,
+            role: if is_completer { Role::Requester } else { role },
+            outbox,
+            now,
+            chunk: None,
+            turn: None,
+            keeps_ticket: is_completer,
+            retry_at: None,
+        };
+        if this.outbox.is_held || this.outbox.awaits_turn() {
+            this.resume();
+        }
+        this
+    }
+
+    /// The last time at which packets had to wait for the link or for memory.
+    pub(in crate::driver) fn held_until(&self) -> Option<Instant> {
+        Some(self.outbox.held_until).filter(|time| time.0 != 0)
+    }
+
+    /// Sends the burst so far, and then finds the peer that could take a run straight from our memory.
+    pub(in crate::driver) fn local_peer(
+        &mut self,
+        path: &Path,
+        number: u32,
+    ) -> Option<(Use<Qp>, Wrapping)> {
+        self.flush().ok()?;
+        self.outbox.local_peer(path, self.sender, number)
+    }
+
+    /// Counts packets that have left as a loan.
+    pub(in crate::driver) fn count_loan(&mut self, run: &Outbound<'_>) {
+        self.outbox
+            .volume
+            .add(run.packets as usize, run.total_len());
+    }
+
+    /// Adds packets to the burst, and returns how many.
+    pub(in crate::driver) fn send(
+        &mut self,
+        path: &Path,
+        run: &Outbound<'_>,
+        memory: &mut impl Memory,
+    ) -> Result<u32, SendError> {
+        // A datagram has a path of its own.
+        if run.handle.is_some() || self.outbox.is_held {
+            self.flush()?;
+        }
+        if self.outbox.burst.packets() == 0 {
+            let must_aim = run.handle.is_some() || self.outbox.way.is_none();
+            if must_aim && self.outbox.aim(path, self.sender, run.header.dest_qp) {
+                self.end_turn();
+            }
+            self.outbox.refresh();
+        }
+
+        let wire = self.outbox.wire();
+        let bypasses_gso = !run.singly && wire.is_some_and(|way| way.may_repeat_ids());
+        let singly = wire.is_some() && (run.singly || bypasses_gso);
+        // An ACK that waited behind every other queue pair's data would come too late for the peer's timer.
+        let is_ack = matches!(run.header.body, Body::Ack(_));
+        let needs_turn = wire.is_some() && (!is_ack || self.outbox.was_refused);
+        let len = run.wire_len();
+        if singly || self.room_for(len) == 0 || (needs_turn && self.turn.is_none()) {
+            self.flush()?;
+        }
+        if needs_turn && !self.take_turn(!singly) {
+            return Err(SendError::Busy);
+        }
+        if !singly {
+            let most = self.room_for(len).min(run.packets as usize);
+            return self.append(run, len, most, memory);
+        }
+
+        // An unreliable request completes once this succeeds, and its queue pair may then be destroyed.
+        self.append(run, len, 1, memory)?;
+        self.flush().inspect_err(|_| self.outbox.withdraw_burst())?;
+        if bypasses_gso && !is_ack {
+            self.sender.counters().add(Counter::GsoBypassed, 1);
+        }
+        Ok(1)
+    }
+
+    /// Ends the step. Returns when to run again, if nothing else is sure to make the task run.
+    #[inline]
+    pub(in crate::driver) fn finish(&mut self) -> Option<Instant> {
+        // A burst that is held has arranged for its own retry.
+        let _ = self.flush();
+        if let Some(chunk) = self.chunk.take() {
+            self.sender.hca().registry.buffers.give_back(chunk);
+        }
+        if !self.keeps_ticket {
+            self.outbox.ticket = None;
+        }
+        self.retry_at
+    }
+
+    #[cold]
+    fn resume(&mut self) {
+        self.outbox.held_until = self.now;
+        if core::mem::take(&mut self.outbox.is_held) {
+            self.outbox.refresh();
+            self.dispatch();
+        }
+    }
+
+    /// How many packets of `len` bytes may join the burst.
+    #[inline]
+    fn room_for(&self, len: usize) -> usize {
+        let burst = &self.outbox.burst;
+        let by_turn = self.turn.as_ref().and_then(|turn| {
+            let packets = turn.quantum.saturating_sub(burst.len()).checked_div(len)?;
+            Some(packets.max((burst.packets() == 0).into()))
+        });
+        burst.room_for(len).min(by_turn.unwrap_or(usize::MAX))
+    }
+
+    /// Writes up to `most` packets of `run`, each of `len` bytes, into the burst, and returns how many.
+    #[inline]
+    fn append(
+        &mut self,
+        run: &Outbound<'_>,
+        len: usize,
+        most: usize,
+        memory: &mut impl Memory,
+    ) -> Result<u32, SendError> {
+        let in_head = most == 1 && self.outbox.burst.head_room(len).is_some();
+        let packets = match in_head {
+            true => most,
+            false => most.min(self.make_room(len)),
+        };
+
+        let Outbox { way, burst, .. } = &mut *self.outbox;
+        let first = burst.packets();
+        let mut fill = |frames: &mut [u8]| {
+            run.encode(frames, memory)?;
+            if let Some(Way::Ip(way)) = way {
+                way.seal(first, len, frames);
+            }
+            Ok::<(), Fault>(())
+        };
+        let written = match &mut self.chunk {
+            _ if in_head => burst.head_room(len).map(fill),
+            Some(chunk) => chunk.append(packets.saturating_mul(len), &mut fill),
+            None => None,
+        };
+        written.ok_or(SendError::Busy)??;
+        burst.grow(packets, len, in_head);
+        Ok(packets as u32)
+    }
+
+    /// Returns how many packets of `len` bytes fit in the current chunk, taking a new chunk if none does.
+    fn make_room(&mut self, len: usize) -> usize {
+        let buffers = &self.sender.hca().registry.buffers;
+        if let Some(mut full) = self.chunk.take_if(|chunk| chunk.room() < len) {
+            self.outbox.burst.adopt(&mut full);
+            buffers.give_back(full);
+        }
+        if self.chunk.is_none() {
+            self.chunk = buffers.take(len);
+        }
+        let Some(chunk) = &self.chunk else {
+            self.defer(Some(self.now.after(BACKOFF_NS)));
+            return 0;
+        };
+        chunk.room().checked_div(len).unwrap_or(0)
+    }
+
+    /// Sends the burst so far. Fails if part of it has to be held.
+    #[inline]
+    fn flush(&mut self) -> Result<(), SendError> {
+        if self.outbox.burst.packets() != 0 && !self.outbox.is_held {
+            if let Some(chunk) = &mut self.chunk {
+                self.outbox.burst.adopt(chunk);
+            }
+            self.dispatch();
+        }
+        match self.outbox.is_held {
+            true => Err(SendError::Busy),
+            false => Ok(()),
+        }
+    }
+
+    /// Sends as much of the burst as the link has room for, and holds the rest.
+    fn dispatch(&mut self) {
+        let packets = self.outbox.burst.packets();
+        while self.outbox.sent < packets {
+            // A refused burst goes packet by packet, since a small qdisc may never take it whole.
+            let is_repeat = self.outbox.was_refused && self.outbox.uses_wire();
+            if is_repeat && !self.take_turn(false) {
+                self.outbox.is_held = true;
+                return;
+            }
+            let end = match is_repeat {
+                true => self.outbox.sent.saturating_add(1),
+                false => packets,
+            };
+            let turn = self.turn.as_ref();
+            let options = SendOptions {
+                charge_to: turn
+                    .filter(|turn| turn.is_counted)
+                    .map(|turn| turn.queue.account()),
+                // The stack looped a multicast packet back before it refused it.
+                without_loopback: turn.filter(|_| is_repeat).map(|turn| turn.queue.account()),
+                ..SendOptions::default()
+            };
+            let is_lost = match self.outbox.emit(self.sender, end, options) {
+                Ok(len) => {
+                    if let Some(turn) = &mut self.turn {
+                        turn.left = turn.left.saturating_sub(len.saturating_add(SKB_OVERHEAD));
+                    }
+                    false
+                }
+                Err(Unsent::NoRoom) if self.outbox.uses_wire() => {
+                    self.outbox.was_refused = true;
+                    let turn = self.turn.take();
+                    turn.is_some_and(|turn| !turn.queue.refused(self.now))
+                }
+                Err(Unsent::NoRoom | Unsent::OutOfMemory) => {
+                    self.outbox.is_held = true;
+                    return self.defer(Some(self.now.after(BACKOFF_NS)));
+                }
+                Err(Unsent::NoWay) => true,
+            };
+            if is_lost {
+                // The transport finds them lost, as if that had happened further on.
+                let lost = (self.outbox.sent..packets).len();
+                self.sender.counters().add(Counter::SendErrors, lost);
+                break;
+            }
+        }
+        self.outbox.finish_burst();
+    }
+
+    /// Returns whether the task has a turn that is not spent, or can get one now.
+    #[inline]
+    fn take_turn(&mut self, uses_gso: bool) -> bool {
+        let was_cut_short = match &self.turn {
+            Some(turn) if turn.left != 0 => return true,
+            Some(_) => uses_gso,
+            None => false,
+        };
+        self.end_turn();
+        let Outbox { way, ticket, .. } = &mut *self.outbox;
+        let (Some(Way::Ip(way)), Some(port)) = (way, self.sender.hca().ethernet()) else {
+            return true;
+        };
+        let Some(queue) = port.egress.queue(ticket.as_ref(), way.egress_key()) else {
+            return true;
+        };
+        let applicant = Applicant {
+            qp: self.sender,
+            role: self.role,
+            was_cut_short,
+            // Only a task that has had to wait pays for the lookup.
+            has_neighbour: ticket.is_none() || way.has_neighbour(),
+        };
+        let answer = queue.admit(&applicant, ticket, self.now);
+        self.keeps_ticket = answer.is_err();
+        match answer {
+            Ok(turn) => self.turn = Some(turn),
+            Err(Denial::Behind) => self.defer(None),
+            Err(Denial::FullUntil(time)) => self.defer(Some(time)),
+            Err(Denial::NoMemory) => self.defer(Some(self.now.after(BACKOFF_NS))),
+        }
+        self.turn.is_some()
+    }
+
+    #[inline]
+    fn end_turn(&mut self) {
+        if self.turn.take().is_some() {
+            self.outbox.ticket = None;
+        }
+    }
+
+    #[cold]
+    fn defer(&mut self, retry_at: Option<Instant>) {
+        self.outbox.held_until = self.now;
+        self.retry_at = Instant::earliest(self.retry_at, retry_at);
+        self.sender.counters().add(Counter::SendsDeferred, 1);
+    }
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A port's bound on the bytes in the network stack, and the queue pairs that wait their turn below it.
+//!
+//! Queue pairs with one destination and traffic class share a queue. So together they cannot overrun a qdisc,
+//! while a peer that is dead or slow holds up no traffic for the others.
+
+use kernel::{
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+
+use crate::{
+    driver::qp::{Qp, Role},
+    proto::{
+        scheduling::{Admission, QueueLimit},
+        time::Instant,
+    },
+    sys::{
+        callback::Callback,
+        compat::{new_spinlock_irq, SpinLockIrq},
+        net::{Account, SendSocket},
+        owner::Handle,
+    },
+};
+
+/// Destinations share a queue only while more than this many have packets in the stack.
+const QUEUES: usize = 8;
+
+/// The queues of one port.
+pub(in crate::driver) struct Egress(KVec<EgressQueue>);
+
+pub(in crate::driver) struct EgressQueue {
+    /// The hash of the destination that has used the queue last.
+    key: Atomic<u32>,
+    socket: Pin<KBox<SendSocket<Arc<WaitList>>>>,
+}
+
+/// The stack reports a departure with interrupts off, and perhaps within a send.
+#[pin_data]
+struct WaitList {
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+struct State {
+    limit: QueueLimit,
+    /// The tasks that wait, by the numbers of their tickets. The first keeps its place during its turn.
+    waiting: RBTree<u64, (Handle<Qp>, Role)>,
+    next_ticket: u64,
+    /// The socket has been asked to report departures.
+    is_armed: bool,
+}
+
+/// A task's place in a queue. Dropping it lets the next task have its turn.
+pub(in crate::driver) struct Ticket {
+    list: Arc<WaitList>,
+    number: u64,
+}
+
+/// A task that asks for a turn.
+pub(in crate::driver) struct Applicant<'a> {
+    pub(in crate::driver) qp: &'a Qp,
+    pub(in crate::driver) role: Role,
+    /// Its last turn has ended before its GSO buffers did.
+    pub(in crate::driver) was_cut_short: bool,
+    pub(in crate::driver) has_neighbour: bool,
+}
+
+/// Leave to send.
+pub(in crate::driver) struct Turn<'a> {
+    pub(in crate::driver) queue: &'a EgressQueue,
+    /// The most bytes in one buffer, unless that has a single packet.
+    pub(in crate::driver) quantum: usize,
+    /// No further buffer may be begun once these bytes are spent.
+    pub(in crate::driver) left: usize,
+    /// Its buffers count against the limit.
+    pub(in crate::driver) is_counted: bool,
+}
+
+/// Why a task has no turn. It is scheduled when it becomes the first, and then whenever there is room.
+pub(in crate::driver) enum Denial {
+    /// Other tasks come first.
+    Behind,
+    /// There is no room, and it must ask again at this time at the latest.
+    FullUntil(Instant),
+    /// It could not be given a ticket, and has to poll.
+    NoMemory,
+}
+
+impl Egress {
+    pub(super) fn new() -> Result<Self> {
+        let mut queues = KVec::with_capacity(QUEUES, GFP_KERNEL)?;
+        for _ in 0..QUEUES {
+            let state = State {
+                limit: QueueLimit::default(),
+                waiting: RBTree::new(),
+                next_ticket: 0,
+                is_armed: false,
+            };
+            let list = pin_init!(WaitList { state <- new_spinlock_irq!(state) });
+            let queue = EgressQueue {
+                key: Atomic::new(0),
+                socket: SendSocket::new(Arc::pin_init(list, GFP_KERNEL)?)?,
+            };
+            queues.push(queue, GFP_KERNEL)?;
+        }
+        Ok(Self(queues))
+    }
+
+    /// The queue that `ticket` is of, or else the one for the destination with the hash `key`.
+    #[inline]
+    pub(in crate::driver) fn queue(
+        &self,
+        ticket: Option<&Ticket>,
+        key: u32,
+    ) -> Option<&EgressQueue> {
+        if let Some(ticket) = ticket {
+            let mut queues = self.0.iter();
+            return queues.find(|queue| Arc::ptr_eq(queue.socket.callback(), &ticket.list));
+        }
+        let (before, after) = self.0.split_at_checked(key as usize % QUEUES)?;
+        let queues = || Iterator::chain(after.iter(), before);
+        // A race here only makes two destinations share a queue for a while.
+        let claim = || {
+            let idle = queues().find(|queue| queue.is_idle());
+            idle.inspect(|queue| queue.key.store(key, Relaxed))
+        };
+        let own = queues().find(|queue| queue.key.load(Relaxed) == key);
+        own.or_else(claim).or(after.first())
+    }
+}
+
+impl EgressQueue {
+    pub(in crate::driver) fn account(&self) -> &Account {
+        self.socket.account()
+    }
+
+    /// Gives `applicant` a turn, or else a `ticket` unless it has one.
+    #[inline]
+    pub(in crate::driver) fn admit(
+        &self,
+        applicant: &Applicant<'_>,
+        ticket: &mut Option<Ticket>,
+        now: Instant,
+    ) -> Result<Turn<'_>, Denial> {
+        let list = self.socket.callback();
+        let state = &mut *list.state.lock();
+        let stack = self.account().occupancy();
+        let own = ticket.as_ref().map(|ticket| ticket.number);
+        let is_first = state.first() == own;
+        if applicant.was_cut_short {
+            state.limit.note_demand();
+        }
+        // Passing keeps a fast link from serving all its queue pairs on one CPU, one after the other.
+        let may_ask = is_first || (own.is_none() && state.limit.has_spare_room(stack));
+        let admission = may_ask.then(|| state.limit.admit(stack, applicant.has_neighbour, now));
+
+        let (quantum, is_counted) = match admission {
+            Some(Admission::Send(quantum)) => (quantum, true),
+            Some(Admission::SendUncounted(quantum)) => (quantum, false),
+            Some(Admission::Wait { below, until }) => {
+                state.enlist(list, applicant, ticket)?;
+                state.is_armed = true;
+                if self.account().wake_below(below) {
+                    state.wake_first();
+                }
+                return Err(Denial::FullUntil(until));
+            }
+            None => {
+                state.limit.note_demand();
+                state.enlist(list, applicant, ticket)?;
+                return Err(Denial::Behind);
+            }
+        };
+        if is_first && core::mem::take(&mut state.is_armed) {
+            self.account().wake_below(0);
+        }
+        Ok(Turn {
+            queue: self,
+            quantum,
+            left: quantum,
+            is_counted,
+        })
+    }
+
+    /// Notes that the qdisc has refused a buffer. Returns whether to offer it again, in another turn.
+    pub(in crate::driver) fn refused(&self, now: Instant) -> bool {
+        let mut state = self.socket.callback().state.lock();
+        state.limit.refused(self.account().occupancy(), now)
+    }
+
+    fn is_idle(&self) -> bool {
+        let state = self.socket.callback().state.lock();
+        state.waiting.is_empty() && self.account().occupancy().queued == 0
+    }
+}
+
+impl State {
+    #[inline]
+    fn first(&self) -> Option<u64> {
+        self.waiting.cursor_front().map(|first| *first.current().0)
+    }
+
+    fn enlist(
+        &mut self,
+        list: &Arc<WaitList>,
+        applicant: &Applicant<'_>,
+        ticket: &mut Option<Ticket>,
+    ) -> Result<(), Denial> {
+        if ticket.is_none() {
+            let (number, task) = (self.next_ticket, (applicant.qp.handle(), applicant.role));
+            self.waiting
+                .try_create_and_insert(number, task, GFP_NOWAIT)
+                .map_err(|_| Denial::NoMemory)?;
+            self.next_ticket = number.wrapping_add(1);
+            let list = list.clone();
+            *ticket = Some(Ticket { list, number });
+        }
+        Ok(())
+    }
+
+    /// A queue pair that is being destroyed is about to drop its ticket, which wakes the next.
+    fn wake_first(&self) {
+        if let Some((qp, role)) = self.waiting.values().next() {
+            if let Some(qp) = qp.get() {
+                qp.schedule(*role);
+            }
+        }
+    }
+}
+
+impl Callback for Arc<WaitList> {
+    fn call(&self) {
+        self.state.lock().wake_first();
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut state = self.list.state.lock();
+        let was_first = state.first() == Some(self.number);
+        state.waiting.remove(&self.number);
+        if was_first {
+            state.wake_first();
+        }
+    }
+}

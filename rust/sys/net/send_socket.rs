@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A socket that owns buffers while they are in the stack, and so learns when they have left.
+//!
+//! Only `sock_wfree` follows a buffer into its segments, so a destructor of our own would not do. The socket
+//! keeps the kernel's own callbacks too, since buffers may stay in a qdisc after the module has gone.
+
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+    types::Opaque,
+};
+
+use super::socket::UdpSocket;
+use crate::{
+    proto::{scheduling::Occupancy, wire::Network},
+    sys::{bindings, callback::Callback, compat::smp_mb},
+};
+
+/// A socket that is never bound, and that buffers of any namespace are charged to. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `entry` is on the wait queue of the socket, and starts the structure.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
+pub(crate) struct SendSocket<C: Callback> {
+    #[pin]
+    entry: Opaque<bindings::wait_queue_entry>,
+    account: Account,
+    // In an `Opaque`, since the wait queue may still read it while our destructor has `&mut Self`.
+    #[pin]
+    callback: Opaque<C>,
+}
+
+/// What a [`SendSocket`] has in the stack.
+pub(crate) struct Account {
+    socket: UdpSocket,
+    accepted: Atomic<usize>,
+}
+
+// SAFETY: The socket's fields that we use are atomic or have locks, and the callback is thread-safe.
+unsafe impl<C: Callback> Send for SendSocket<C> {}
+// SAFETY: As above.
+unsafe impl<C: Callback> Sync for SendSocket<C> {}
+
+impl<C: Callback> SendSocket<C> {
+    /// `callback` runs with interrupts off, also within the call that sends a buffer.
+    pub(crate) fn new(callback: C) -> Result<Pin<KBox<Self>>> {
+        // SAFETY: The initial namespace is never dismantled.
+        let socket = unsafe { UdpSocket::new(&raw mut bindings::init_net, Network::Ipv4) }?;
+        let sock = socket.sock();
+        // SAFETY: The socket is ours, and of IPv4.
+        unsafe {
+            bindings::softib_sock_set_sndbuf(sock, 0);
+            bindings::softib_sock_clear_mc_loop(sock);
+        }
+        let this = pin_init!(Self {
+            account: Account { socket, accepted: Atomic::new(0) },
+            callback: Opaque::new(callback),
+            // SAFETY: `slot` is writable and pinned, and all that `wake` reads is initialised by now.
+            // INVARIANT: It joins the socket's queue.
+            entry <- Opaque::ffi_init(|slot| unsafe {
+                bindings::softib_sock_add_waiter(sock, slot, Some(Self::wake))
+            }),
+        });
+        KBox::pin_init(this, GFP_KERNEL)
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub(crate) fn callback(&self) -> &C {
+        // SAFETY: The callback is initialised until we are dropped, and is only ever shared.
+        unsafe { &*self.callback.get() }
+    }
+
+    /// # Safety
+    ///
+    /// Only the wait queue may call this, for the entry of a `Self`.
+    unsafe extern "C" fn wake(
+        entry: *mut bindings::wait_queue_entry,
+        _mode: c_uint,
+        _flags: c_int,
+        _key: *mut c_void,
+    ) -> c_int {
+        // SAFETY: The callback is dropped only after `remove_wait_queue`, which waits for the queue's lock.
+        unsafe { &*Opaque::cast_into(&raw const (*entry.cast::<Self>()).callback) }.call();
+        0
+    }
+}
+
+#[pinned_drop]
+impl<C: Callback> PinnedDrop for SendSocket<C> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: By the invariant the entry is on that queue.
+        unsafe { bindings::softib_sock_remove_waiter(self.account.sock(), self.entry.get()) };
+        // SAFETY: The callback is initialised, and no longer runs.
+        unsafe { self.callback.get().drop_in_place() };
+    }
+}
+
+impl Account {
+    #[inline]
+    pub(crate) fn occupancy(&self) -> Occupancy {
+        Occupancy {
+            // SAFETY: The socket is ours.
+            queued: unsafe { bindings::softib_sock_wmem(self.sock()) } as usize,
+            accepted: self.accepted.load(Relaxed),
+        }
+    }
+
+    /// Has the callback run for each buffer that leaves fewer than `bytes` behind. Zero stops that.
+    /// Returns whether there are that few already.
+    pub(crate) fn wake_below(&self, bytes: usize) -> bool {
+        // The socket counts one byte for itself, and is writable below half of its buffer.
+        let sndbuf = match bytes {
+            0 => 0,
+            _ => bytes.saturating_add(1).saturating_mul(2),
+        };
+        // SAFETY: The socket is ours.
+        unsafe { bindings::softib_sock_set_sndbuf(self.sock(), sndbuf as c_int) };
+        // Either a buffer that is being freed sees the new threshold, or we see that it has gone.
+        smp_mb();
+        self.occupancy().queued < bytes
+    }
+
+    pub(super) fn sock(&self) -> *mut bindings::sock {
+        self.socket.sock()
+    }
+
+    pub(super) fn note_accepted(&self, bytes: usize) {
+        self.accepted.add(bytes, Relaxed);
+    }
+}
