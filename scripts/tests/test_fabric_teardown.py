@@ -11,7 +11,9 @@ from harness.configfs import FABRIC
 from harness.fabric import Fabric
 from harness.waiting import wait_until
 
-IPOIB_COMPLAINTS = r"^ib\d+: "
+# IPoIB logs a join that the loss of its port or of its manager has cut short.
+FAILED_JOIN = r"^ib\d+: (sendonly )?multicast join failed for \S+, status -\d+$"
+STOP = "/tmp/stop"
 
 
 def start_traffic(left, right):
@@ -33,7 +35,7 @@ def assert_fails(exchange):
 
 @pytest.mark.parametrize("nodes", ["hca0", "hca1", "leaf1", "hca2 spine0 spine1"])
 def test_removing_nodes_under_traffic(guest, driver, nodes):
-    guest.allow_complaint(IPOIB_COMPLAINTS)
+    guest.allow_complaint(FAILED_JOIN)
     # OpenSM is there when its own HCA goes, and the embedded manager for the others.
     pair = (fabric.managed_pair if nodes == "hca0" else fabric.embedded_pair)(driver).with_ipoib()
     pair.left.start(f"ping -q -i 0.05 {pair.right.ipv4}")
@@ -90,16 +92,25 @@ def test_racing_changes(guest, driver):
     subnet = Fabric(driver)
     subnet.generate("ring", hcas=1)
     loops = [
-        "rdma link add extra type softib netdev lo; rdma link delete extra",
-        "mkdir extra default; rmdir extra default",
-        "echo hca > hca1/type; echo 1 > hca1/enable; echo 0 > hca1/enable",
-        "rdma link delete hca1; echo 0 > switch2/enable; echo 1 > switch2/enable",
+        ["rdma link add extra type softib netdev lo", "rdma link delete extra"],
+        ["mkdir extra", "mkdir default", "rmdir extra", "rmdir default"],
+        ["echo hca > hca1/type", "echo 1 > hca1/enable", "echo 0 > hca1/enable"],
+        ["rdma link delete hca1", "echo 0 > switch2/enable", "echo 1 > switch2/enable"],
     ]
+    guest.write(STOP, "")
 
-    racers = [
-        guest.start(f"cd {FABRIC}; set +e; for _ in 1 2 3 4 5 6; do {loop}; done; true")
-        for loop in loops
-    ]
+    def race(steps):
+        turn = "; ".join(f"if {step}; then echo 'won {step}'; fi" for step in steps)
+        return guest.start(f"cd {FABRIC}; while [ ! -s {STOP} ]; do {turn}; done")
+
+    def has_won_each(racer, steps):
+        racer.require_running()
+        return all(racer.output.count(f"won {step}\n") >= 3 for step in steps)
+
+    # A step may lose any one race, but a change that the others made impossible would show.
+    racers = {race(steps): steps for steps in loops}
+    wait_until(lambda: all(map(has_won_each, racers, racers.values())), "each step to succeed")
+    guest.write(STOP, "stop")
     for racer in racers:
         racer.wait()
 

@@ -109,4 +109,7 @@ def test_suite(network, suite, link, file):
     }
     excused = [test for test in skips if link == "native" and ONLY_ON_ROCE.search(test)]
     assert list(skips) == excused, skips
+    if not expected.passes:
+        assert outcomes["passed"] == [], "the file is no longer skipped whole: list its passes"
+        pytest.skip("the stock provider has none of this file's verbs")
     assert len(outcomes["passed"]) + len(excused) >= expected.passes
