@@ -12,6 +12,7 @@ shell_scripts := .ci/run scripts/run scripts/harness/inside/init \
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
 .PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb doc
+.PHONY: check check-debug
 .PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean help
 
 # Two guests at once would starve each other.
@@ -64,6 +65,12 @@ deb: setup ## Build the packages softib-dkms and softibctl into .build/deb
 	$(enter) scripts/packaging/deb
 
 include scripts/packaging/install.mk
+
+check: module softibctl ## Run the host tests and a smoke set in one guest, in about two minutes
+	@$(enter) python3 scripts/run_tests.py --host --smoke
+
+check-debug: debug-module softibctl ## The same, with KASAN, lockdep and kmemleak in the guest
+	@$(enter) python3 scripts/run_tests.py --host --smoke --kernel debug
 
 test: module softibctl ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
 	@$(enter) python3 scripts/run_tests.py $(if $(TEST),'$(TEST)',--host)

@@ -13,6 +13,7 @@ from harness.workspace import CHECKOUT, KERNELS
 
 # Each may have two guests, and the largest test fills 2 GiB.
 MAX_WORKERS = 4
+TESTS = CHECKOUT / "scripts/tests"
 
 
 @dataclass
@@ -52,12 +53,21 @@ def run_host_tests() -> Count:
     return count(passed, failed, cargo.returncode)
 
 
-def run_guest_tests(kernel: str, name: str, long: bool) -> Count:
-    outcomes = Outcomes()
-    arguments = [str(CHECKOUT / "scripts/tests"), "-v", f"--kernel={kernel}", "-k", name]
-    arguments += ["-m", "long" if long else "not long"]
+def smoke_set() -> list[str]:
+    """In one process, and so in one guest. pytest fails if one of them no longer exists."""
+    lines = (TESTS / "smoke.txt").read_text().splitlines()
+    return [f"{TESTS}/{line}" for line in lines if line and not line.startswith("#")]
+
+
+def whole_suite(long: bool) -> list[str]:
     # A guest waits half the time, so each core gets one. A file's tests share their network.
-    arguments += ["-n", "auto", f"--maxprocesses={MAX_WORKERS}", "--dist=loadfile"]
+    workers = ["-n", "auto", f"--maxprocesses={MAX_WORKERS}", "--dist=loadfile"]
+    return [str(TESTS), "-m", "long" if long else "not long", *workers]
+
+
+def run_guest_tests(kernel: str, name: str, selection: list[str]) -> Count:
+    outcomes = Outcomes()
+    arguments = [*selection, "-v", f"--kernel={kernel}", "-k", name]
     status = pytest.main(arguments, plugins=[outcomes])
     return count(len(outcomes.passed - outcomes.failed), len(outcomes.failed), status)
 
@@ -66,12 +76,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", nargs="?", default="", help="picks guest tests, like pytest -k")
     parser.add_argument("--host", action="store_true", help="run the host tests first")
-    parser.add_argument("--long", action="store_true", help="run the tests marked long instead")
+    sets = parser.add_mutually_exclusive_group()
+    sets.add_argument("--long", action="store_true", help="run the tests marked long instead")
+    sets.add_argument("--smoke", action="store_true", help="run only those of tests/smoke.txt")
     parser.add_argument("--kernel", choices=KERNELS, default="stock")
     arguments = parser.parse_args()
 
     host = run_host_tests() if arguments.host else Count()
-    guest = run_guest_tests(arguments.kernel, arguments.name, arguments.long)
+    selection = smoke_set() if arguments.smoke else whole_suite(arguments.long)
+    guest = run_guest_tests(arguments.kernel, arguments.name, selection)
     failed = host.failed + guest.failed
     print(f"{host.passed + guest.passed} passed, {failed} failed")
     return int(failed > 0)
