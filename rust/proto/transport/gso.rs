@@ -13,7 +13,7 @@ const FIRST_ALLOWANCE: i32 = 64;
 const PROVEN: i32 = 1024;
 /// The packets that go singly after the first failure. Each further one multiplies them by eight.
 const FIRST_PENALTY: i32 = 256;
-const MAX_FAILURES: u8 = 5;
+const MAX_FAILURES: u8 = 4;
 /// This many failures in a row are no coincidence.
 const FAILURES_TO_REPORT: u8 = 3;
 
@@ -74,7 +74,7 @@ impl GsoTrust {
             self.allowance = FIRST_ALLOWANCE;
             return false;
         }
-        self.allowance = -FIRST_PENALTY << self.failures.saturating_mul(3);
+        self.allowance = (-FIRST_PENALTY).wrapping_shl(self.failures.saturating_mul(3).into());
         self.failures = self.failures.saturating_add(1).min(MAX_FAILURES);
         self.failures >= FAILURES_TO_REPORT
     }

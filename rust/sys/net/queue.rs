@@ -79,8 +79,8 @@ impl<N: Copy> SkbQueue<N> {
             // SAFETY: By the invariant we own each buffer of the list.
             NonNull::new(unsafe { *bindings::softib_skb_next(raw.as_ptr()) })
         };
-        let mut buffers = core::iter::successors(NonNull::new(self.head), next).take(limit);
-        buffers.any(|raw| {
+        let buffers = core::iter::successors(NonNull::new(self.head), next);
+        (0..limit).zip(buffers).any(|(_, raw)| {
             // SAFETY: We own the buffer, and it has a note. It is only lent, and never dropped as an `Skb`.
             let (skb, note) = unsafe { (ManuallyDrop::new(Skb::from_raw(raw)), Self::note(raw)) };
             matches(&skb, note)
