@@ -1,10 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0
 """Shares booted guests between tests."""
 
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 from harness import cleanup
 from harness.driver import Driver
 from harness.guest import Guest
-from harness.workspace import Workspace
+from harness.machine import Options
+from harness.workspace import BUILD, Workspace
+
+
+@contextmanager
+def _second_guest() -> Iterator[None]:
+    """Only one worker at a time has two guests, which bounds the memory and the load of a run."""
+    with (BUILD / "second-guest.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 class GuestPool:
@@ -14,6 +27,7 @@ class GuestPool:
         self.workspace = workspace
         self._guests: dict[str, Guest] = {}
         self._drivers: dict[tuple[Guest, str], Driver] = {}
+        self._room_for_peer = ExitStack()
         self._lent: dict[Guest, int] = {}
         """Those of the present test, and where its part of their transcripts begins."""
 
@@ -24,7 +38,29 @@ class GuestPool:
         return self._lend("guest", None)
 
     def peer(self) -> Guest:
-        return self._lend("peer", self.main())
+        main = self.main()
+        if not self._is_up("peer"):
+            self.stop_peer()
+            self._room_for_peer.enter_context(_second_guest())
+        return self._lend("peer", main)
+
+    def stop_peer(self) -> None:
+        if self._is_up("peer"):
+            self._guests["peer"].stop()
+        self._room_for_peer.close()
+
+    @contextmanager
+    def room_for_a_guest(self) -> Iterator[None]:
+        """For a test that boots a guest of its own."""
+        self.stop_peer()
+        with _second_guest():
+            yield
+
+    @contextmanager
+    def boot(self, name: str, options: Options) -> Iterator[Guest]:
+        """A guest that no other test shares."""
+        with self.room_for_a_guest(), Guest(self.workspace, name, options=options) as guest:
+            yield guest
 
     def driver(self, guest: Guest, name: str) -> Driver:
         """The same object each time, since it remembers how the module was loaded."""
@@ -66,6 +102,7 @@ class GuestPool:
     def stop(self) -> None:
         for guest in self._guests.values():
             guest.stop()
+        self._room_for_peer.close()
 
     def _is_up(self, name: str) -> bool:
         return name in self._guests and self._guests[name].alive

@@ -122,7 +122,7 @@ def roce_links(world: World, random: Random) -> Turn:
         for n in (1, 2)
     ]
     commands = [f"ip netns add {end.netns}" for end in ends]
-    commands.append(veth_command(*ends))
+    commands.append(veth_command(ends[0], ends[1]))
     for end in ends:
         commands += [
             f"echo '{end.ip_batch()}' | ip -netns {end.netns} -batch -",

@@ -47,8 +47,9 @@ def pool(pytestconfig):
 
 @pytest.fixture(scope="module")
 def leak_check(pool):
-    """A scan takes too long to follow every test, so it follows every file."""
+    """A scan takes too long to follow every test, so it follows every file. The peer goes too."""
     yield
+    pool.stop_peer()
     if report := pool.find_leaks():
         pytest.fail(f"after the tests of this file:\n{report}", pytrace=False)
 

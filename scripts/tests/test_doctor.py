@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from harness import fabric, tools, traffic
-from harness.guest import Guest
 from harness.machine import Options
 from harness.waiting import wait_until
 
@@ -115,7 +114,7 @@ def test_a_kernel_that_requires_signatures(pool):
     sign = f"/kernel/{workspace.kernel}/scripts/sign-file"
     subprocess.run([sign, "sha256", key, key, workspace.module, signed], check=True)
 
-    with Guest(workspace, "strict", options=Options(kernel_arguments="module.sig_enforce=1")) as vm:
+    with pool.boot("strict", Options(kernel_arguments="module.sig_enforce=1")) as vm:
         for module, cause in (workspace.module, "no signed softib"), (signed, '"stranger"'):
             assert "rejected" in vm.run(f"insmod {module}", check=False).output
             findings = examine(vm, installing(module))

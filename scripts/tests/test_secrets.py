@@ -6,7 +6,6 @@ import pytest
 from harness import fabric, topology
 from harness.cases import Case
 from harness.driver import Driver
-from harness.guest import Guest
 from harness.machine import Options
 
 # The other guests clear whatever is allocated, which would hide a stale byte.
@@ -16,7 +15,7 @@ POISONED = Options(kernel_arguments="init_on_alloc=0 page_poison=1 slab_debug=P"
 def test_no_poison_gets_out(pool):
     if pool.workspace.kernel == "debug":
         pytest.skip("the debug kernel cannot poison its free pages")
-    with Guest(pool.workspace, "poisoned", options=POISONED) as guest:
+    with pool.boot("poisoned", POISONED) as guest:
         driver = Driver(guest, "softib")
         driver.load()
         roce, native = topology.bridged_pair(driver), fabric.embedded_pair(driver)

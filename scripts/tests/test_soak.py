@@ -3,7 +3,6 @@
 
 import pytest
 
-from harness.guest import Guest
 from harness.machine import Options
 from soaking import actors, epochs
 
@@ -12,7 +11,7 @@ from soaking import actors, epochs
     ("cpus", "force_tasklets"), [(2, True), (4, False)], ids=["2cpus-tasklets", "4cpus-inline"]
 )
 def test_soak(pool, cpus, force_tasklets):
-    with Guest(pool.workspace, f"soak{cpus}", options=Options(cpus=cpus)) as guest:
+    with pool.boot(f"soak{cpus}", Options(cpus=cpus)) as guest:
         turns = epochs.run(guest, force_tasklets, seconds=0, seed=str(cpus))
 
     assert turns.keys() == {"unloading", *(actor.__name__ for actor in actors.ALL)}

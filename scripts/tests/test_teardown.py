@@ -12,7 +12,6 @@ import pytest
 from harness import tools, topology
 from harness.cases import Case
 from harness.driver import SHORT_GID_TABLE, Driver, loaded_modules
-from harness.guest import Guest
 from harness.machine import Options
 from harness.waiting import wait_until
 
@@ -96,7 +95,7 @@ def test_removal_under_traffic(guest, driver, module_parameters, role, what):
 
 def test_namespace_is_deleted_before_the_link_of_a_netdev_that_has_left_it(pool):
     """As when a container that was lent an adapter ends. IPv6 routes point into their namespace."""
-    with Guest(pool.workspace, "lingering", options=POISONED) as guest:
+    with pool.boot("lingering", POISONED) as guest:
         driver = Driver(guest, "softib")
         driver.load(SHORT_GID_TABLE)
         pair = topology.veth_pair(driver)
