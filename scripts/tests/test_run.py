@@ -22,20 +22,47 @@ exit 7
 """
 
 
-def test_a_command_has_the_link_and_the_folder_and_gives_its_status(pytestconfig, tmp_path):
-    if pytestconfig.getoption("kernel") != "stock":
+@pytest.fixture
+def run(pool, tmp_path):
+    """Runs a command as if the test's folder were at some path of the host."""
+    if pool.workspace.kernel != "stock":
         pytest.skip("make run boots only the stock kernel")
+
+    def run(path, command):
+        program = [sys.executable, CHECKOUT / "scripts/run_command.py"]
+        with pool.room_for_a_guest():
+            return subprocess.run([*program, tmp_path, path, command], capture_output=True, text=True)
+
+    return run
+
+
+def test_a_command_has_the_link_and_the_folder_and_gives_its_status(run, tmp_path):
     (tmp_path / "my test.sh").write_text(SCRIPT)
     os.chown(tmp_path, OWNER, OWNER)
-    command = """sh 'my test.sh' '$HOME; "text"'"""
 
-    result = subprocess.run(
-        [sys.executable, CHECKOUT / "scripts/run_command.py", tmp_path, command],
-        capture_output=True,
-        text=True,
-    )
+    result = run(tmp_path, """sh 'my test.sh' '$HOME; "text"'""")
 
     assert (result.returncode, result.stderr) == (7, "")
     assert result.stdout.splitlines() == ["softib", '$HOME; "text"', *map(str, range(1, 50001))]
     assert "5 iters" in (tmp_path / "report").read_text()
     assert (tmp_path / "report").stat().st_uid == OWNER
+
+
+@pytest.mark.parametrize("path", ["/home/some one/$project", f"{CHECKOUT}/project"])
+def test_the_folder_is_at_its_own_path_and_scratch_space_is_apart(run, tmp_path, path):
+    (tmp_path / "results").mkdir()
+    command = "mkdir /mnt/results && rm -r /mnt/* && softibctl list >/dev/null && pwd && ls"
+
+    result = run(path, command)
+
+    assert (result.returncode, result.stdout) == (0, f"{path}\nresults\n")
+    assert [each.name for each in tmp_path.iterdir()] == ["results"]
+    assert not (CHECKOUT / "project").exists()
+
+
+@pytest.mark.parametrize("path", ["/", "/usr", "/etc", "/run", "/sys/kernel"])
+def test_a_folder_that_would_hide_the_system_is_refused(run, path):
+    result = run(path, "true")
+
+    assert result.returncode == 2
+    assert result.stderr.startswith(f"{path} would hide the guest's own files")
