@@ -158,6 +158,15 @@ def test_queue_pairs_that_leave_the_queue_hold_up_nobody(nics):
     Case("egress", "those_that_leave_hold_up_nobody").run_between(nics)
 
 
+def test_a_queue_pair_that_is_slow_to_destroy_holds_up_nobody(guest, nics):
+    shape(nics.left, "root tbf rate 100kbit burst 2k limit 40k")
+
+    with guest.finally_run("rm -f /tmp/go"):
+        Case("egress", "one_that_is_slow_to_destroy_holds_up_nobody").run_between(
+            nics, region="explicit", until="/tmp/go"
+        )
+
+
 def test_a_dead_neighbour_holds_up_nobody(nics):
     nics.right.run("ip address add 10.0.0.3/24 dev veth1")
     change = "ip -n right address delete 10.0.0.3/24 dev veth1; ip -n left neighbour flush 10.0.0.3"

@@ -194,9 +194,10 @@ impl Drop for QpOwner {
                 }
             }
         }
-        // Stopping the pager may take long, while others wait for these turns and routes.
-        self.qp.close();
-        qp.sending.lock().follow(None);
-        qp.receiving.lock().follow(None);
+        // The pager may be inside for long, while others wait for these turns and routes.
+        self.qp.close_and(|| {
+            qp.sending.lock().around.outbox.clear();
+            qp.receiving.lock().around.outbox.clear();
+        });
     }
 }
