@@ -65,6 +65,8 @@ _MEMBERS = ("low1", "low0")
 _VLAN = _upper("vlan id 7", "vlan7")
 _BOND = _master("bond mode active-backup", "low0", "low1", name="bond7")
 _VXLAN = "vxlan id 7 dstport 4789"
+# An IPv6 tunnel still sends its own MLD reports while its namespace is being dismantled.
+_UNCONFIGURED = ("^ip6_tunnel: top xmit: Local address not yet configured",)
 _KEY = "0" * 31
 _MACSEC = _upper("macsec sci $n encrypt on") + (
     f"ip macsec add top tx sa 0 pn 1 on key 0$n {_KEY}$n\n"
@@ -146,7 +148,12 @@ STACKS = {
         ),
     ),
     "batman": Stack(
-        _master("batadv", "low0"), in_debug_kernel=False, complaints=("regulatory.db failed",)
+        _master("batadv", "low0"),
+        in_debug_kernel=False,
+        complaints=(
+            "regulatory.db",
+            "^batman_adv: top: Not using interface low0 .retrying later",
+        ),
     ),
     "open_vswitch": Stack(_OPEN_VSWITCH, _TOP, in_debug_kernel=False),
     "netkit": Stack(
@@ -158,11 +165,11 @@ STACKS = {
     "bridge_on_vxlan": Stack(_tunnel(_VXLAN, "vxlan7") + _master("bridge", "vxlan7"), ("vxlan7",)),
     "geneve": Stack("ip link add top type geneve id 7 remote 10.0.0.$peer\n", _TOP),
     "gretap": Stack(_tunnel("gretap"), _TOP),
-    "ip6gretap": Stack(_tunnel("ip6gretap", ip_version=6), _TOP),
+    "ip6gretap": Stack(_tunnel("ip6gretap", ip_version=6), _TOP, complaints=_UNCONFIGURED),
     "gre": Stack(_tunnel("gre"), _TOP),
     "ipip": Stack(_tunnel("ipip"), _TOP, ip_versions=(4,)),
     "sit": Stack(_tunnel("sit"), _TOP, ip_versions=(6,)),
-    "ip6tnl": Stack(_tunnel("ip6tnl mode any", ip_version=6), _TOP),
+    "ip6tnl": Stack(_tunnel("ip6tnl mode any", ip_version=6), _TOP, complaints=_UNCONFIGURED),
     "wireguard": Stack(_WIREGUARD, _TOP),
     "xfrm": Stack(_XFRM, _TOP),
     "tap": Stack(_tun("tap"), _TOP),
