@@ -188,6 +188,10 @@ def gets_through(pair):
         ("drop", "tcp dport 22 accept; iifname lo accept", False),
         ("drop", "udp dport { 53, 4791 } accept", True),
         ("drop", "ip saddr 10.0.0.0/24 udp dport @roce accept", True),
+        ("accept", "udp dport vmap { 53 : accept, 4000-5000 : drop }", False),
+        ("accept", "meta l4proto vmap { tcp : accept, udp : jump refuse }", False),
+        ("drop", "ct state vmap { established : accept, invalid : drop }", False),
+        ("drop", "udp dport vmap @ports", True),
     ],
 )
 def test_the_firewall_is_judged_as_the_kernel_applies_it(pair, policy, rules, is_open):
@@ -197,6 +201,7 @@ def test_the_firewall_is_judged_as_the_kernel_applies_it(pair, policy, rules, is
         "/tmp/rules.nft",
         f"""table inet filter {{
             set roce {{ type inet_service; elements = {{ 4791 }}; }}
+            map ports {{ type inet_service : verdict; elements = {{ 53 : drop, 4791 : accept }}; }}
             chain refuse {{ drop; }}
             chain input {{ type filter hook input priority 0; policy {policy}; {rules}; }}
         }}""",
@@ -222,6 +227,35 @@ def test_rules_of_iptables_as_ufw_writes_them(pair):
 
     left.run("iptables -A INPUT -p udp --dport 4791 -j ACCEPT")
     assert (gets_through(pair), examine(left)["firewall"]["level"]) == (True, "ok")
+
+
+@pytest.mark.parametrize(
+    ("rules", "is_open"),
+    [
+        (["-A INPUT -p udp -m multiport --dports 53,4000:5000 -j REJECT"], False),
+        (["-A INPUT -p udp ! --dport 4791 -j DROP", "-A INPUT -p tcp -j DROP"], True),
+        (["-P INPUT DROP", "-A INPUT -i lo -j ACCEPT"], False),
+        (
+            [
+                "-P INPUT DROP",
+                "-N roce",
+                "-A roce -p udp --dport 4791 -m comment --comment '-j DROP' -j ACCEPT",
+                "-A INPUT -j roce",
+            ],
+            True,
+        ),
+    ],
+)
+def test_legacy_iptables_is_judged_as_the_kernel_applies_it(pair, rules, is_open):
+    left = pair.left
+    wait_until(lambda: gets_through(pair), "a first datagram")
+    left.run("\n".join(f"iptables-legacy {rule}" for rule in rules))
+
+    assert gets_through(pair) == is_open
+    assert examine(left)["firewall"]["level"] == ("ok" if is_open else "problem")
+    if not is_open:
+        take_cure(left, "firewall")
+        assert gets_through(pair)
 
 
 def test_no_usable_gid(lone):

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether nftables lets RoCE through.
+//! Whether nftables and legacy iptables let RoCE through.
 //!
 //! It follows a packet of which only the protocol and the port are known. A rule that asks about
 //! more is taken to match if it names the port, and otherwise not.
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use softib::proto::wire::ROCE_PORT;
 
-use super::{Check, Finding};
+use super::{iptables, Check, Finding};
 use crate::tool;
 
 /// The objects of `nft --json list ruleset`.
@@ -31,22 +31,20 @@ enum Verdict {
 }
 
 pub fn check(check: Check) -> Result<Finding> {
+    for (program, tables) in iptables::PROGRAMS {
+        if let Some(chain) = Ruleset(iptables::objects(program, tables)?).closed_chain() {
+            let name = chain["name"].as_str().unwrap_or_default();
+            return Ok(check.problem(
+                format!("the chain {name} of {program} drops UDP port {ROCE_PORT}"),
+                format!("run \"{program} -I {name} -p udp --dport {ROCE_PORT} -j ACCEPT\""),
+            ));
+        }
+    }
     let mut listing: Value =
         tool::json("nft", &["--json", "list", "ruleset"]).context("this needs root and nft")?;
     let ruleset = Ruleset(serde_json::from_value(listing["nftables"].take())?);
-    let closed = ruleset.objects("chain").find(|chain| {
-        (chain["hook"] == "input" || chain["hook"] == "output")
-            && ["ip", "ip6", "inet"]
-                .iter()
-                .any(|family| chain["family"] == *family)
-            && ruleset
-                .verdict(chain, &chain["name"])
-                .map_or(chain["policy"] == "drop", |verdict| {
-                    verdict == Verdict::Drop
-                })
-    });
-    Ok(match closed {
-        None => check.ok(format!("nftables lets UDP port {ROCE_PORT} through")),
+    Ok(match ruleset.closed_chain() {
+        None => check.ok(format!("the firewall lets UDP port {ROCE_PORT} through")),
         Some(chain) => {
             let name = ["family", "table", "name"]
                 .map(|key| chain[key].as_str().unwrap_or_default())
@@ -60,6 +58,21 @@ pub fn check(check: Check) -> Result<Finding> {
 }
 
 impl Ruleset {
+    /// A base chain that drops the packet.
+    fn closed_chain(&self) -> Option<&Value> {
+        self.objects("chain").find(|chain| {
+            (chain["hook"] == "input" || chain["hook"] == "output")
+                && ["ip", "ip6", "inet"]
+                    .iter()
+                    .any(|family| chain["family"] == *family)
+                && self
+                    .verdict(chain, &chain["name"])
+                    .map_or(chain["policy"] == "drop", |verdict| {
+                        verdict == Verdict::Drop
+                    })
+        })
+    }
+
     fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.0.iter().filter_map(move |object| object.get(kind))
     }
@@ -77,6 +90,7 @@ impl Ruleset {
             .filter(|rule| rule["chain"] == *chain);
         let rules = rules.filter_map(|rule| rule["expr"].as_array());
         for statement in rules.filter(|rule| self.applies(base, rule)).flatten() {
+            let statement = self.mapped(base, statement).unwrap_or(statement);
             let has = |key| statement.get(key).is_some();
             if has("accept") {
                 return Some(Verdict::Accept);
@@ -93,6 +107,25 @@ impl Ruleset {
             }
         }
         None
+    }
+
+    /// The verdict that `statement` has for the packet, if it is a verdict map with an entry for that.
+    fn mapped<'a>(&'a self, base: &'a Value, statement: &'a Value) -> Option<&'a Value> {
+        let map = statement.get("vmap")?;
+        let (key, data) = (&map["key"], &map["data"]);
+        let value = match field(key) {
+            (_, Some(value)) => value,
+            // The packets of a flow get no answer from its port, and so it never becomes established.
+            _ if key["ct"]["key"] == "state" => "new".into(),
+            _ => return None,
+        };
+        let entries = match data.as_str().and_then(|name| name.strip_prefix('@')) {
+            Some(name) => &self.beside(base, "map").find(|map| map["name"] == name)?["elem"],
+            None => &data["set"],
+        };
+        let mut entries = entries.as_array()?.iter();
+        let entry = entries.find(|entry| self.includes(base, &entry[0], &value))?;
+        entry.get(1)
     }
 
     fn applies(&self, base: &Value, rule: &[Value]) -> bool {
@@ -113,15 +146,9 @@ impl Ruleset {
             return Some(Match::Unknown);
         }
         let condition = statement.get("match")?;
-        let (left, header) = (&condition["left"], &condition["left"]["payload"]);
-        let (known, value) = match (header["protocol"].as_str(), header["field"].as_str()) {
-            (Some("udp" | "th"), Some("dport")) => (Match::Port, ROCE_PORT.into()),
-            (Some("ip"), Some("protocol")) | (Some("ip6"), Some("nexthdr")) => {
-                (Match::Protocol, "udp".into())
-            }
-            _ if left["meta"]["key"] == "l4proto" => (Match::Protocol, "udp".into()),
-            (Some("tcp" | "icmp" | "icmpv6" | "sctp"), _) => return Some(Match::No),
-            _ => return Some(Match::Unknown),
+        let (known, value) = match field(&condition["left"]) {
+            (known, Some(value)) => (known, value),
+            (outcome, None) => return Some(outcome),
         };
         let right = &condition["right"];
         let order = right.as_u64().map(|bound| u64::from(ROCE_PORT).cmp(&bound));
@@ -148,5 +175,19 @@ impl Ruleset {
         } else {
             values == value
         }
+    }
+}
+
+/// What kind of condition asks about `expression`, and the packet's value of it if that is known.
+fn field(expression: &Value) -> (Match, Option<Value>) {
+    let header = &expression["payload"];
+    match (header["protocol"].as_str(), header["field"].as_str()) {
+        (Some("udp" | "th"), Some("dport")) => (Match::Port, Some(ROCE_PORT.into())),
+        (Some("ip"), Some("protocol")) | (Some("ip6"), Some("nexthdr")) => {
+            (Match::Protocol, Some("udp".into()))
+        }
+        _ if expression["meta"]["key"] == "l4proto" => (Match::Protocol, Some("udp".into())),
+        (Some("tcp" | "icmp" | "icmpv6" | "sctp"), _) => (Match::No, None),
+        _ => (Match::Unknown, None),
     }
 }

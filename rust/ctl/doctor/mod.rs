@@ -3,6 +3,7 @@
 //! `doctor`.
 
 mod firewall;
+mod iptables;
 mod module;
 mod ports;
 mod programs;
