@@ -3,7 +3,7 @@
 //! `restore`.
 
 use std::{
-    collections::BTreeSet,
+    fs,
     io::Write,
     path::Path,
     process::ExitCode,
@@ -20,7 +20,12 @@ use softibctl::{
     text::Place,
 };
 
-use crate::{cli::RestoreArgs, control, fabric::Fabric, links, tool, write_json};
+use crate::{
+    cli::RestoreArgs,
+    control,
+    fabric::{Change, Fabric},
+    links, tool, write_json,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -29,6 +34,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 enum Outcome {
     Valid,
     Added,
+    Updated,
     Present,
 }
 
@@ -57,6 +63,7 @@ impl<W: Write> Reporter<'_, W> {
             Ok(outcome) if self.json => write_json(self.out, &Report { entry, outcome })?,
             Ok(Outcome::Valid) => writeln!(self.out, "{entry}")?,
             Ok(Outcome::Added) => writeln!(self.out, "{entry}: added")?,
+            Ok(Outcome::Updated) => writeln!(self.out, "{entry}: updated")?,
             Ok(Outcome::Present) => writeln!(self.out, "{entry}: there already")?,
         }
         Ok(self.out.flush()?)
@@ -78,10 +85,8 @@ pub fn run(args: &RestoreArgs, json: bool, out: &mut impl Write) -> Result<ExitC
             Err(error) => reporter.fail(&place, &error),
         }
     }
-    // Else `type rxe` could load `rdma_rxe`.
-    if !pending.is_empty() && !control::module_is_loaded() {
-        tool::run("modprobe", &["softib"])
-            .context("cannot load softib; \"softibctl doctor\" says why")?;
+    if !pending.is_empty() {
+        load_module()?;
     }
     loop {
         let may_wait = started.elapsed() < args.wait.unwrap_or_default();
@@ -97,6 +102,19 @@ pub fn run(args: &RestoreArgs, json: bool, out: &mut impl Write) -> Result<ExitC
         }
         thread::sleep(POLL_INTERVAL);
     }
+}
+
+/// Loads softib before `type rxe` can load `rdma_rxe`, which is for a kernel that has no softib.
+fn load_module() -> Result<()> {
+    if control::module_is_loaded() {
+        return Ok(());
+    }
+    if tool::run("modinfo", &["softib"]).is_err() {
+        eprintln!("softibctl: softib is not built for this kernel, so links of type rxe use rdma_rxe; \"softibctl doctor\" says why");
+        return Ok(());
+    }
+    let loaded = tool::run("modprobe", &["softib"]).map(drop);
+    loaded.context("cannot load softib; \"softibctl doctor\" says why")
 }
 
 fn check(entry: &Entry) -> Result<Outcome> {
@@ -123,20 +141,30 @@ fn add_link(link: &Link) -> Result<Outcome> {
         has_netdev(link),
         "there is no netdev {netdev}: \"ip link\" lists them"
     );
+    if *kind == LinkType::Softib {
+        control::require_module()?;
+    }
     let ports = links::ports()?;
     let Some(namesake) = ports.iter().find(|port| port.device == *name) else {
         links::add(link).with_context(|| format!("cannot add {name} on {netdev}"))?;
         return Ok(Outcome::Added);
     };
-    let is_same = control::hcas()?.iter().any(|hca| {
-        hca.name == *name
-            && match hca.link {
-                control::Link::Roce => {
-                    *kind == LinkType::Rxe && namesake.netdev.as_ref() == Some(netdev)
-                }
-                control::Link::InfiniBand => *kind == LinkType::Softib,
-            }
-    });
+    let link_layer = match control::module_is_loaded() {
+        true => control::hcas()?
+            .into_iter()
+            .find(|hca| hca.name == *name)
+            .map(|hca| hca.link),
+        // `rdma_rxe` shows its netdev there, and an adapter has no such file.
+        false => fs::exists(format!("/sys/class/infiniband/{name}/parent"))?
+            .then_some(control::Link::Roce),
+    };
+    let is_same = match link_layer {
+        Some(control::Link::Roce) => {
+            *kind == LinkType::Rxe && namesake.netdev.as_ref() == Some(netdev)
+        }
+        Some(control::Link::InfiniBand) => *kind == LinkType::Softib,
+        None => false,
+    };
     ensure!(
         is_same,
         "another device is named {name} already: \"rdma link\" lists them"
@@ -146,20 +174,9 @@ fn add_link(link: &Link) -> Result<Outcome> {
 
 fn add_fabric(file: &Path, hcas: Option<usize>) -> Result<Outcome> {
     let topology = netfile::read(file, hcas)?;
-    let fabric = Fabric::open()?;
-    let present: BTreeSet<_> = fabric
-        .survey()?
-        .nodes
-        .into_iter()
-        .map(|node| node.name)
-        .collect();
-    if topology
-        .nodes
-        .iter()
-        .all(|node| present.contains(&node.name))
-    {
-        return Ok(Outcome::Present);
-    }
-    fabric.load(&topology)?;
-    Ok(Outcome::Added)
+    Ok(match Fabric::open()?.update(&topology)? {
+        Change::None => Outcome::Present,
+        Change::Added => Outcome::Added,
+        Change::Updated => Outcome::Updated,
+    })
 }

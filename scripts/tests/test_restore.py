@@ -4,7 +4,11 @@
 import json
 import signal
 
+import pytest
+
 from harness import tools, topology
+from harness.configfs import FABRIC
+from harness.driver import Driver
 from harness.fabric import Fabric
 
 CONFIG = "/tmp/softib.conf"
@@ -92,3 +96,97 @@ def test_a_dry_run_changes_nothing(driver):
     restore(driver.guest, "link ib0 type softib", "--dry-run").wait()
 
     assert devices(driver.guest) == []
+
+
+def outcome(guest, text):
+    return json.loads(restore(guest, text, "--json").wait().output)["outcome"]
+
+
+def dump_of(fabric, file):
+    """What the fabric is after the file was loaded into an empty one, which it is left as."""
+    fabric.control(f"load {file} --hcas 2")
+    dump = fabric.guest.run("softibctl fabric dump").output
+    fabric.control("clear")
+    return dump
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        # What a `restore` leaves that is killed in each of its three phases.
+        "find . -mindepth 1 -depth -type d -exec rmdir {} +; mkdir switch0",
+        "for each in */enable; do echo 0 >$each; done; rmdir switch1/*/",
+        "echo 0 >hca1/enable",
+        "softibctl fabric unplug hca0/1; echo other >switch0/description",
+    ],
+    ids=["nodes", "cables", "enabling", "by_hand"],
+)
+def test_a_fabric_is_brought_to_what_its_file_says(driver, damage):
+    guest, fabric, text = driver.guest, Fabric(driver), "fabric ring.net hcas 2"
+    fabric.control("generate ring >/tmp/ring.net")
+    whole = dump_of(fabric, "/tmp/ring.net")
+    assert outcome(guest, text) == "added"
+
+    guest.run(f"cd {FABRIC}; {damage}")
+
+    assert [outcome(guest, text), outcome(guest, text)] == ["updated", "present"]
+    assert guest.run("softibctl fabric dump").output == whole
+
+
+def test_a_changed_file_is_applied_under_the_devices_that_stay(driver):
+    guest, fabric, text = driver.guest, Fabric(driver), "fabric two.net hcas 2"
+    hcas = 'Hca 1 "a"\n[1] "s"[{}]\n\nHca 1 "b"\n[1] "s"[{}]\n\n'
+    switch = 'Switch {} "s"\n[{}] "a"[1]\n[{}] "b"[1]\n'
+
+    def write(ports, a, b):
+        guest.write("/tmp/two.net", hcas.format(a, b) + switch.format(ports, a, b))
+
+    def indices():
+        return [each["ifindex"] for each in json.loads(guest.run("rdma -j dev show").output)]
+
+    # The cables change places, and then the switch is another.
+    versions, dumps = [(4, 1, 2), (4, 2, 1), (8, 2, 7)], []
+    for version in versions:
+        write(*version)
+        dumps.append(dump_of(fabric, "/tmp/two.net"))
+    write(*versions[0])
+    assert outcome(guest, text) == "added"
+    before = indices()
+
+    for version, dump in zip(versions[1:], dumps[1:], strict=True):
+        write(*version)
+        assert outcome(guest, text) == "updated"
+        assert guest.run("softibctl fabric dump").output == dump
+
+    assert indices() == before
+    fabric.settle()
+    tools.perftest(fabric.hca(0), fabric.hca(1), "ib_write_bw -n 5").wait()
+
+
+def test_a_kernel_without_softib_gets_rdma_rxe(driver):
+    guest = driver.guest
+    guest.run("ip link add veth0 type veth peer veth1")
+    driver.unload()
+
+    for word in "added", "there already":
+        text = "link rxe0 type rxe netdev veth0\nlink ib0 type softib"
+        result = restore(guest, text).wait(check=False)
+        assert result.status == 1
+        assert "links of type rxe use rdma_rxe" in result.output
+        assert f"netdev veth0: {word}" in result.output
+        assert f"{CONFIG}, line 2: " in result.output
+
+    assert devices(guest) == ["rxe0"]
+    Driver(guest, "rxe").require_owner_of("rxe0")
+
+
+def test_a_user_cannot_hold_up_root(driver):
+    guest, user = driver.guest, "setpriv --reuid 65534"
+    Fabric(driver).generate("ring", hcas=1)
+    holder = guest.start(f"{user} flock {FABRIC} sh -c 'echo held; sleep 9999'")
+    holder.wait_for_output("held")
+
+    assert guest.run(f"{user} flock /run/softibctl.lock true", check=False).status != 0
+    Fabric(driver).control("clear")
+
+    assert devices(guest) == []

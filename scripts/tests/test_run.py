@@ -31,7 +31,9 @@ def run(pool, tmp_path):
     def run(path, command):
         program = [sys.executable, CHECKOUT / "scripts/run_command.py"]
         with pool.room_for_a_guest():
-            return subprocess.run([*program, tmp_path, path, command], capture_output=True, text=True)
+            return subprocess.run(
+                [*program, tmp_path, path, command], capture_output=True, text=True
+            )
 
     return run
 

@@ -2,7 +2,7 @@
 
 //! Building a topology, or else leaving the fabric as it was.
 
-use std::iter::once;
+use std::{collections::BTreeMap, iter::once};
 
 use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use nix::{
@@ -16,16 +16,26 @@ use softibctl::topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES};
 
 use super::{errno_of, Fabric, Folder};
 
-struct Loader {
+/// Nodes of the topology that exist already, by name, with those of their cables that are laid.
+type Kept<'a> = BTreeMap<&'a String, Node>;
+
+struct Loader<'a> {
+    kept: &'a Kept<'a>,
     made: Vec<Folder>,
     interruptions: SignalFd,
 }
 
 impl Fabric {
     pub fn load(&self, topology: &Topology) -> Result<()> {
+        self.load_around(topology, &Kept::new())
+    }
+
+    /// Adds what `kept` lacks. A failure removes the new nodes again.
+    pub(super) fn load_around(&self, topology: &Topology, kept: &Kept<'_>) -> Result<()> {
         let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
         signals.thread_block()?;
         let mut loader = Loader {
+            kept,
             made: Vec::new(),
             interruptions: SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)?,
         };
@@ -43,7 +53,7 @@ impl Fabric {
     }
 }
 
-impl Loader {
+impl Loader<'_> {
     /// Nothing is turned on before all is in place, and the devices come last.
     fn build(&mut self, topology: &Topology) -> Result<()> {
         let mut nodes: Vec<_> = topology.nodes.iter().collect();
@@ -62,6 +72,9 @@ impl Loader {
     }
 
     fn make(&mut self, node: &Node, folder: Folder) -> Result<()> {
+        if self.kept.contains_key(&node.name) {
+            return Ok(());
+        }
         folder.make()?;
         self.made.push(folder.clone());
         if folder.is_set("enable")? {
@@ -100,18 +113,30 @@ impl Loader {
             .iter()
             .filter(|(&number, cable)| node.port(number) < cable.peer)
         {
+            let kept = self.kept.get(&node.name);
+            let laid = kept.and_then(|kept| kept.cables.get(&number));
+            if laid == Some(cable) {
+                continue;
+            }
             let port = folder.child(number);
-            port.make()?;
-            port.write("peer", &cable.peer)?;
-            if !cable.plugged {
-                port.write("plugged", 0)?;
+            if kept.is_none() || !port.0.exists() {
+                port.make()?;
+            }
+            if laid.is_none() {
+                port.write("peer", &cable.peer)?;
+            }
+            if laid.is_some() || !cable.plugged {
+                port.write("plugged", u8::from(cable.plugged))?;
             }
         }
         Ok(())
     }
 
     fn enable(&mut self, node: &Node, folder: Folder) -> Result<()> {
-        folder.write("enable", u8::from(node.enabled))
+        match self.kept.get(&node.name) {
+            Some(kept) if kept.enabled == node.enabled => Ok(()),
+            _ => folder.write("enable", u8::from(node.enabled)),
+        }
     }
 }
 

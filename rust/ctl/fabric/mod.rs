@@ -4,10 +4,12 @@
 
 mod load;
 mod survey;
+mod update;
 
 use std::{
     fs::{self, File},
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -19,14 +21,17 @@ use nix::{
 };
 use softibctl::topology::PortName;
 
+pub use self::update::Change;
 use crate::control::{self, errno};
 
 const CONFIGFS: &str = "/sys/kernel/config";
 const ROOT: &str = "/sys/kernel/config/softib";
+/// Only root can open it. Whoever can open a file can hold its lock for ever.
+const LOCK: &str = "/run/softibctl.lock";
 
-/// No other `softibctl` works on the fabric while this exists.
+/// No other `softibctl` changes the fabric while root has this.
 pub struct Fabric {
-    _lock: Flock<File>,
+    _lock: Option<Flock<File>>,
 }
 
 /// The folder of a node or a port.
@@ -136,10 +141,18 @@ impl Fabric {
             mount(Some("configfs"), CONFIGFS, Some("configfs"), MsFlags::empty(), None::<&str>)
                 .with_context(|| format!("configfs is not mounted: as root, run \"mount -t configfs configfs {CONFIGFS}\""))?;
         }
-        let root = File::open(ROOT).context(ROOT)?;
-        let lock = Flock::lock(root, FlockArg::LockExclusive).map_err(|(_, error)| error);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(LOCK);
+        let lock = match file {
+            // Other users can only read the fabric.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+            file => Some(Flock::lock(file.context(LOCK)?, FlockArg::LockExclusive)),
+        };
         Ok(Self {
-            _lock: lock.context(ROOT)?,
+            _lock: lock.transpose().map_err(|(_, error)| error).context(LOCK)?,
         })
     }
 

@@ -52,7 +52,7 @@ pub enum Role {
     Stub,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Cable {
     pub peer: PortName,
     pub plugged: bool,

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bringing the fabric to what a topology says, while the nodes that are right already stay on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use softibctl::topology::{Node, Topology};
+
+use super::{Fabric, Folder};
+
+/// What [`Fabric::update`] has had to do.
+pub enum Change {
+    None,
+    /// The fabric had none of the topology's nodes.
+    Added,
+    Updated,
+}
+
+impl Fabric {
+    /// Nodes that `topology` does not name stay, but lose their cables to those that it does.
+    pub fn update(&self, topology: &Topology) -> Result<Change> {
+        let root = Folder::root();
+        let folders = BTreeSet::from_iter(root.children()?);
+        let present = self.survey()?.nodes.into_iter();
+        let mut present: BTreeMap<_, _> = present
+            .filter(|node| folders.contains(&node.name))
+            .map(|node| (node.name.clone(), node))
+            .collect();
+
+        let mut kept = BTreeMap::new();
+        let mut outdated = Vec::new();
+        for wanted in &topology.nodes {
+            match present.remove(&wanted.name) {
+                Some(node) if can_become(&node, wanted) => drop(kept.insert(&wanted.name, node)),
+                Some(node) => outdated.push(node.name),
+                None => {}
+            }
+        }
+        let is_new = kept.is_empty() && outdated.is_empty();
+        let mut is_right = kept.len() == topology.nodes.len();
+
+        for wanted in &topology.nodes {
+            let Some(node) = kept.get_mut(&wanted.name) else {
+                continue;
+            };
+            let folder = root.child(&node.name);
+            for (number, cable) in std::mem::take(&mut node.cables) {
+                let is_wanted = match wanted.cables.get(&number) {
+                    Some(own) => own.peer == cable.peer && !outdated.contains(&cable.peer.node),
+                    // An HCA of `rdma link add` has taken a free port.
+                    None => !folders.contains(&cable.peer.node),
+                };
+                if !is_wanted {
+                    folder.child(number).visit()?.folder.write("peer", "")?;
+                    is_right = false;
+                } else if wanted.cables.contains_key(&number) {
+                    node.cables.insert(number, cable);
+                }
+            }
+            if node.description != wanted.description.trim_end() {
+                folder.write("description", &wanted.description)?;
+                is_right = false;
+            }
+            is_right &= node.enabled == wanted.enabled && node.cables == wanted.cables;
+        }
+        if is_right {
+            return Ok(Change::None);
+        }
+        outdated
+            .iter()
+            .try_for_each(|name| root.child(name).remove())?;
+        self.load_around(topology, &kept)?;
+        Ok(if is_new {
+            Change::Added
+        } else {
+            Change::Updated
+        })
+    }
+}
+
+/// Whether `node` has all that cannot change while it is on.
+fn can_become(node: &Node, wanted: &Node) -> bool {
+    let has_guids =
+        wanted.guid.is_none() || (node.guid == wanted.guid && node.port_guids == wanted.port_guids);
+    (node.role, node.ports) == (wanted.role, wanted.ports) && has_guids
+}
