@@ -60,6 +60,9 @@ def _tun(mode: str) -> str:
     )
 
 
+CIPHER = "enc 'cbc(aes)' 0x000102030405060708090a0b0c0d0e0f"
+"""For the IPsec states of tests."""
+
 _TOP = ("top",)
 _MEMBERS = ("low1", "low0")
 _VLAN = _upper("vlan id 7", "vlan7")
@@ -83,7 +86,7 @@ _XFRM = (
     "ip link add top up type xfrm dev low0 if_id 7\n"
     'out="src 10.0.0.$n dst 10.0.0.$peer" in="src 10.0.0.$peer dst 10.0.0.$n"\n'
     'for flow in "$out" "$in"; do ip xfrm state add $flow proto esp spi 7 mode tunnel if_id 7'
-    " flag af-unspec enc cipher_null ''; done\n"
+    f" flag af-unspec {CIPHER}; done\n"
     "for any in 0.0.0.0/0 ::/0; do\n"
     "ip xfrm policy add src $any dst $any dir out if_id 7 tmpl $out proto esp mode tunnel\n"
     "ip xfrm policy add src $any dst $any dir in if_id 7 tmpl $in proto esp mode tunnel\n"

@@ -17,6 +17,7 @@ DEEPEST_STACK = 32
 OTHERS_COMPLAINTS = (
     r"^(socket: no more sockets|kobject: kobject_add_internal failed .*error: -12"
     r"|infiniband \w+: Couldn't |__ib_cache_gid_add: .* error=-12|ib_srpt .*failed"
+    r"|infiniband \w+: add_roce_gid GID add failed"
     r"|workqueue: Failed to \w+ a rescuer|faux_(device_create_with_groups|driver softib): "
     r"|kmemleak: Cannot allocate a scan area)"
 )

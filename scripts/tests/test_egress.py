@@ -95,7 +95,7 @@ def test_no_packet_goes_twice_through_ipsec(nics, service):
     """IPsec splits a GSO buffer above the qdisc, and reports a drop after part of it has left."""
     flow = f"src {nics.left.ipv4} dst {nics.right.ipv4}"
     for end in nics.ends:
-        end.run(f"ip xfrm state add {flow} proto esp spi 7 mode transport enc cipher_null ''")
+        end.run(f"ip xfrm state add {flow} proto esp spi 7 mode transport {netdevs.CIPHER}")
     nics.left.run(f"ip xfrm policy add {flow} proto udp dir out tmpl proto esp mode transport")
     shape(nics.left, QDISCS["netem"])
 
