@@ -63,7 +63,7 @@ def main(folder: Path, path: Path, command: str) -> int:
         print(f"{path} would hide the guest's own files: run from another folder", file=sys.stderr)
         return USAGE
     # The guest cannot write to its root. The checkout is not part of that, and must not change.
-    if not any(map(path.is_relative_to, (CHECKOUT, "/dev"))):
+    if not (path.is_relative_to(CHECKOUT) or path.is_relative_to("/dev")):
         path.mkdir(parents=True, exist_ok=True)
     with (
         Workspace(module=built_module("stock")) as workspace,

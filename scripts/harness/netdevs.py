@@ -60,7 +60,7 @@ def _tun(mode: str) -> str:
     )
 
 
-CIPHER = "enc 'cbc(aes)' 0x000102030405060708090a0b0c0d0e0f"
+CIPHER = "aead 'rfc4106(gcm(aes))' 0x000102030405060708090a0b0c0d0e0f10111213 128"
 """For the IPsec states of tests."""
 
 _TOP = ("top",)

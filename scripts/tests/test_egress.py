@@ -97,7 +97,8 @@ def test_no_packet_goes_twice_through_ipsec(nics, service):
     for end in nics.ends:
         end.run(f"ip xfrm state add {flow} proto esp spi 7 mode transport {netdevs.CIPHER}")
     nics.left.run(f"ip xfrm policy add {flow} proto udp dir out tmpl proto esp mode transport")
-    shape(nics.left, QDISCS["netem"])
+    # The link must be slower than the cipher, also on the debug kernel.
+    shape(nics.left, "root netem rate 500kbit limit 4")
 
     stream_behind(nics, service=service)
 

@@ -105,7 +105,10 @@ def add_pod(pair, kind, name="pod", number=11):
     """A namespace with a netdev on top of the left end's, which uses that end's link."""
     pod = Endpoint(pair.left.driver, name, "net1", "rxe0", f"10.0.0.{number}", f"fd00::{number}")
     topology.add_namespaces(pod.guest, name)
-    pair.left.run(f"ip link add net1 link veth0 netns {name} type {POD_NETDEVS[kind]}")
+    # rdma_cm takes a neighbour in any namespace for its own if the ifindex and address match.
+    pair.left.run(
+        f"ip link add net1 link veth0 index {number} netns {name} type {POD_NETDEVS[kind]}"
+    )
     pod.configure_netdev()
     return pod
 
