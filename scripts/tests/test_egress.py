@@ -79,6 +79,16 @@ def test_reliable_packets_wait_for_the_link(nics, qdisc):
     stream_behind(nics, service="rc")
 
 
+def test_a_sender_that_has_waited_does_not_overtake_itself_on_a_veth(pair):
+    """Each CPU has a backlog of its own, and the program posts on one while ACKs come on the other."""
+    pair.left.run(f"ethtool -K {pair.left.netdev} tx-udp-segmentation off")
+
+    tools.perftest(pair.left, pair.right, "ib_write_bw -s 65536 -n 400").wait()
+
+    assert pair.left.counters()["send_deferred"] > 0
+    assert pair.right.counters()["send_seq_err"] == 0
+
+
 @pytest.mark.parametrize("stack", ["bridge", "vxlan"])
 def test_many_senders_wait_for_a_qdisc_that_reports_no_drop(driver, stack):
     network = netdevs.build(driver, stack)

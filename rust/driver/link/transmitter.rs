@@ -216,7 +216,7 @@ impl<'a> Transmitter<'a> {
             self.chunk = buffers.take(len);
         }
         let Some(chunk) = &self.chunk else {
-            self.defer(Some(self.now.after(BACKOFF_NS)));
+            self.back_off();
             return 0;
         };
         chunk.room().checked_div(len).unwrap_or(0)
@@ -274,7 +274,7 @@ impl<'a> Transmitter<'a> {
                 }
                 Err(Unsent::NoRoom | Unsent::OutOfMemory) => {
                     self.outbox.is_held = true;
-                    return self.defer(Some(self.now.after(BACKOFF_NS)));
+                    return self.back_off();
                 }
                 Err(Unsent::NoWay) => true,
             };
@@ -317,7 +317,7 @@ impl<'a> Transmitter<'a> {
             Ok(turn) => self.turn = Some(turn),
             Err(Denial::Behind) => self.defer(None),
             Err(Denial::FullUntil(time)) => self.defer(Some(time)),
-            Err(Denial::NoMemory) => self.defer(Some(self.now.after(BACKOFF_NS))),
+            Err(Denial::NoMemory) => self.back_off(),
         }
         self.turn.is_some()
     }
@@ -327,6 +327,10 @@ impl<'a> Transmitter<'a> {
         if self.turn.take().is_some() {
             self.outbox.ticket = None;
         }
+    }
+
+    fn back_off(&mut self) {
+        self.defer(Some(self.now.after(BACKOFF_NS)));
     }
 
     #[cold]

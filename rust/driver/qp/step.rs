@@ -19,6 +19,9 @@ const BUDGET: usize = 128;
 /// Fewer on a wire: one full burst. A veth passes nothing on until the step ends, so its peer would idle.
 pub(super) const WIRE_BUDGET: usize = 64;
 
+/// How long an unreliable requester waits before it looks again at the CPU that it has left.
+const OVERTAKE_RETRY_NS: u64 = 200_000;
+
 /// User space posts receives with no doorbell, so in the error state we have to look for them. The
 /// interval is a quarter of the time since one was last found, within these bounds.
 const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
@@ -66,16 +69,8 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut half = self.sending.lock();
-        let cpu = CpuId::current().as_u32();
-        // A reliable connection mends its order, and moves too often to wait each time.
-        if self.initial.service == Service::Reliable {
-            half.timing.trail.jump(cpu);
-        } else {
-            let now = timer::now();
-            if let Err(retry) = half.timing.trail.advance(cpu, now, &cpus::Softnet) {
-                half.alarm.set(&self.send_timer, Some(retry), now);
-                return false;
-            }
+        if !self.may_send_here(&mut half) {
+            return false;
         }
         let budget = half.budget();
         let (step, now) = self.with_world(
@@ -86,6 +81,30 @@ impl Qp {
         );
         half.alarm.set(&self.send_timer, step.deadline, now);
         step.more
+    }
+
+    /// Returns whether the requester can run on this CPU without overtaking its own packets. If not, it runs
+    /// again later, or on the CPU that holds them.
+    #[inline]
+    fn may_send_here(&self, half: &mut Sending) -> bool {
+        let cpu = CpuId::current().as_u32();
+        let Some(last) = half.timing.trail.overtakes(cpu, &cpus::Softnet) else {
+            half.timing.trail.follow(cpu, &cpus::Softnet);
+            return true;
+        };
+        if self.initial.service != Service::Reliable {
+            let now = timer::now();
+            let retry = now.after(OVERTAKE_RETRY_NS);
+            half.alarm.set(&self.send_timer, Some(retry), now);
+            return false;
+        }
+        // A kernel client's worker cannot pick its CPU, and a reliable connection mends its order.
+        if self.from_user && half.uses_wire() && half.transport.is_busy() {
+            self.relay_requests_to(last);
+            return false;
+        }
+        half.timing.trail.follow(cpu, &cpus::Softnet);
+        true
     }
 
     fn step_completer(&self) -> bool {

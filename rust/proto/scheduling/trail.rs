@@ -3,12 +3,11 @@
 //! Telling whether a sender should move to another CPU.
 //!
 //! A virtual network device leaves packets in a queue of the CPU that sent them, so a sender that moves
-//! may overtake its own. An unreliable connection loses every message whose packets arrive out of order.
+//! may overtake its own. An unreliable connection loses every message whose packets arrive out of order,
+//! and a reliable one sends them again.
 
 use super::BULK_LEN;
-use crate::proto::time::Instant;
 
-const RETRY_NS: u64 = 200_000;
 /// A queue that other traffic never lets run empty has passed our packets on after this many: enough
 /// for several hops behind a full queue of the default length. No time would suit every machine.
 const PATIENCE_PACKETS: u32 = 8192;
@@ -38,31 +37,19 @@ impl Trail {
             .filter(|&last| last != here && len as usize >= BULK_LEN)
     }
 
-    /// Moves to `cpu`, whatever it may overtake.
-    pub fn jump(&mut self, cpu: u32) {
-        self.cpu = Some(cpu);
+    /// The CPU that may still hold the sender's packets, if that is another than `here`.
+    #[inline]
+    pub fn overtakes(&self, here: u32, backlogs: &impl Backlogs) -> Option<u32> {
+        self.cpu.filter(|&last| {
+            last != here
+                && backlogs.is_busy(last)
+                && backlogs.processed(last).wrapping_sub(self.processed) < PATIENCE_PACKETS
+        })
     }
 
-    /// Moves to `cpu`, or else says when to try again.
+    /// Notes that the sender runs on `cpu`.
     #[inline]
-    pub fn advance(
-        &mut self,
-        cpu: u32,
-        now: Instant,
-        backlogs: &impl Backlogs,
-    ) -> Result<(), Instant> {
-        let may_hold_ours = |left| {
-            backlogs.is_busy(left)
-                && backlogs.processed(left).wrapping_sub(self.processed) < PATIENCE_PACKETS
-        };
-        if self
-            .cpu
-            .filter(|&last| last != cpu)
-            .is_some_and(may_hold_ours)
-        {
-            return Err(now.after(RETRY_NS));
-        }
+    pub fn follow(&mut self, cpu: u32, backlogs: &impl Backlogs) {
         (self.cpu, self.processed) = (Some(cpu), backlogs.processed(cpu));
-        Ok(())
     }
 }

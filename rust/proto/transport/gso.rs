@@ -64,8 +64,11 @@ impl GsoTrust {
     pub(super) fn lost(&mut self, loss: Loss) -> bool {
         if !self.allows(0) {
             // A network that loses single packets too has no need of another explanation.
-            if matches!(loss, Loss::Gap | Loss::RepeatedRead) {
-                self.failures = 0;
+            match loss {
+                Loss::Gap => *self = Self::new(),
+                // One lost GSO buffer makes the peer repeat each READ that it has outstanding.
+                Loss::RepeatedRead => self.failures = 0,
+                Loss::Overdue | Loss::Timeout => {}
             }
             return false;
         }

@@ -112,6 +112,6 @@ fn ordinary_loss_is_not_blamed_on_the_nic() {
         let sender = &simulation.ends[0].host;
         assert!(sender.counted(Counter::Retries) > 20);
         assert_eq!(sender.counted(Counter::GsoFailures), 0);
-        assert!(sender.sent_singly < sender.counted(Counter::SentPackets) / 2);
+        assert!(sender.sent_singly < sender.counted(Counter::SentPackets) / 5);
     });
 }

@@ -2,12 +2,8 @@
 
 //! When a sender moves to another CPU.
 
-use softib::proto::{
-    scheduling::{Backlogs, Trail},
-    time::Instant,
-};
+use softib::proto::scheduling::{Backlogs, Trail};
 
-const START: Instant = Instant(1_000);
 /// Close to where the count wraps.
 const PROCESSED_AT_START: u32 = u32::MAX - 100;
 
@@ -36,22 +32,22 @@ fn stuck(cpu: u32) -> Busy {
 
 fn left_on(cpu: u32) -> Trail {
     let mut trail = Trail::default();
-    assert_eq!(trail.advance(cpu, START, &stuck(0)), Ok(()));
+    trail.follow(cpu, &stuck(0));
     trail
 }
 
 #[test]
 fn a_sender_that_stays_never_waits() {
-    assert_eq!(left_on(3).advance(3, START, &stuck(3)), Ok(()));
+    assert_eq!(left_on(3).overtakes(3, &stuck(3)), None);
 }
 
 #[test]
 fn a_sender_waits_for_the_queue_that_it_has_left_and_no_other() {
     let mut trail = left_on(3);
-    let retry = trail.advance(5, START, &stuck(3)).unwrap_err();
-    assert!(retry > START);
-    assert_eq!(trail.advance(5, retry, &stuck(5)), Ok(()));
-    assert!(trail.advance(3, retry, &stuck(5)).is_err());
+    assert_eq!(trail.overtakes(5, &stuck(3)), Some(3));
+    assert_eq!(trail.overtakes(5, &stuck(5)), None);
+    trail.follow(5, &stuck(5));
+    assert_eq!(trail.overtakes(3, &stuck(5)), Some(5));
 }
 
 #[test]
@@ -60,9 +56,7 @@ fn a_slow_queue_is_not_overtaken() {
         cpu: 3,
         since_start: 8191,
     };
-    assert!(left_on(3)
-        .advance(5, START.after(10_000_000_000), &slow)
-        .is_err());
+    assert_eq!(left_on(3).overtakes(5, &slow), Some(3));
 }
 
 #[test]
@@ -71,7 +65,7 @@ fn a_queue_that_never_empties_delays_a_sender_only_for_a_while() {
         cpu: 3,
         since_start: 8192,
     };
-    assert_eq!(left_on(3).advance(5, START, &flowing), Ok(()));
+    assert_eq!(left_on(3).overtakes(5, &flowing), None);
 }
 
 #[test]
@@ -82,6 +76,6 @@ fn a_large_message_goes_back_to_where_the_sender_last_ran() {
     assert_eq!(trail.way_back(5, LARGE), Some(3));
     assert_eq!(trail.way_back(5, LARGE - 1), None);
     assert_eq!(trail.way_back(3, LARGE), None);
-    trail.jump(7);
+    trail.follow(7, &stuck(0));
     assert_eq!(trail.way_back(3, LARGE), Some(7));
 }
