@@ -28,39 +28,33 @@ use crate::{
         roce::Roce,
     },
     sys::{
-        compat::{parameter, with_switch_type},
         crc::KernelCrc,
         notifier::{NetDevices, Notifier},
+        parameter::module_parameter,
         verbs::LinkTypeRegistration,
     },
 };
 
-macro_rules! declare_module {
-    ($switch:tt, $off:tt, $on:tt) => {
-        module! {
-            type: Softib,
-            name: "softib",
-            description: "Software InfiniBand and RoCEv2 devices",
-            license: "GPL",
-            alias: ["rdma-link-softib"],
-            params: {
-                force_tasklets: $switch {
-                    default: $off,
-                    description: "Run every task in its tasklet, never in the caller's context",
-                },
-                max_gids: u16 {
-                    default: 1024,
-                    description: "Entries in the GID table of each port, from 1 to 1024",
-                },
-                subnet_manager: $switch {
-                    default: $on,
-                    description: "Manage each InfiniBand subnet that has no other manager",
-                },
-            },
-        }
-    };
+module! {
+    type: Softib,
+    name: "softib",
+    description: "Software InfiniBand and RoCEv2 devices",
+    license: "GPL",
+    alias: ["rdma-link-softib"],
 }
-with_switch_type!(declare_module);
+
+module_parameter! {
+    FORCE_TASKLETS: bool = false,
+    "force_tasklets", "Run every task in its tasklet, never in the caller's context"
+}
+module_parameter! {
+    MAX_GIDS: u16 = 32,
+    "max_gids", "Entries in the GID table of each RoCE port, from 1 to 1024"
+}
+module_parameter! {
+    SUBNET_MANAGER: bool = true,
+    "subnet_manager", "Manage each InfiniBand subnet that has no other manager"
+}
 
 /// The fields are dropped in this order, and initialised in the opposite one.
 #[pin_data]
@@ -76,16 +70,15 @@ struct Softib {
 }
 
 fn settings() -> Result<Settings> {
-    let is_on = |switch| u8::from(parameter(switch)) != 0;
-    let max_gids = parameter(&module_parameters::max_gids);
+    let max_gids = MAX_GIDS.get();
     if !(1..=1024).contains(&max_gids) {
         pr_err!("max_gids must be from 1 to 1024\n");
         return Err(EINVAL);
     }
     Ok(Settings {
-        force_tasklets: is_on(&module_parameters::force_tasklets),
+        force_tasklets: FORCE_TASKLETS.get(),
         max_gids,
-        subnet_manager: is_on(&module_parameters::subnet_manager),
+        subnet_manager: SUBNET_MANAGER.get(),
     })
 }
 

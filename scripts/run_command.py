@@ -8,7 +8,7 @@ that cleans up its own scratch folders could delete it.
 import sys
 from pathlib import Path
 
-from harness import topology
+from harness import installation, topology
 from harness.driver import Driver
 from harness.guest import Guest, GuestLostError
 from harness.machine import Options
@@ -69,10 +69,9 @@ def main(folder: Path, path: Path, command: str) -> int:
         Workspace(module=built_module("stock")) as workspace,
         Guest(workspace, options=Options(work=folder)) as guest,
     ):
-        driver = Driver(guest, "softib")
-        driver.load()
-        guest.run("modprobe ib_umad")
-        topology.lone_endpoint(driver)
+        installation.install(guest)
+        guest.run("modprobe softib")
+        topology.lone_endpoint(Driver(guest, "softib"))
         status = run(guest, path, command)
         for line in guest.take_complaints():
             print(f"kernel: {line}", file=sys.stderr)

@@ -4,7 +4,7 @@
 import os
 import sys
 
-from harness import topology
+from harness import installation, topology
 from harness.driver import Driver
 from harness.guest import Guest
 from harness.machine import Options
@@ -36,10 +36,9 @@ def main() -> None:
         workspace.build_programs()
         print(f"Booting. The kernel's console goes to {workspace.logs.relative_to('/src')}.")
         with Guest(workspace, options=Options(terminal=True)) as guest:
-            driver = Driver(guest, "softib")
-            driver.load()
-            guest.run("modprobe ib_umad; ip link set lo up")
-            print(greeting(topology.veth_pair(driver)), flush=True)
+            installation.install(guest)
+            guest.run("modprobe softib; ip link set lo up")
+            print(greeting(topology.veth_pair(Driver(guest, "softib"))), flush=True)
             # The first terminal that a session's leader opens becomes its controlling one.
             shell = guest.start(
                 f"exec <>{TERMINAL} >&0 2>&0; stty rows {rows} cols {columns}\n"

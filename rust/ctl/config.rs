@@ -12,18 +12,25 @@ use anyhow::{bail, ensure, Context, Result};
 use serde::Serialize;
 
 use crate::{
-    text::{self, Place},
+    netfile::Hosts,
+    text::{self, excerpt, Place},
     topology::{is_name, MAX_NAME_LEN},
 };
 
 /// `IFNAMSIZ`, less the terminator.
 const MAX_NETDEV_LEN: usize = 15;
+/// A file with more lines that are not blank is something else.
+const MAX_ENTRIES: usize = 10_000;
 
 #[derive(Serialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub enum Entry {
     Link(Link),
-    Fabric { file: PathBuf, hcas: Option<usize> },
+    Fabric {
+        file: PathBuf,
+        #[serde(flatten)]
+        hosts: Hosts,
+    },
 }
 
 /// The arguments of `rdma link add`.
@@ -48,10 +55,20 @@ struct Options<'a>(BTreeMap<&'static str, &'a str>);
 /// Each line that is not blank, with its entry or its fault.
 pub fn read(path: &Path) -> Result<Vec<(Place, Result<Entry>)>> {
     let folder = path.parent().unwrap_or(path);
-    let text = text::read(path)?;
-    let entries = text::lines(path, &text)
-        .filter_map(|(place, line)| Some((place, parse(line, folder).transpose()?)));
-    Ok(entries.collect())
+    let mut entries = Vec::new();
+    for line in text::lines(path, text::open(path)?) {
+        let (place, line) = line?;
+        if let Some(entry) = parse(&line, folder).transpose() {
+            ensure!(
+                entries.len() < MAX_ENTRIES,
+                place.error(format_args!(
+                    "a configuration can have at most {MAX_ENTRIES} entries"
+                ))
+            );
+            entries.push((place, entry));
+        }
+    }
+    Ok(entries)
 }
 
 fn parse(line: &str, folder: &Path) -> Result<Option<Entry>> {
@@ -67,16 +84,23 @@ fn parse(line: &str, folder: &Path) -> Result<Option<Entry>> {
     match (keyword.to_lowercase().as_str(), rest) {
         ("link", [name, options @ ..]) => Ok(Some(Entry::Link(Link::parse(name, options)?))),
         ("fabric", [file, options @ ..]) => {
-            let hcas = Options::parse(options, &["hcas"])?.get("hcas");
-            let count = |text: &str| text.parse().with_context(|| format!("hcas {text:?} is no count"));
+            let (named, others): (Vec<_>, Vec<_>) = options
+                .chunks(2)
+                .partition(|pair| pair.len() == 2 && pair[0].eq_ignore_ascii_case("hca"));
+            let others = others.concat();
+            let hcas = Options::parse(&others, &["hcas", "hca"])?.get("hcas");
+            let count = |text: &str| text.parse().with_context(|| format!("hcas {:?} is no count", excerpt(text)));
             Ok(Some(Entry::Fabric {
                 file: folder.join(file),
-                hcas: hcas.map(count).transpose()?,
+                hosts: Hosts {
+                    hcas: hcas.map(count).transpose()?,
+                    hca: named.iter().map(|pair| pair[1].clone()).collect(),
+                },
             }))
         }
         _ => bail!(
             "expected \"link NAME type rxe netdev NETDEV\", \"link NAME type softib\" or \"fabric FILE\", not {:?}",
-            words.join(" ")
+            excerpt(&words.join(" "))
         ),
     }
 }
@@ -89,7 +113,11 @@ impl<'a> Options<'a> {
                 .iter()
                 .find(|keyword| keyword.eq_ignore_ascii_case(&pair[0]));
             let keyword = keyword.with_context(|| {
-                format!("expected {}, not {:?}", keywords.join(" or "), pair[0])
+                format!(
+                    "expected {}, not {:?}",
+                    keywords.join(" or "),
+                    excerpt(&pair[0])
+                )
             })?;
             let value = pair
                 .get(1)
@@ -111,7 +139,8 @@ impl Link {
     fn parse(name: &str, options: &[String]) -> Result<Self> {
         ensure!(
             is_name(name),
-            "{name:?} cannot name a link: use up to {MAX_NAME_LEN} letters, digits and -_.:+"
+            "{:?} cannot name a link: use up to {MAX_NAME_LEN} letters, digits and -_.:+",
+            excerpt(name)
         );
         let options = Options::parse(options, &["type", "netdev"])?;
         let kind = options
@@ -123,12 +152,13 @@ impl Link {
                 netdev.context("type rxe needs \"netdev NETDEV\"")?,
             ),
             ("softib", netdev) => (LinkType::Softib, netdev.unwrap_or("lo")),
-            _ => bail!("the type is rxe or softib, not {kind:?}"),
+            _ => bail!("the type is rxe or softib, not {:?}", excerpt(kind)),
         };
         ensure!(
             (1..=MAX_NETDEV_LEN).contains(&netdev.len())
                 && !netdev.contains(|each: char| each.is_control() || " /:".contains(each)),
-            "{netdev:?} cannot name a netdev: \"ip link\" lists them"
+            "{:?} cannot name a netdev: \"ip link\" lists them",
+            excerpt(netdev)
         );
         Ok(Self {
             name: name.into(),
@@ -153,9 +183,15 @@ impl fmt::Display for Entry {
             Self::Link(Link { name, kind, netdev }) => {
                 write!(f, "link {name} type {} netdev {netdev}", kind.name())
             }
-            Self::Fabric { file, hcas } => {
+            Self::Fabric { file, hosts } => {
                 write!(f, "fabric {file:?}")?;
-                hcas.map_or(Ok(()), |hcas| write!(f, " hcas {hcas}"))
+                hosts
+                    .hcas
+                    .map_or(Ok(()), |hcas| write!(f, " hcas {hcas}"))?;
+                hosts
+                    .hca
+                    .iter()
+                    .try_for_each(|name| write!(f, " hca {name:?}"))
             }
         }
     }

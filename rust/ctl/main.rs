@@ -62,8 +62,8 @@ fn generate_shape(shape: &Shape) -> Result<Topology> {
 
 fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Result<()> {
     let (topology, write): (_, Format) = match command {
-        FabricCommand::Load { file, hcas } => {
-            let topology = netfile::read(&file, hcas)?;
+        FabricCommand::Load { file, hosts } => {
+            let topology = netfile::read(&file, &hosts)?;
             Fabric::open()?.load(&topology)?;
             return match json {
                 true => write_json(out, &topology.census()),
@@ -75,9 +75,9 @@ fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Resul
         FabricCommand::Plug { port } => return Fabric::open()?.plug(&port, true),
         FabricCommand::Generate(shape) => (generate_shape(&shape)?, netfile::write),
         FabricCommand::Dump => (Fabric::open()?.survey()?, netfile::write_with_roles),
-        FabricCommand::Show { file, hcas, dot } => {
+        FabricCommand::Show { file, hosts, dot } => {
             let topology = match file {
-                Some(file) => netfile::read(&file, hcas)?,
+                Some(file) => netfile::read(&file, &hosts)?,
                 None => Fabric::open()?.survey()?,
             };
             (

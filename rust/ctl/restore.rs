@@ -16,7 +16,7 @@ use nix::net::if_::if_nametoindex;
 use serde::Serialize;
 use softibctl::{
     config::{self, Entry, Link, LinkType},
-    netfile,
+    netfile::{self, Hosts},
     text::Place,
 };
 
@@ -109,7 +109,7 @@ fn load_module() -> Result<()> {
     if control::module_is_loaded() {
         return Ok(());
     }
-    if tool::run("modinfo", &["softib"]).is_err() {
+    if tool::run("modprobe", &["--dry-run", "softib"]).is_err() {
         eprintln!("softibctl: softib is not built for this kernel, so links of type rxe use rdma_rxe; \"softibctl doctor\" says why");
         return Ok(());
     }
@@ -118,8 +118,8 @@ fn load_module() -> Result<()> {
 }
 
 fn check(entry: &Entry) -> Result<Outcome> {
-    if let Entry::Fabric { file, hcas } = entry {
-        netfile::read(file, *hcas)?;
+    if let Entry::Fabric { file, hosts } = entry {
+        netfile::read(file, hosts)?;
     }
     Ok(Outcome::Valid)
 }
@@ -127,7 +127,7 @@ fn check(entry: &Entry) -> Result<Outcome> {
 fn apply(entry: &Entry) -> Result<Outcome> {
     match entry {
         Entry::Link(link) => add_link(link),
-        Entry::Fabric { file, hcas } => add_fabric(file, *hcas),
+        Entry::Fabric { file, hosts } => add_fabric(file, hosts),
     }
 }
 
@@ -172,8 +172,8 @@ fn add_link(link: &Link) -> Result<Outcome> {
     Ok(Outcome::Present)
 }
 
-fn add_fabric(file: &Path, hcas: Option<usize>) -> Result<Outcome> {
-    let topology = netfile::read(file, hcas)?;
+fn add_fabric(file: &Path, hosts: &Hosts) -> Result<Outcome> {
+    let topology = netfile::read(file, hosts)?;
     Ok(match Fabric::open()?.update(&topology)? {
         Change::None => Outcome::Present,
         Change::Added => Outcome::Added,

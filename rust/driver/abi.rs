@@ -456,14 +456,25 @@ impl ReceiveEntry {
         size_of::<Self>().saturating_add(sge_bytes(sges))
     }
 
-    /// Takes the next request out of `queue`, and as many of its entries as fit `sges`.
-    pub(super) fn take(queue: &mut Consumer, sges: &mut [u8]) -> Option<ReceiveRequest> {
+    /// Takes the next request out of `queue`, and as many of its entries as fit `sges`, if it `suits`.
+    #[inline]
+    pub(super) fn take(
+        queue: &mut Consumer,
+        sges: &mut [u8],
+        suits: impl FnOnce(&ReceiveRequest, &[u8]) -> bool,
+    ) -> Option<ReceiveRequest> {
         let entry: Self = queue.read(sges, |entry: &Self| sge_bytes(entry.data.sges))?;
-        queue.free();
-        Some(ReceiveRequest {
+        let request = ReceiveRequest {
             id: entry.id,
             sges: entry.data.sges,
-        })
+        };
+        if !suits(&request, sges) {
+            queue.rewind();
+            return None;
+        }
+        queue.retire();
+        queue.free_retired();
+        Some(request)
     }
 }
 

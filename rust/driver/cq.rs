@@ -6,6 +6,7 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::{
     abi::CompletionEntry,
+    quota::Share,
     ring::{Producer, Ring},
     Accounted,
 };
@@ -29,6 +30,7 @@ pub(crate) struct Cq {
     /// Kernel clients poll with interrupts off.
     #[pin]
     state: SpinLockIrq<State>,
+    _share: Share,
 }
 
 struct State {
@@ -79,6 +81,7 @@ impl Cq {
         }: CqRequest,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
+        share: Share,
     ) -> Result<Arc<Self>> {
         check_size(entries)?;
         let entries = match user {
@@ -91,7 +94,7 @@ impl Cq {
             overflowed: false,
         };
         Arc::pin_init(
-            pin_init!(Self { upcalls, ignores_overrun, state <- new_spinlock_irq!(state) }),
+            pin_init!(Self { upcalls, ignores_overrun, state <- new_spinlock_irq!(state), _share: share }),
             GFP_KERNEL_ACCOUNT,
         )
     }

@@ -2,8 +2,6 @@
 
 //! An adapter: its link, and the tables of its objects.
 
-use core::ops::RangeInclusive;
-
 use kernel::{
     prelude::*,
     sync::{
@@ -19,9 +17,10 @@ use super::{
     keys::{Key, KeyTable, Prefetcher},
     link::Path,
     multicast::{self, Groups},
+    pd::Pd,
     probe::Probes,
     qp::{self, Qp, QpOwner},
-    quota::Quota,
+    quota::Quotas,
     registry::Registry,
     roce::Ethernet,
     srq::Srq,
@@ -33,7 +32,7 @@ use crate::{
         transport::{Access, Grant, Mtu},
         wire::{
             mad::{Attribute, Mad, GENERAL_QP},
-            Range, DEFAULT_PKEY, MULTICAST_QP,
+            Range, DEFAULT_PKEY,
         },
     },
     sys::{
@@ -49,11 +48,9 @@ use crate::{
     },
 };
 
-/// The most queue pairs and address handles, each, on one adapter. It advertises as many regions.
+/// The most objects of each kind on one adapter.
 const MAX_OBJECTS: u32 = 1 << 20;
 pub(super) const MAX_PORTS: u8 = 8;
-/// In the table, the two management queue pairs of each port come before these.
-pub(super) const ORDINARY_QPS: RangeInclusive<u32> = 2 * MAX_PORTS as u32..=MULTICAST_QP - 1;
 
 #[pin_data]
 pub(crate) struct Hca {
@@ -63,10 +60,10 @@ pub(crate) struct Hca {
     pub(super) device: Device,
     link: Link,
     pub(super) counters: Counters,
-    pub(super) qps: Arc<Table<Handle<Qp>>>,
-    pub(super) qp_quota: Quota,
+    /// Queue pairs 0 and 1 of each port. The others are in the registry.
+    pub(super) management_qps: Arc<Table<Handle<Qp>>>,
+    pub(super) quotas: Quotas,
     pub(super) keys: Arc<KeyTable>,
-    #[pin]
     prefetcher: Prefetcher,
     #[pin]
     pub(super) groups: Groups,
@@ -83,9 +80,6 @@ pub(super) enum Link {
     Roce(Pin<KBox<Ethernet>>),
     Native(Adapter),
 }
-
-/// A protection domain, by a number that is never reused.
-pub(crate) struct Pd(pub(super) u64);
 
 pub(super) struct AhEntry {
     pub(super) domain: u64,
@@ -116,7 +110,8 @@ impl Hca {
         guid: [u8; 8],
         link: Link,
     ) -> Result<Arc<Self>> {
-        let keys = Table::new(Numbering::AtRandom)?;
+        let reclaimer = registry.reclaimer.clone();
+        let keys = Table::new(Numbering::AtRandom, &reclaimer)?;
         let hca = try_pin_init!(Self {
             id: registry.next_id(),
             guid,
@@ -124,13 +119,13 @@ impl Hca {
             device,
             counters: Counters::new(link.port_count())?,
             link,
-            qps: Table::new(Numbering::InTurn)?,
-            qp_quota: Quota::new(MAX_OBJECTS)?,
-            prefetcher <- Prefetcher::new(keys.clone()),
+            management_qps: Table::new(Numbering::InTurn, &reclaimer)?,
+            quotas: Quotas::new(MAX_OBJECTS)?,
+            prefetcher: Prefetcher::new(keys.clone())?,
             keys,
             groups <- Groups::new(),
             probes <- Probes::new(),
-            ahs: Table::new(Numbering::InTurn)?,
+            ahs: Table::new(Numbering::InTurn, &reclaimer)?,
             next_domain: Atomic::new(0),
             announced: Atomic::new(false),
             leaving: Atomic::new(false),
@@ -175,13 +170,24 @@ impl Hca {
     /// The queue pair with that number on that port.
     #[inline]
     pub(super) fn find_qp(&self, port: u8, number: u32) -> Option<Use<Qp>> {
-        let index = match number {
-            ..=GENERAL_QP => management_index(port, number),
-            _ => number,
+        let qp = match number {
+            ..=GENERAL_QP => self
+                .management_qps
+                .find(management_index(port, number), Handle::get),
+            _ => self.ordinary_qp(number),
         };
-        self.qps
-            .find(index, Handle::get)
-            .filter(|qp| qp.number() == number && qp.port() == port)
+        qp.filter(|qp| qp.port() == port)
+    }
+
+    /// The queue pair with that number on any port, unless it is one for management.
+    #[inline]
+    pub(super) fn ordinary_qp(&self, number: u32) -> Option<Use<Qp>> {
+        self.registry.qps.find(number).filter(|qp| self.owns(qp))
+    }
+
+    #[inline]
+    fn owns(&self, qp: &Qp) -> bool {
+        core::ptr::eq(qp.hca(), self)
     }
 
     pub(super) fn port_count(&self) -> u8 {
@@ -190,7 +196,8 @@ impl Hca {
 
     /// Its queue pairs, those for management first.
     pub(super) fn each_qp(&self) -> impl Iterator<Item = Use<Qp>> + '_ {
-        self.qps.each(Handle::get)
+        let ordinary = self.registry.qps.each().filter(|qp| self.owns(qp));
+        Iterator::chain(self.management_qps.each(Handle::get), ordinary)
     }
 
     /// Begins or ends an outage of a port, for a fault rule.
@@ -260,6 +267,19 @@ impl Driver for Hca {
         self.registry.unlist(self);
     }
 
+    fn renamed(&self) {
+        if let Some(adapter) = self.adapter() {
+            self.registry
+                .subnet
+                .rename(adapter.node, &self.device.name());
+        }
+    }
+
+    fn system_guid(&self) -> u64 {
+        self.adapter()
+            .map_or(u64::from_be_bytes(self.guid), |adapter| adapter.system_guid)
+    }
+
     fn ports(&self) -> Ports {
         let (link_layer, gids, pkeys) = match self.link {
             Link::Roce(_) => (LinkLayer::Ethernet, self.registry.settings.max_gids, 1),
@@ -323,8 +343,9 @@ impl Driver for Hca {
         }
     }
 
-    fn create_pd(&self) -> Pd {
-        Pd(self.next_domain.fetch_add(1, Relaxed))
+    fn create_pd(&self) -> Result<Pd> {
+        let share = self.quotas.pds.take()?;
+        Ok(Pd::new(self.next_domain.fetch_add(1, Relaxed), share))
     }
 
     fn create_ah(
@@ -337,7 +358,14 @@ impl Driver for Hca {
         let path = Path::new(self, address, netdev)?;
         // Zero would make the provider put its own address vector in each request.
         self.ahs
-            .insert(1..=MAX_OBJECTS, AhEntry { domain: pd.0, path }, context)
+            .insert(
+                1..=MAX_OBJECTS,
+                AhEntry {
+                    domain: pd.number,
+                    path,
+                },
+                context,
+            )
             .map(Ah)
     }
 
@@ -354,22 +382,23 @@ impl Driver for Hca {
             &self.keys,
             Grant {
                 key: 0,
-                domain: pd.0,
+                domain: pd.number,
                 start,
                 len,
                 access,
             },
             region,
+            self.quotas.mrs.take()?,
         )
     }
 
     fn create_fast_mr(&self, pd: &Pd, region: Region) -> Result<Key> {
         self.probes.permit(Site::NewRegion)?;
-        Key::fast(&self.keys, pd.0, region)
+        Key::fast(&self.keys, pd.number, region, self.quotas.mrs.take()?)
     }
 
     fn create_mw(&self, pd: &Pd, kind: WindowKind) -> Result<Key> {
-        Key::window(&self.keys, pd.0, kind)
+        Key::window(&self.keys, pd.number, kind, self.quotas.mws.take()?)
     }
 
     fn prefetch(
@@ -379,7 +408,8 @@ impl Driver for Hca {
         how: PageIn,
         wait: bool,
     ) -> Result {
-        self.prefetcher.advise(pd.0, ranges, how, wait)
+        let workers = (!wait).then_some(&self.registry.pagers);
+        self.prefetcher.advise(pd.number, ranges, how, workers)
     }
 
     fn create_srq(
@@ -389,7 +419,7 @@ impl Driver for Hca {
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Srq>> {
-        Srq::new(pd.0, least, upcalls, user)
+        Srq::new(pd.number, least, upcalls, user, self.quotas.srqs.take()?)
     }
 
     fn create_cq(
@@ -399,7 +429,7 @@ impl Driver for Hca {
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Cq>> {
         self.probes.permit(Site::NewCq)?;
-        Cq::new(request, upcalls, user)
+        Cq::new(request, upcalls, user, self.quotas.cqs.take()?)
     }
 
     fn create_qp(

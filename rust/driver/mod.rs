@@ -14,6 +14,7 @@ mod hca;
 mod keys;
 mod link;
 mod multicast;
+mod pd;
 mod per_cpu;
 mod probe;
 mod qp;

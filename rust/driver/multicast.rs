@@ -4,7 +4,8 @@
 
 use kernel::{
     prelude::*,
-    sync::{rcu, Arc},
+    rbtree::{RBTree, RBTreeNode},
+    sync::rcu,
 };
 
 use super::qp::Qp;
@@ -14,6 +15,7 @@ use crate::{
         net::{Membership, NetDevice},
         owner::{Handle, Use},
         rcu_list::{new_rcu_list, RcuList},
+        reclaim::Reclaimer,
     },
 };
 
@@ -24,14 +26,13 @@ pub(super) const MAX_MEMBERS: u32 = 1024;
 /// lock, so no [`Membership`] may begin or end under it.
 #[pin_data]
 pub(super) struct Groups {
+    /// A fabric has no memberships here: its clients join through the subnet manager.
     #[pin]
-    groups: RcuList<Group>,
+    groups: RcuList<Group, RBTree<Gid, Membership>>,
 }
 
 struct Group {
     gid: Gid,
-    /// In a fabric, the client joins through the subnet manager.
-    _membership: Option<Arc<Membership>>,
     members: Pin<KBox<RcuList<Member>>>,
 }
 
@@ -59,7 +60,7 @@ impl Group {
 
 impl Groups {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { groups <- new_rcu_list!((), c"softib_groups") })
+        pin_init!(Self { groups <- new_rcu_list!(RBTree::new(), c"softib_groups") })
     }
 
     /// Attaches the queue pair with that number, unless it is attached already.
@@ -73,7 +74,8 @@ impl Groups {
         let member = Member { number, qp };
         // The kernel counts joins, so one that turns out to be needless changes nothing.
         let membership = match netdev {
-            Some(netdev) => Some(Arc::new(
+            Some(netdev) => Some(RBTreeNode::new(
+                gid,
                 Membership::join(netdev, gid)?,
                 GFP_KERNEL_ACCOUNT,
             )?),
@@ -89,25 +91,29 @@ impl Groups {
         let group = Group {
             members: KBox::pin_init(new_rcu_list!((), c"softib_members"), GFP_KERNEL_ACCOUNT)?,
             gid,
-            _membership: membership.clone(),
         };
         group.add(member)?;
-        groups.push(group)
+        groups.push(group)?;
+        if let Some(membership) = membership {
+            groups.insert(membership);
+        }
+        Ok(())
     }
 
-    pub(super) fn detach(&self, gid: Gid, number: u32) -> Result {
-        // Declared before the guard, so that their grace periods pass without the mutex.
-        let (_member, _group);
+    pub(super) fn detach(&self, gid: Gid, number: u32, reclaimer: &Reclaimer) -> Result {
+        // Declared before the guard, so that it ends without the mutex.
+        let _membership;
         let mut groups = self.groups.lock();
         let group = groups.iter().find(|group| group.is(&gid)).ok_or(EINVAL)?;
         let mut members = group.members.lock();
         if members.iter().map(|member| member.number).eq([number]) {
             drop(members);
-            _group = groups.remove(|group| group.is(&gid));
+            _membership = groups.remove_node(&gid);
+            let group = groups.remove(|group| group.is(&gid));
+            group.ok_or(EINVAL)?.retire(reclaimer);
         } else {
-            _member = members
-                .remove(|member| member.number == number)
-                .ok_or(EINVAL)?;
+            let member = members.remove(|member| member.number == number);
+            member.ok_or(EINVAL)?.retire(reclaimer);
         }
         Ok(())
     }

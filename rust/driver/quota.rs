@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A limit on the number of objects of one kind.
+//! Limits on the numbers of objects.
 
 use kernel::{
     prelude::*,
@@ -15,6 +15,29 @@ pub(super) struct Quota(Arc<Atomic<u32>>);
 
 /// One object's share of a [`Quota`], which it gives back when dropped.
 pub(super) struct Share(Arc<Atomic<u32>>);
+
+/// The limits of one adapter. That of address handles is the range of their numbers.
+pub(super) struct Quotas {
+    pub(super) pds: Quota,
+    pub(super) mrs: Quota,
+    pub(super) mws: Quota,
+    pub(super) cqs: Quota,
+    pub(super) srqs: Quota,
+    pub(super) qps: Quota,
+}
+
+impl Quotas {
+    pub(super) fn new(each: u32) -> Result<Self> {
+        Ok(Self {
+            pds: Quota::new(each)?,
+            mrs: Quota::new(each)?,
+            mws: Quota::new(each)?,
+            cqs: Quota::new(each)?,
+            srqs: Quota::new(each)?,
+            qps: Quota::new(each)?,
+        })
+    }
+}
 
 impl Quota {
     pub(super) fn new(objects: u32) -> Result<Self> {

@@ -13,7 +13,13 @@ use kernel::{
     },
 };
 
-use super::{control::Provider, fabric::Subnet, hca::Hca, link::Buffers, qp::Qp};
+use super::{
+    control::{Events, Provider},
+    fabric::Subnet,
+    hca::Hca,
+    link::Buffers,
+    qp::QpTable,
+};
 use crate::proto::fabric::Mailbox;
 use crate::sys::{
     misc::MiscDevice,
@@ -21,7 +27,7 @@ use crate::sys::{
     notifier::NetDeviceWatcher,
     owner::{Handle, Owner},
     rcu_list::{new_rcu_list, RcuList},
-    table::{Numbering, Table},
+    reclaim::Reclaimer,
     uapi,
     verbs::Driver,
     work::Workqueue,
@@ -43,27 +49,33 @@ pub(crate) struct Registry {
     #[pin]
     devices: RcuList<Arc<Hca>, Option<ControlDevice>>,
     #[pin]
-    pub(super) providers: RcuList<Arc<Provider>>,
+    pub(super) providers: RcuList<Handle<Events>>,
     next_id: Atomic<u32>,
-    /// The ordinary queue pairs of all RoCE links, whose numbers come from here.
-    pub(super) roce_qps: Arc<Table<Handle<Qp>>>,
+    pub(super) qps: QpTable,
     pub(super) buffers: Buffers,
     pub(super) subnet: Owner<Subnet>,
+    /// They send for kernel clients.
     pub(super) workers: Arc<Workqueue>,
+    /// They serve page faults, which may block.
+    pub(super) pagers: Workqueue,
+    pub(super) reclaimer: Arc<Reclaimer>,
     pub(super) settings: Settings,
 }
 
 impl Registry {
     pub(crate) fn new(settings: Settings) -> Result<Arc<Self>> {
         let mailbox = settings.subnet_manager.then(Mailbox::new).transpose()?;
+        let reclaimer = Reclaimer::new()?;
         let registry = try_pin_init!(Self {
             devices <- new_rcu_list!(None, c"softib_devices"),
             providers <- new_rcu_list!((), c"softib_providers"),
             next_id: Atomic::new(1),
-            roce_qps: Table::new(Numbering::InTurn)?,
+            qps: QpTable::new(&reclaimer)?,
             buffers: Buffers::new()?,
             subnet: Owner::new(|this| Subnet::new(this, mailbox))?,
-            workers: Workqueue::new()?,
+            workers: Arc::new(Workqueue::for_reclaim(c"softib")?, GFP_KERNEL)?,
+            pagers: Workqueue::new(c"softib_paging")?,
+            reclaimer,
             settings,
         });
         Arc::pin_init(registry, GFP_KERNEL)
@@ -182,7 +194,8 @@ impl Registry {
             drop(control);
             self.providers
                 .iter(&rcu::read_lock())
-                .for_each(|provider| provider.end());
+                .filter_map(Handle::get)
+                .for_each(|events| events.end());
         }
     }
 
@@ -194,7 +207,8 @@ impl Registry {
         };
         self.providers
             .iter(&rcu::read_lock())
-            .for_each(|provider| provider.notify(event));
+            .filter_map(Handle::get)
+            .for_each(|events| events.notify(event));
     }
 
     fn with_hca_of(&self, netdev: &NetDevice, action: fn(&Hca)) {

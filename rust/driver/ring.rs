@@ -28,11 +28,11 @@ pub(super) struct Producer {
     next: u32,
 }
 
-/// The end that reads entries. It frees each one separately, and so may read ahead.
+/// The end that reads entries. It retires each one separately, and so may read ahead.
 pub(super) struct Consumer {
     ring: Ring,
     unread: u32,
-    unfreed: u32,
+    unretired: u32,
 }
 
 impl Ring {
@@ -76,7 +76,7 @@ impl Ring {
         Consumer {
             ring: self.clone(),
             unread: 0,
-            unfreed: 0,
+            unretired: 0,
         }
     }
 
@@ -208,17 +208,26 @@ impl Consumer {
         Some(header)
     }
 
-    /// Gives the oldest entry that was read back to the producer.
-    pub(super) fn free(&mut self) {
-        self.unfreed = self.ring.after(self.unfreed);
-        self.ring.memory.store::<CONSUMER>(self.unfreed);
+    /// Has the entries that are not retired be read again.
+    pub(super) fn rewind(&mut self) {
+        self.unread = self.unretired;
+    }
+
+    /// Is done with the oldest entry that was read, whose slot stays taken for now.
+    pub(super) fn retire(&mut self) {
+        self.unretired = self.ring.after(self.unretired);
+    }
+
+    /// Gives the slots of the retired entries back to the producer.
+    pub(super) fn free_retired(&self) {
+        self.ring.memory.store::<CONSUMER>(self.unretired);
     }
 
     /// Frees every entry, read or not.
     pub(super) fn discard(&mut self) {
         self.unread = self.producer();
-        self.unfreed = self.unread;
-        self.ring.memory.store::<CONSUMER>(self.unfreed);
+        self.unretired = self.unread;
+        self.free_retired();
     }
 
     fn producer(&self) -> u32 {

@@ -7,6 +7,7 @@ use kernel::{prelude::*, sync::Arc};
 use super::{
     abi::ReceiveEntry,
     qp::{MAX_DEPTH, MAX_SGES},
+    quota::Share,
     ring::{Consumer, Producer, Ring},
 };
 use crate::{
@@ -25,6 +26,7 @@ pub(crate) struct Srq {
     /// Kernel clients post with interrupts off.
     #[pin]
     state: SpinLockIrq<State>,
+    _share: Share,
 }
 
 struct State {
@@ -47,6 +49,7 @@ impl Srq {
         least: SrqAttributes,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
+        share: Share,
     ) -> Result<Arc<Self>> {
         let sges = least.sges.max(1);
         let ring = allocate(least.depth, sges)?;
@@ -61,15 +64,19 @@ impl Srq {
             user.respond(&mapping)?;
         }
         Arc::pin_init(
-            pin_init!(Self { domain, sges, upcalls, state <- new_spinlock_irq!(state) }),
+            pin_init!(Self { domain, sges, upcalls, state <- new_spinlock_irq!(state), _share: share }),
             GFP_KERNEL_ACCOUNT,
         )
     }
 
-    /// Takes the next receive, and as many of its entries as fit `sges`.
-    pub(super) fn take(&self, sges: &mut [u8]) -> Option<ReceiveRequest> {
+    /// Takes the next receive, and as many of its entries as fit `sges`, if it `suits`.
+    pub(super) fn take(
+        &self,
+        sges: &mut [u8],
+        suits: impl FnOnce(&ReceiveRequest, &[u8]) -> bool,
+    ) -> Option<ReceiveRequest> {
         let mut state = self.state.lock();
-        let request = ReceiveEntry::take(&mut state.consumer, sges)?;
+        let request = ReceiveEntry::take(&mut state.consumer, sges, suits)?;
         if state.consumer.unread() < state.limit {
             state.limit = 0;
             self.upcalls.limit_reached();

@@ -2,10 +2,10 @@
 
 //! Topology files.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, io::Cursor, path::Path};
 
 use softibctl::{
-    netfile,
+    netfile::{self, Hosts},
     topology::{is_name, view, Topology},
 };
 
@@ -25,7 +25,7 @@ Hca 1 "far away" # disabled
 [1] "S-0a00"[2]
 "#;
 
-const PIECES: [&str; 16] = [
+const PIECES: [&str; 22] = [
     "\n",
     "\r",
     "\"",
@@ -41,6 +41,12 @@ const PIECES: [&str; 16] = [
     "\nCa 9 \"hca0\"\n",
     "\nSwitch 1 \".\"\n",
     "\ncaguid=fffffffffffffffe\n",
+    "\nRt 2 \"r\"\n",
+    "\nvendid=0x2c9\ndevid=7\nextspeed=2\n",
+    "\nmodule=\"m\"\n",
+    "\n@[2] \"alias\"\n",
+    " # lid 4 lmc 2",
+    " 2xXDR",
     "\ninclude \"other\"\n",
 ];
 
@@ -67,8 +73,13 @@ fn text(input: &mut Input<'_>) -> String {
 /// No real file is opened: whatever `text` includes has the text `included`.
 fn read(text: &str, included: &str) -> Result<Topology, String> {
     let top = Path::new("top");
-    let reader = |path: &Path| Ok(if path == top { text } else { included }.into());
-    netfile::read_with(top, None, &reader).map_err(|error| format!("{error:#}"))
+    let reader = |path: &Path| {
+        let text = if path == top { text } else { included };
+        Ok(Box::new(Cursor::new(text.to_owned())) as _)
+    };
+    let read = netfile::read_with(top, &Hosts::default(), &reader);
+    read.map(|(topology, _)| topology)
+        .map_err(|error| format!("{error:#}"))
 }
 
 fn written(

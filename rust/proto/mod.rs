@@ -18,6 +18,7 @@ pub mod fabric;
 pub mod fifo;
 pub mod inject;
 pub mod list;
+pub mod permutation;
 pub mod scheduling;
 pub mod sm;
 pub mod time;

@@ -6,11 +6,10 @@ use std::{collections::VecDeque, mem, net::Ipv4Addr};
 
 use softib::proto::{
     counter::Counter,
-    fifo::Fifo,
     time::Instant,
     transport::{
-        world::Inbox, Attributes, Inbound, Mtu, Outbound, QpState, Responder, SendLimits, Sender,
-        Service, Via,
+        world::Inbox, Attributes, History, Inbound, Mtu, Outbound, QpState, Responder, SendLimits,
+        Sender, Service, Via,
     },
     wire::{Addressing, Body, Envelope, Gid, Header, Network, Psn},
 };
@@ -190,7 +189,7 @@ impl Endpoint {
         };
         let Ok(mut sender) = Sender::new(attributes, settings.limits);
         let Ok(mut responder) = Responder::new(attributes, settings.limits.sges);
-        let Ok(history) = Fifo::new(attributes.max_dest_rd_atomic.into());
+        let Ok(history) = History::new(attributes.max_dest_rd_atomic);
         sender.restart(settings.first_psns[side]);
         responder.restart(settings.first_psns[peer]);
         responder.replace_history(history);

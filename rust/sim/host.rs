@@ -101,6 +101,8 @@ pub struct Host {
     pub pkeys: Vec<u16>,
     /// Whether a packet that finds no receive waits for one.
     pub awaits_receives: bool,
+    /// Since when the responder has been waiting for a page.
+    pub paging_since: Option<Instant>,
     /// The packets that the link takes before it is busy.
     pub link_room: usize,
     /// Whether the link says that it is congested.
@@ -159,6 +161,7 @@ impl Host {
             envelope,
             pkeys: vec![DEFAULT_PKEY],
             awaits_receives: false,
+            paging_since: None,
             link_room: usize::MAX,
             congested: false,
             held_until: None,
@@ -363,13 +366,23 @@ impl SendWorld for Host {
 }
 
 impl ReceiveWorld for Host {
-    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
-        let receive = self.receives.pop_front()?;
+    fn next_receive(
+        &mut self,
+        sges: &mut [u8],
+        suits: impl FnOnce(&ReceiveRequest, &[u8]) -> bool,
+    ) -> Option<ReceiveRequest> {
+        let receive = self.receives.front()?;
         copy_what_fits(sges, receive.sges.iter().copied().flat_map(encode_sge));
-        Some(ReceiveRequest {
+        let request = ReceiveRequest {
             id: receive.id,
             sges: receive.sges.len() as u32,
-        })
+        };
+        suits(&request, sges).then(|| self.receives.pop_front())?;
+        Some(request)
+    }
+
+    fn paging_since(&self) -> Option<Instant> {
+        self.paging_since
     }
 
     fn injected_failure(&mut self) -> Option<Status> {

@@ -146,7 +146,7 @@ fn assert_part(net: &mut Managed, seat: PortId, part: &[PortId]) {
     }
     for &from in part.iter().filter(|each| each.number != 0) {
         for (&to, &owner) in &owners {
-            let arrival = net.fabric.route(from, &routing(Lid(0), to), Load::NONE);
+            let arrival = net.fabric.route(from, &routing(Lid(0), to), Load::probe(0));
             assert_eq!(station(net, arrival.unwrap().port), owner);
         }
     }

@@ -90,16 +90,10 @@ impl<T> Owner<T> {
 
     /// Shuts out new users, and sleeps until those inside have left.
     pub(crate) fn close(&self) {
-        self.close_and(|| {});
-    }
-
-    /// Like [`Self::close`], but calls `meanwhile` before it sleeps.
-    pub(crate) fn close_and(&self, meanwhile: impl FnOnce()) {
         let mut state = self.0.state.load(Relaxed);
         while let Err(current) = self.0.state.cmpxchg(state, state & !OPEN, Full) {
             state = current;
         }
-        meanwhile();
         if state & !OPEN != 0 {
             self.0.drained.wait_for_completion();
         }
@@ -107,6 +101,10 @@ impl<T> Owner<T> {
 
     pub(crate) fn handle(&self) -> Handle<T> {
         Handle(self.0.clone())
+    }
+
+    pub(crate) fn has_handle(&self, handle: &Handle<T>) -> bool {
+        Arc::ptr_eq(&self.0, &handle.0)
     }
 }
 

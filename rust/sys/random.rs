@@ -12,6 +12,12 @@ pub(crate) fn byte() -> u8 {
     unsafe { bindings::get_random_u8() }
 }
 
+/// Two unpredictable bytes.
+pub(crate) fn word() -> u16 {
+    // SAFETY: There is no precondition.
+    unsafe { bindings::get_random_u16() }
+}
+
 /// An unpredictable number in `range`.
 pub(super) fn within(range: RangeInclusive<u32>) -> u32 {
     let (least, most) = range.into_inner();

@@ -4,6 +4,7 @@
 
 use core::{
     marker::PhantomData,
+    mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     ptr,
 };
@@ -16,9 +17,12 @@ use kernel::{
     },
 };
 
-use super::compat::synchronize_rcu;
+use super::{
+    compat::synchronize_rcu,
+    reclaim::{Reclaimable, Reclaimer},
+};
 
-type Link<T> = Atomic<*mut Node<T>>;
+type Link<T> = Atomic<*mut Reclaimable<Node<T>>>;
 
 struct Node<T> {
     next: Link<T>,
@@ -29,7 +33,7 @@ struct Node<T> {
 ///
 /// # Invariants
 ///
-/// Each link is null or points to a `KBox<Node<T>>` that the list owns. Links change only under
+/// Each link is null or points to a boxed node that the list owns. Links change only under
 /// `writer`, and a node is freed no sooner than a grace period after it was unlinked.
 #[pin_data(PinnedDrop)]
 pub(crate) struct RcuList<T: Send + Sync, G = ()> {
@@ -50,7 +54,7 @@ pub(crate) struct Writer<'a, T: Send + Sync, G> {
 /// # Invariants
 ///
 /// It owns the node, which is unlinked.
-pub(crate) struct Unlinked<T>(*mut Node<T>);
+pub(crate) struct Unlinked<T>(*mut Reclaimable<Node<T>>);
 
 /// Creates the initialiser of an [`RcuList`], with a lock class of its own.
 macro_rules! new_rcu_list {
@@ -67,7 +71,7 @@ pub(crate) use new_rcu_list;
 /// `link` is the head of a list, and for `'a` the caller is an RCU reader or holds its mutex.
 unsafe fn nodes<'a, T>(link: &'a Link<T>) -> impl Iterator<Item = &'a Node<T>> {
     // SAFETY: By the list's invariant a link is null or valid, and stays so for the caller.
-    let follow = |link: &Link<T>| unsafe { link.load(Acquire).as_ref() };
+    let follow = |link: &Link<T>| Some(&unsafe { link.load(Acquire).as_ref() }?.value);
     core::iter::successors(follow(link), move |node| follow(&node.next))
 }
 
@@ -104,7 +108,7 @@ impl<T: Send + Sync, G> PinnedDrop for RcuList<T, G> {
         let mut next = self.head.load(Acquire);
         while !next.is_null() {
             // SAFETY: The list owns the box, and every reader has borrowed the list, so none is left.
-            next = unsafe { KBox::from_raw(next) }.next.load(Acquire);
+            next = unsafe { KBox::from_raw(next) }.value.next.load(Acquire);
         }
     }
 }
@@ -117,10 +121,10 @@ impl<T: Send + Sync, G> Writer<'_, T, G> {
 
     pub(crate) fn push(&mut self, value: T) -> Result {
         let node = KBox::new(
-            Node {
+            Reclaimable::new(Node {
                 next: Atomic::new(ptr::null_mut()),
                 value,
-            },
+            }),
             GFP_KERNEL_ACCOUNT,
         )?;
         // SAFETY: We hold the mutex.
@@ -145,6 +149,20 @@ impl<T: Send + Sync, G> Writer<'_, T, G> {
         }
         None
     }
+
+    /// Unlinks all values, sleeps until no reader can see them, and hands each to `take`.
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(T)) {
+        let mut next = self.head.xchg(ptr::null_mut(), Release);
+        if !next.is_null() {
+            synchronize_rcu();
+        }
+        while !next.is_null() {
+            // SAFETY: The list owned the box, and the readers that could reach it have finished.
+            let node = KBox::into_inner(unsafe { KBox::from_raw(next) }).value;
+            next = node.next.load(Acquire);
+            take(node.value);
+        }
+    }
 }
 
 impl<T: Send + Sync, G> Deref for Writer<'_, T, G> {
@@ -158,6 +176,14 @@ impl<T: Send + Sync, G> Deref for Writer<'_, T, G> {
 impl<T: Send + Sync, G: Unpin> DerefMut for Writer<'_, T, G> {
     fn deref_mut(&mut self) -> &mut G {
         &mut self.guard
+    }
+}
+
+impl<T: Send + 'static> Unlinked<T> {
+    /// Has it dropped later, in a softirq, instead of sleeping. Its destructor must not sleep.
+    pub(crate) fn retire(self, reclaimer: &Reclaimer) {
+        // SAFETY: We own the box, which is unlinked, and our destructor does not run.
+        unsafe { reclaimer.retire(ManuallyDrop::new(self).0) };
     }
 }
 

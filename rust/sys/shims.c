@@ -72,6 +72,7 @@ enum softib_constants {
 	SOFTIB_NF_ACCEPT = NF_ACCEPT,
 	SOFTIB_NF_STOLEN = NF_STOLEN,
 	SOFTIB_NET_XMIT_DROP = NET_XMIT_DROP,
+	SOFTIB_SK_MEM_RECV = SK_MEM_RECV,
 	SOFTIB_LIST_HCAS = SOFTIB_IOCTL_LIST_HCAS,
 	SOFTIB_WATCH_PORTS = SOFTIB_IOCTL_WATCH_PORTS,
 	SOFTIB_SM_STATUS = SOFTIB_IOCTL_SM_STATUS,
@@ -96,7 +97,9 @@ bool softib_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 bool softib_backlog_is_scheduled(unsigned int cpu) { return napi_is_scheduled(&per_cpu(softnet_data, cpu).backlog); }
 unsigned int softib_softnet_processed(unsigned int cpu) { return READ_ONCE(per_cpu(softnet_data, cpu).processed); }
 unsigned int softib_next_allowed_cpu(void) { return cpumask_any_and_distribute(current->cpus_ptr, cpu_online_mask); }
-struct workqueue_struct *softib_alloc_workqueue(void) { return alloc_workqueue("softib", WQ_UNBOUND | WQ_MEM_RECLAIM, 0); }
+struct workqueue_struct *softib_alloc_workqueue(const char *name, unsigned int flags) { return alloc_workqueue("%s", WQ_UNBOUND | flags, 0, name); }
+void softib_allow_kernel_signal(int signal) { allow_kernel_signal(signal); }
+void softib_disallow_signal(int signal) { disallow_signal(signal); }
 int softib_notifier_from_errno(int error) { return notifier_from_errno(error); }
 unsigned long softib_xa_lock_irqsave(struct xarray *xa) { unsigned long flags; xa_lock_irqsave(xa, flags); return flags; }
 void softib_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags) { xa_unlock_irqrestore(xa, flags); }
@@ -170,8 +173,8 @@ bool softib_rt_is_local(struct dst_entry *dst) { return dst_rtable(dst)->rt_type
 bool softib_rt6_is_local(struct dst_entry *dst) { return dst_rt6_info(dst)->rt6i_flags & RTF_LOCAL; }
 struct net_device *softib_dst_dev(const struct dst_entry *dst) { return dst_dev_rcu(dst); }
 unsigned int softib_dst_headroom(const struct dst_entry *dst) { return READ_ONCE(dst_dev_rcu(dst)->needed_headroom); }
-struct neighbour *softib_dst_neigh_lookup(const struct dst_entry *dst, const void *address) { return dst_neigh_lookup(dst, address); }
-bool softib_neigh_is_valid_and_release(struct neighbour *n) { bool valid = READ_ONCE(n->nud_state) & NUD_VALID; neigh_release(n); return valid; }
+void *softib_dst_neigh_lookup(const struct dst_entry *dst, const void *address) { return dst_neigh_lookup(dst, address); }
+bool softib_neigh_is_valid_and_release(void *neighbour) { struct neighbour *n = neighbour; bool valid = READ_ONCE(n->nud_state) & NUD_VALID; neigh_release(n); return valid; }
 bool softib_dst_is_current(struct dst_entry *dst, u32 cookie) { return dst_check(dst, cookie); }
 u32 softib_rt6_cookie(struct dst_entry *dst) { return rt6_get_cookie(dst_rt6_info(dst)); }
 void softib_skb_dst_set_clone(struct sk_buff *skb, struct dst_entry *dst) { skb_dst_set(skb, dst_clone(dst)); }

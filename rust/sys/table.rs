@@ -12,14 +12,17 @@ use kernel::{
     types::Opaque,
 };
 
-use super::{bindings, compat::rcu_barrier, random};
+use super::{
+    bindings, random,
+    reclaim::{Reclaimable, Reclaimer},
+};
 
 /// A table of `T`. A removed value is dropped after a grace period, in a softirq, so its destructor
-/// must not sleep. Dropping the table sleeps.
+/// must not sleep. Dropping the table may sleep.
 ///
 /// # Invariants
 ///
-/// Each index of `array` is empty, or holds a `KBox<Node<T>>` that an [`Entry`] owns.
+/// Each index of `array` is empty, or holds a `KBox<Reclaimable<T>>` that an [`Entry`] owns.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Table<T: Send + Sync + 'static> {
     #[pin]
@@ -27,6 +30,7 @@ pub(crate) struct Table<T: Send + Sync + 'static> {
     /// Where the search for a free index resumes, so that none is reused soon. Under the `xa_lock`.
     next: UnsafeCell<u32>,
     numbering: Numbering,
+    reclaimer: Arc<Reclaimer>,
     values: PhantomData<T>,
 }
 
@@ -34,12 +38,6 @@ pub(crate) struct Table<T: Send + Sync + 'static> {
 unsafe impl<T: Send + Sync> Send for Table<T> {}
 // SAFETY: As above.
 unsafe impl<T: Send + Sync> Sync for Table<T> {}
-
-#[repr(C)]
-struct Node<T> {
-    rcu: Opaque<bindings::callback_head>,
-    value: T,
-}
 
 /// Holds an index of a [`Table`], and frees it when dropped, in any context.
 pub(crate) struct Entry<T: Send + Sync + 'static> {
@@ -79,12 +77,13 @@ impl Context {
 }
 
 impl<T: Send + Sync> Table<T> {
-    pub(crate) fn new(numbering: Numbering) -> Result<Arc<Self>> {
+    pub(crate) fn new(numbering: Numbering, reclaimer: &Arc<Reclaimer>) -> Result<Arc<Self>> {
         let table = pin_init!(Self {
             // SAFETY: `slot` is valid for writes.
             array <- Opaque::ffi_init(|slot| unsafe { bindings::xa_init_flags(slot, bindings::SOFTIB_XA_FLAGS) }),
             next: UnsafeCell::new(0),
             numbering,
+            reclaimer: reclaimer.clone(),
             values: PhantomData,
         });
         Arc::pin_init(table, GFP_KERNEL)
@@ -101,8 +100,7 @@ impl<T: Send + Sync> Table<T> {
             min: *range.start(),
             max: *range.end(),
         };
-        let rcu = Opaque::uninit();
-        let node = KBox::into_raw(KBox::new(Node { rcu, value }, context.flags())?);
+        let node = KBox::into_raw(KBox::new(Reclaimable::new(value), context.flags())?);
         let mut index = 0;
         let mut drawn = (self.numbering == Numbering::AtRandom).then(|| random::within(range));
         let next = drawn.as_mut().map_or(self.next.get(), core::ptr::from_mut);
@@ -124,7 +122,7 @@ impl<T: Send + Sync> Table<T> {
         // SAFETY: The array is initialised. It gives null for an empty index.
         let node = unsafe { bindings::xa_load(self.array.get(), index as usize) };
         // SAFETY: By the invariant it is a node, and that is freed only after a grace period.
-        visit(&unsafe { node.cast::<Node<T>>().as_ref() }?.value)
+        visit(&unsafe { node.cast::<Reclaimable<T>>().as_ref() }?.value)
     }
 
     /// What `visit` makes of each value, in the order of their indices.
@@ -161,31 +159,11 @@ impl<T: Send + Sync> Table<T> {
         unsafe { bindings::softib_xa_unlock_irqrestore(array, flags) };
         result
     }
-
-    /// Frees a node once no reader can see it.
-    ///
-    /// # Safety
-    ///
-    /// `node` was owned by the caller's [`Entry`] and has left the array.
-    unsafe fn retire(node: *mut c_void) {
-        /// # Safety
-        ///
-        /// `head` starts a `KBox<Node<T>>` that nobody else can reach.
-        unsafe extern "C" fn free<T>(head: *mut bindings::callback_head) {
-            // SAFETY: As the caller promises.
-            drop(unsafe { KBox::from_raw(head.cast::<Node<T>>()) });
-        }
-
-        // SAFETY: The head starts the node, and after the grace period no reader is left. The
-        // table's destructor waits for the callback, so the module's code is still there.
-        unsafe { bindings::call_rcu(node.cast(), Some(free::<T>)) };
-    }
 }
 
 #[pinned_drop]
 impl<T: Send + Sync + 'static> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
-        rcu_barrier();
         // SAFETY: The array is initialised, and empty, since every entry keeps the table alive.
         unsafe { bindings::xa_destroy(self.array.get()) };
     }
@@ -204,6 +182,6 @@ impl<T: Send + Sync> Drop for Entry<T> {
         let erase = |array| unsafe { bindings::__xa_erase(array, index) };
         let old = self.table.locked(erase);
         // SAFETY: What was at our index was ours, and has been erased.
-        unsafe { Table::<T>::retire(old) };
+        unsafe { self.table.reclaimer.retire::<T>(old.cast()) };
     }
 }

@@ -6,9 +6,11 @@
 use core::ptr::NonNull;
 
 use kernel::{
+    alloc::Flags,
     prelude::*,
     sync::{Arc, LockClassKey},
     types::Opaque,
+    workqueue::Queue,
 };
 
 use super::{bindings, callback::Callback, compat::local_interrupt_disable};
@@ -28,8 +30,7 @@ pub(crate) enum Place {
     SoftirqOf(u32),
 }
 
-/// Threads on any CPU that go on while memory is being reclaimed, as a disk's transport must. Dropping it
-/// sleeps until it is empty.
+/// Threads on any CPU. Dropping it sleeps until it is empty.
 ///
 /// # Invariants
 ///
@@ -42,10 +43,25 @@ unsafe impl Send for Workqueue {}
 unsafe impl Sync for Workqueue {}
 
 impl Workqueue {
-    pub(crate) fn new() -> Result<Arc<Self>> {
-        // SAFETY: There is no precondition. INVARIANT: The queue is new.
-        let queue = NonNull::new(unsafe { bindings::softib_alloc_workqueue() }).ok_or(ENOMEM)?;
-        Ok(Arc::new(Self(queue), GFP_KERNEL)?)
+    pub(crate) fn new(name: &CStr) -> Result<Self> {
+        Self::with_flags(name, 0)
+    }
+
+    /// A queue that goes on while memory is being reclaimed, as a disk's transport must.
+    pub(crate) fn for_reclaim(name: &CStr) -> Result<Self> {
+        Self::with_flags(name, bindings::wq_flags_WQ_MEM_RECLAIM)
+    }
+
+    /// Has `job` run once. Nobody waits for it but the queue's destructor.
+    pub(crate) fn spawn(&self, flags: Flags, job: impl FnOnce() + Send + 'static) -> Result {
+        // SAFETY: By the invariant the queue is valid for as long as we are borrowed.
+        Ok(unsafe { Queue::from_raw(self.0.as_ptr()) }.try_spawn(flags, job)?)
+    }
+
+    fn with_flags(name: &CStr, flags: c_uint) -> Result<Self> {
+        // SAFETY: The name is a string, which is copied. INVARIANT: The queue is new.
+        let queue = unsafe { bindings::softib_alloc_workqueue(name.as_char_ptr(), flags) };
+        NonNull::new(queue).map(Self).ok_or(ENOMEM)
     }
 }
 

@@ -101,6 +101,7 @@ SCALING = (
 _QPS = Job(veth, program("scale qps count=10000", timeout=400), SOFTIB)
 _REGIONS = Job(veth, program("scale regions count=100000", timeout=400), SOFTIB)
 _LINKS = Job(scratch, scale.links, SOFTIB)
+_CONTAINERS = Job(scratch, scale.containers, SOFTIB)
 
 MANY_OBJECTS = (
     Row("10,000 connected QPs, time for each", _QPS, "microseconds", "µs"),
@@ -109,6 +110,7 @@ MANY_OBJECTS = (
     Row("100,000 regions, against a tenth as many", _REGIONS, "growth", "times", at_most(2)),
     Row("64 links, time for each", _LINKS, "seconds", "ms", scale=1000),
     Row("64 links, against a tenth as many", _LINKS, "growth", "times", at_most(2)),
+    Row("100 containers with a link each, memory", _CONTAINERS, "mebibytes", "MiB", at_most(500)),
 )
 
 _OPENSM = Job(scratch, subnets.large_tree, SOFTIB)

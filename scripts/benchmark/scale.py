@@ -4,12 +4,14 @@
 import time
 
 from benchmark.measures import Figures, program
+from benchmark.memory import kernel_kib
 from harness import cleanup
 from harness.driver import Driver
 from harness.endpoint import Endpoint
-from harness.topology import Pair, run_ip_batch
+from harness.topology import Pair, add_namespaces, run_ip_batch
 
 LINKS = 64
+CONTAINERS = 100
 
 
 def _timed_batch(driver: Driver, commands: list[str]) -> float:
@@ -47,3 +49,24 @@ def links(pair: Pair) -> Figures:
     _seconds_each(driver, 1)
     few, many = _seconds_each(driver, LINKS // 10), _seconds_each(driver, LINKS)
     return {"seconds": many, "growth": many / few}
+
+
+def containers(pair: Pair) -> Figures:
+    """Each is a namespace with a link, whose sysfs files the RDMA core repeats in all others."""
+    driver = pair.left.driver
+    cleanup.reset(driver.guest)
+    driver.guest.run("modprobe dummy numdummies=0")
+    before = kernel_kib(driver.guest)
+    ends = [
+        Endpoint(driver, f"pod{n}", "eth0", f"rxe{n}", f"10.2.{n}.1", f"fd02:{n}::1")
+        for n in range(CONTAINERS)
+    ]
+    add_namespaces(driver.guest, *(f"pod{n}" for n in range(CONTAINERS)))
+    for end in ends:
+        run_ip_batch(driver.guest, f"link add eth0 type dummy\n{end.ip_batch()}", netns=end.netns)
+        end.add_link()
+    mebibytes = (kernel_kib(driver.guest) - before) / 1024
+    program("scale one_write")(Pair(ends[-1], ends[-1]))
+    for end in ends:
+        end.delete_link()
+    return {"mebibytes": mebibytes}

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The time and memory that large fabrics take."""
 
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmark.measures import Figures, NoFigureError
+from benchmark.memory import kernel_kib
 from harness import cleanup
 from harness.configfs import FABRIC
 from harness.driver import Driver
@@ -95,19 +95,6 @@ def large_tree(pair: Pair) -> Figures:
     }
 
 
-def _vacant_slab_kib(guest: Guest) -> int:
-    caches = re.findall(r"^\S+ +(\d+) +(\d+) +(\d+)", guest.read("/proc/slabinfo"), re.MULTILINE)
-    return sum((int(slots) - int(used)) * int(size) for used, slots, size in caches) // 1024
-
-
-def _kernel_kib(guest: Guest) -> int:
-    """Without the vacant slots of slabs, in which a small fabric would hide."""
-    guest.write("/proc/sys/vm/drop_caches", "2")
-    counts = dict(re.findall(r"(\w+): +(\d+) kB", guest.read("/proc/meminfo")))
-    held = sum(int(counts[name]) for name in ("Slab", "VmallocUsed", "Percpu"))
-    return held - _vacant_slab_kib(guest)
-
-
 def _generate(fabric: Fabric, leaves: int) -> None:
     """A hundred nodes for each leaf."""
     fabric.control(
@@ -119,10 +106,10 @@ def _load(fabric: Fabric, leaves: int) -> tuple[float, int]:
     """The seconds and KiB."""
     guest = fabric.guest
     _generate(fabric, leaves)
-    before = _kernel_kib(guest)
+    before = kernel_kib(guest)
     with guest.finally_run("softibctl fabric clear"):
         seconds = _seconds(guest, f"softibctl fabric load {NET_FILE} --hcas 0")
-        return seconds, _kernel_kib(guest) - before
+        return seconds, kernel_kib(guest) - before
 
 
 def largest_sweep(pair: Pair) -> Figures:
@@ -133,10 +120,10 @@ def largest_sweep(pair: Pair) -> Figures:
         # The device is registered before its cable is, so that its memory does not count.
         fabric.control(f"unplug hca0/1; echo 0 > {node}/enable; echo hca > {node}/type")
         fabric.guest.write(f"{node}/enable", "1")
-        before = _kernel_kib(fabric.guest)
+        before = kernel_kib(fabric.guest)
         fabric.control("plug hca0/1")
         seconds = _sweep_seconds(fabric, 9900)
-        return {"seconds": seconds, "mib": (_kernel_kib(fabric.guest) - before) / 1024}
+        return {"seconds": seconds, "mib": (kernel_kib(fabric.guest) - before) / 1024}
 
 
 def loading(pair: Pair) -> Figures:

@@ -5,9 +5,6 @@ from harness.guest import Guest
 
 MODULES = {"softib": "softib", "rxe": "rdma_rxe"}
 
-# The checkers take most of a minute over the sysfs files of two full tables.
-SHORT_GID_TABLE = "max_gids=16"
-
 
 def loaded_modules(guest: Guest) -> dict[str, int]:
     """Each loaded module's reference count."""
@@ -34,12 +31,8 @@ class Driver:
             return f"insmod {self.guest.workspace.module}"
         return f"modprobe {self.module}"
 
-    def load(self, parameters: str = "", exactly: bool = False) -> None:
+    def load(self, parameters: str = "") -> None:
         """Leaves this driver loaded with these parameters, unloading whatever is in the way."""
-        is_debug = self.name == "softib" and self.guest.workspace.kernel == "debug"
-        # The kernel refuses a Rust module's parameter that is given twice.
-        if is_debug and not exactly and "max_gids=" not in parameters:
-            parameters = f"{SHORT_GID_TABLE} {parameters}"
         loaded = loaded_modules(self.guest)
         if self.module in loaded and parameters == self._parameters:
             return

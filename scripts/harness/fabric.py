@@ -12,8 +12,10 @@ from harness.guest import Guest
 from harness.opensm import OpenSm
 from harness.topology import Pair
 from harness.waiting import wait_until
+from harness.workspace import CHECKOUT
 
 FAT_TREE = "fat-tree --leaves 2 --spines 2 --adapters-per-switch 2"
+FILES = CHECKOUT / "scripts/tests/files"
 NET_FILE = "/tmp/fabric.net"
 WITHOUT_MANAGER = "subnet_manager=0"
 

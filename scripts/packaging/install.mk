@@ -40,6 +40,7 @@ endif
 	sed 's/#MODULE_VERSION#/$(version)/' $(packaging)/dkms.conf >'$(dkms_source)/dkms.conf'
 	cp -r --parents $(addprefix rust/,softib.rs driver proto sys) '$(dkms_source)'
 	install -D -m 644 $(packaging)/modprobe.conf '$(prefix)/lib/modprobe.d/softib.conf'
+	install -D -m 644 -t '$(prefix)/lib/udev/rules.d' $(packaging)/70-softib.rules
 	install -D -t '$(prefix)/bin' $(release)
 	$(release) write-manual '$(prefix)/share'
 	install -D -m 644 -t '$(prefix)/lib/systemd/system' $(packaging)/softib.service
@@ -57,6 +58,7 @@ ifndef DESTDIR
 endif
 	rm -rf '$(dkms_source)'
 	rm -f '$(prefix)'/bin/softibctl '$(prefix)'/lib/modprobe.d/softib.conf \
+		'$(prefix)'/lib/udev/rules.d/70-softib.rules \
 		'$(prefix)'/lib/systemd/system/softib.service '$(prefix)'/share/man/man1/softibctl*.1 \
 		'$(prefix)'/share/bash-completion/completions/softibctl \
 		'$(prefix)'/share/fish/vendor_completions.d/softibctl.fish \

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from harness import cleanup, fabric, topology
-from harness.driver import SHORT_GID_TABLE, Driver
+from harness.driver import Driver
 from harness.fabric import Fabric, FabricPair
 from harness.guest import Guest
 from soaking import actors, schedule
@@ -35,7 +35,7 @@ def _build(driver: Driver) -> actors.World:
 def run(guest: Guest, force_tasklets: bool, seconds: float, seed: str) -> Counter[str]:
     """Returns how many turns each actor has had. The seed fixes their choices, not the timing."""
     driver = Driver(guest, "softib")
-    driver.load(f"{SHORT_GID_TABLE} force_tasklets={int(force_tasklets)}")
+    driver.load(f"force_tasklets={int(force_tasklets)}")
     world = _build(driver)
     watch = partial(_require_no_complaint, guest)
     cast = {

@@ -18,8 +18,10 @@ def test_large_messages_use_a_second_cpu(pair, verb):
     assert responder > 0
 
 
-def test_small_messages_stay_on_their_cpu(pair):
-    assert relays(pair, "ib_write_bw -s 8192") == [0, 0]
+def test_small_messages_are_placed_where_they_arrive(pair):
+    """Their requester may change its CPU, so as not to overtake its own packets."""
+    _, responder = relays(pair, "ib_write_bw -s 8192")
+    assert responder == 0
 
 
 def test_pinned_programs_stay_on_their_cpu(pair):

@@ -268,6 +268,15 @@ def test_no_usable_gid(lone):
     assert examine(lone)["gid"]["gid_index"] == index
 
 
+def test_a_full_gid_table(lone):
+    lone.guest.allow_complaint("unable to add gid .* error=-28")
+    lone.run("for n in $(seq 100 140); do ip address add 10.0.0.$n/24 dev veth0; done")
+    wait_until(lambda: examine(lone)["gid"]["level"] != "ok", "the table to fill")
+
+    assert_finds(examine(lone), "gid", "warning", "all 32 entries", "max_gids")
+    assert examine(lone)["gid"]["gid_index"] == lone.gid_index(4)
+
+
 def test_a_netdev_that_is_down(lone):
     lone.run("ip link set veth0 down")
     wait_until(lambda: lone.port_state == "DOWN", "the port to go down")

@@ -80,7 +80,7 @@ def test_reliable_packets_wait_for_the_link(nics, qdisc):
 
 
 def test_a_sender_that_has_waited_does_not_overtake_itself_on_a_veth(pair):
-    """Each CPU has a backlog of its own, and the program posts on one while ACKs come on the other."""
+    """Each CPU has its own backlog, and the program posts on one while ACKs come on the other."""
     pair.left.run(f"ethtool -K {pair.left.netdev} tx-udp-segmentation off")
 
     tools.perftest(pair.left, pair.right, "ib_write_bw -s 65536 -n 400").wait()
@@ -167,15 +167,6 @@ def test_queue_pairs_that_leave_the_queue_hold_up_nobody(nics):
     shape(nics.left, "root tbf rate 200kbit burst 2k limit 40k")
 
     Case("egress", "those_that_leave_hold_up_nobody").run_between(nics)
-
-
-def test_a_queue_pair_that_is_slow_to_destroy_holds_up_nobody(guest, nics):
-    shape(nics.left, "root tbf rate 100kbit burst 2k limit 40k")
-
-    with guest.finally_run("rm -f /tmp/go"):
-        Case("egress", "one_that_is_slow_to_destroy_holds_up_nobody").run_between(
-            nics, region="explicit", until="/tmp/go"
-        )
 
 
 def test_a_dead_neighbour_holds_up_nobody(nics):

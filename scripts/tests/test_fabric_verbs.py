@@ -75,6 +75,21 @@ def test_a_full_receiver_pushes_back(network):
             incast.wait()
 
 
+def test_a_link_discards_and_counts_packets_above_its_mtu(network):
+    """A sweep of OpenSM would restore the MTU."""
+    with network.use(Layout(fabric.embedded_pair), keep=False) as pair:
+        for port in 3, 4:
+            pair.left.diagnose("ibportstate", f"-D 0,1 {port} mtu 3")
+
+        Case("path_mtu", "above_a_links_loses_full_packets").run_between(pair)
+
+        leaf = re.search(r"Lid:\.+(\d+)", pair.left.diagnose("smpquery", "-D portinfo 0,1 0"))[1]
+        details = "".join(pair.left.diagnose("perfquery", f"--xmtdisc {leaf} {n}") for n in (3, 4))
+        assert re.search(r"PortNeighborMTUDiscards:\.+[1-9]", details)
+        pair.left.diagnose("ibportstate", "-D 0 1 mtu 3")
+        Case("path_mtu", "above_the_ports_is_refused").run_between(pair)
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -74,8 +74,13 @@ def test_the_packages(system):
         assert "softib" not in loaded_modules(guest)
         end.add_link()
         run_perftest(end)
-        guest.run("softibctl doctor; rmmod softib")
+        guest.run("softibctl doctor; modprobe -r rdma_rxe")
+        assert "softib" not in loaded_modules(guest)
+        guest.run("modprobe rdma_rxe")
+        assert loaded_modules(guest).keys() & {"softib", "rdma_rxe"} == {"softib"}
+        guest.run("rmmod softib")
         guest.run("rdma link add ib0 type softib netdev lo; ls /dev/infiniband/umad0")
+        wait_until(lambda: "ib_ipoib" in loaded_modules(guest), "udev to load IPoIB")
         guest.run("softibctl fabric generate ring >/etc/softib/ring.net")
         guest.write("/etc/softib/softib.conf", CONFIG)
 
@@ -85,8 +90,19 @@ def test_the_packages(system):
         guest.run("ip link add dummy0 type dummy")
         guest.run("systemctl is-system-running --wait", check=False)
         assert guest.list_folder("/sys/class/infiniband") == ["hca0", "hca1", "late", "rxe0"]
+        later = guest.run("systemctl show --value -p Before softib").output.split()
+        assert {"opensm.service", "nvmf-autoconnect.service", "iscsid.service"} <= set(later)
+        assert "ordering cycle" not in guest.run("journalctl -b").output
         assert "softib.conf, line 2: expected" in guest.run("journalctl -b -u softib").output
         run_perftest(end)
+
+    # On a kernel for which it is not built, the name is rdma_rxe's again.
+    system.run(f"dkms remove softib/$(ls /var/lib/dkms/softib | head -1) -k {system.release}")
+    with system.boot("unbuilt") as guest:
+        end = boot_up(guest, "rxe")
+        wait_until(lambda: end.has_link, "the link to be back")
+        end.driver.require_owner_of(end.link)
+        guest.run("rdma link delete rxe0; modprobe -r rdma_rxe; modprobe rdma_rxe")
 
     system.run("rm /etc/softib/ring.net; apt-get purge -y softib-dkms softibctl")
     assert not (system.root / "etc/softib").exists()

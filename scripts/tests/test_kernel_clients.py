@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness import topology
+from harness import fabric, topology
 from harness.cases import case_names
 from harness.shared_network import Layout
 from harness.workspace import CHECKOUT
@@ -11,6 +11,7 @@ from harness.workspace import CHECKOUT
 SOURCES = CHECKOUT / "scripts/tests/kernel"
 CASES = [f"{file.stem}.{name}" for file in sorted(SOURCES.glob("*.c")) for name in case_names(file)]
 DIRECT = Layout(topology.veth_pair)
+FABRIC = Layout(fabric.embedded_pair)
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +20,10 @@ def module(pool):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("devices", ["two_devices", "one_device"])
+@pytest.mark.parametrize("devices", ["two_devices", "one_device", "fabric"])
 def test_kernel_client(network, module, case, devices):
-    with network.use(DIRECT) as pair:
-        a, b = pair.left, pair.right if devices == "two_devices" else pair.left
+    with network.use(FABRIC if devices == "fabric" else DIRECT) as pair:
+        a, b = pair.left, pair.left if devices == "one_device" else pair.right
         guest = a.guest
         hosts = f"a={a.link} a_gid={a.gid_index()} b={b.link} b_gid={b.gid_index()}"
 

@@ -64,6 +64,15 @@ def test_an_impossible_gid_table_is_refused(guest, driver, entries):
     assert "softib: max_gids must be from 1 to 1024" in guest.kernel_log()
 
 
+@pytest.mark.parametrize("module_parameters", ["subnet_manager=0 max_gids=5"])
+def test_the_parameters_are_in_sysfs(guest, driver):
+    folder = "/sys/module/softib/parameters"
+
+    values = {name: guest.read(f"{folder}/{name}") for name in guest.list_folder(folder)}
+
+    assert values == {"force_tasklets": "N", "max_gids": "5", "subnet_manager": "N"}
+
+
 def test_the_node_description_can_be_changed(guest, lone):
     for description in "the first host's adapter", "shorter", "x" * 64:
         guest.write(f"{lone.sysfs}/node_desc", description)

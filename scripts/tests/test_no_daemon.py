@@ -60,8 +60,7 @@ def test_saquery(network, layout):
         assert "ff12:401b:ffff::ffff:ffff" in values(ask("saquery", "-g"), "MGID")
         assert len(set(values(ask("saquery", "--smkey 1 -m 0xc000"), "PortGid"))) == 2
         assert values(ask("saquery", "-c"), "Class version") == ["2"]
-        refused = pair.right.run("saquery -C hca1 -t 5000 SR", check=False)
-        assert "0x000c" in refused.output
+        assert values(ask("saquery", "-s"), "EndPortLid") == [str(pair.left.lid)]
 
 
 def test_sminfo_and_the_status_agree(network, layout):

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from harness import topology
-from harness.cases import each_case
+from harness.cases import Case, each_case
 from harness.shared_network import Layout
 from harness.topology import Pair
 
@@ -27,6 +27,13 @@ def test_paging(network, case, region):
 def test_paging_within_one_device(network, case):
     with network.use(DIRECT) as pair:
         case.run_between(Pair(pair.left, pair.left), region="explicit")
+
+
+@each_case("stalls", except_for=Case("stalls", "for_ever"))
+@pytest.mark.parametrize("by", ["userfaultfd", "fuse"])
+def test_a_fault_that_blocks(network, case, by):
+    with network.use(DIRECT) as pair, pair.left.guest.finally_run("rm -f /tmp/go"):
+        case.run_between(pair, region="explicit", by=by, until="/tmp/go")
 
 
 @each_case("paging")

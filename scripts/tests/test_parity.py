@@ -27,7 +27,8 @@ class Description:
 
 
 def describe(driver):
-    driver.load(exactly=True)
+    # Our GID table is shorter by default, since each entry costs memory in every namespace.
+    driver.load("max_gids=1024" if driver.name == "softib" else "")
     end = topology.lone_endpoint(driver)
     text = end.run("ibv_devinfo -v").output
     description = Description(

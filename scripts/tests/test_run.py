@@ -62,6 +62,23 @@ def test_the_folder_is_at_its_own_path_and_scratch_space_is_apart(run, tmp_path,
     assert not (CHECKOUT / "project").exists()
 
 
+def test_a_suite_that_loads_rdma_rxe_by_name_gets_softib(run, tmp_path):
+    loaded = "grep -oE '^(softib|rdma_rxe)' /proc/modules || echo none"
+    steps = [
+        "modprobe rdma_rxe",
+        "modprobe -r rdma_rxe",
+        "modprobe softib force_tasklets=1",
+        "modprobe -r softib",
+        "rdma link add rxe1 type rxe netdev lo",
+        "modprobe -r rdma_rxe; modprobe rdma_rxe max_gids=8",
+    ]
+    command = "set -e; " + "; ".join(f"{step}; {loaded}" for step in steps)
+
+    result = run(tmp_path, f"{command}; cat /sys/module/softib/parameters/max_gids")
+
+    assert result.stdout.split() == ["softib", "none", "softib", "none", "softib", "softib", "8"]
+
+
 @pytest.mark.parametrize("path", ["/", "/usr", "/etc", "/run", "/sys/kernel"])
 def test_a_folder_that_would_hide_the_system_is_refused(run, path):
     result = run(path, "true")

@@ -102,5 +102,5 @@ def test_cgroup(guest, pair, case):
     guest.run(f"mountpoint -q {CGROUPS} || mount -t cgroup2 cgroup2 {CGROUPS}")
     guest.write(f"{CGROUPS}/cgroup.subtree_control", "+memory")
     guest.run(f"mkdir {CGROUPS}/user")
-    with guest.finally_run(f"rmdir {CGROUPS}/user"):
-        case.run_between(pair, cgroup=f"{CGROUPS}/user")
+    with guest.finally_run(f"rm -f /tmp/go; rmdir {CGROUPS}/user"):
+        case.run_between(pair, cgroup=f"{CGROUPS}/user", region="explicit", until="/tmp/go")

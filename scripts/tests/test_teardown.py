@@ -11,7 +11,7 @@ import pytest
 
 from harness import tools, topology
 from harness.cases import Case
-from harness.driver import SHORT_GID_TABLE, Driver, loaded_modules
+from harness.driver import Driver, loaded_modules
 from harness.machine import Options
 from harness.waiting import wait_until
 
@@ -93,11 +93,27 @@ def test_removal_under_traffic(guest, driver, module_parameters, role, what):
     assert_works(topology.veth_pair(driver))
 
 
+@pytest.mark.parametrize("what", REMOVALS)
+@pytest.mark.parametrize("by", ["userfaultfd", "fuse"])
+def test_removal_under_a_page_fault_that_never_ends(guest, pair, by, what):
+    if (by, what) == ("fuse", "module"):
+        pytest.skip("no signal ends a request that a FUSE server has read, so rmmod must wait")
+    options = {"region": "explicit", "by": by, "until": "/tmp/never"}
+    program = Case("stalls", "for_ever").start_between(pair, **options)
+    program.wait_for_output("stalled")
+
+    REMOVALS[what](pair.right)
+
+    wait_until(lambda: not pair.right.has_link, "the link to go")
+    guest.run("unshare --net true")
+    program.require_running()
+
+
 def test_namespace_is_deleted_before_the_link_of_a_netdev_that_has_left_it(pool):
     """As when a container that was lent an adapter ends. IPv6 routes point into their namespace."""
     with pool.boot("lingering", POISONED) as guest:
         driver = Driver(guest, "softib")
-        driver.load(SHORT_GID_TABLE)
+        driver.load()
         pair = topology.veth_pair(driver)
         # An idle sender keeps its route.
         start_traffic(pair, "ib_write_bw", ip_version=6).client.kill(signal.SIGSTOP)

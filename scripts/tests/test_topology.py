@@ -4,12 +4,13 @@
 import errno
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from harness.configfs import FABRIC, mount
-from harness.fabric import FAT_TREE, WITHOUT_MANAGER, Fabric
+from harness.fabric import FAT_TREE, FILES, WITHOUT_MANAGER, Fabric
 from harness.waiting import wait_until
 
 IBSIM_EXAMPLES = sorted(Path("/usr/share/doc/ibsim-utils/net-examples").glob("net*"))
@@ -80,6 +81,38 @@ def test_what_ibnetdiscover_prints_loads_as_the_same_fabric(guest, subnet, optio
     assert by_guid(subnet.nodes()) == by_guid(before)
 
 
+def test_a_cluster_is_discovered_as_its_file_describes_it(subnet):
+    subnet.control(f"load {FILES}/cluster.net")
+    before = subnet.nodes()
+    discovered = subnet.hca(0).diagnose("ibnetdiscover")
+
+    def facts(text):
+        return sorted(" ".join(line.split()) for line in text.splitlines() if line[:1] not in "#")
+
+    assert facts(discovered) == facts((FILES / "cluster.net").read_text())
+    assert subnet.guest.read(f"{subnet.hca(1).sysfs}/ports/1/rate") == "100 Gb/sec (2X HDR)"
+    subnet.control("dump > /tmp/dump.net; softibctl fabric clear")
+    subnet.control("load /tmp/dump.net")
+    assert subnet.nodes() == before
+
+
+def test_the_dump_of_an_empty_fabric_loads(subnet):
+    subnet.control("dump | softibctl fabric load -")
+
+    assert subnet.nodes() == {}
+
+
+@pytest.mark.parametrize("made_by", ["rdma", "softibctl"])
+def test_a_renamed_hca_is_known_by_its_new_name(guest, subnet, made_by):
+    hca = subnet.add_link(0) if made_by == "rdma" else subnet.generate("ring", 1) or subnet.hca(0)
+
+    guest.run("rdma dev set hca0 name mlx5_0")
+    subnet.control("unplug mlx5_0/1")
+
+    assert replace(hca, link="mlx5_0").port_state == "DOWN"
+    assert "mlx5_0" in subnet.control("show")
+
+
 def test_a_dump_loads_as_the_same_fabric(guest, subnet):
     subnet.generate(FAT_TREE, hcas=1)
     subnet.control("unplug spine1/2")
@@ -92,7 +125,7 @@ def test_a_dump_loads_as_the_same_fabric(guest, subnet):
     subnet.control("load /tmp/dump.net")
 
     assert subnet.nodes() == before
-    assert before["leaf1"]["cables"]["4"] == {"peer": "spine1/2", "plugged": False}
+    assert before["leaf1"]["cables"]["4"] == {"peer": "spine1/2", "plugged": False, "rate": "4xQDR"}
 
 
 @pytest.mark.parametrize(
@@ -171,7 +204,12 @@ def test_bad_values_are_refused(guest, subnet):
     before = subnet.nodes()
 
     for path, value, error in [
-        ("off/type", "router", "EINVAL"),
+        ("off/type", "bridge", "EINVAL"),
+        ("off/ids", "0x1000000 0", "EINVAL"),
+        ("off/lids", "49152", "EINVAL"),
+        ("off/1/rate", "4xQDR", "ENOTCONN"),
+        ("off/1/rate", "3xQDR", "EINVAL"),
+        ("sw/lids", "7", "EBUSY"),
         ("off/ports", "0", "ERANGE"),
         ("off/ports", "255", "ERANGE"),
         ("off/ports", "two", "EINVAL"),

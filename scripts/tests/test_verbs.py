@@ -37,6 +37,19 @@ def test_semantics(network, case):
         case.run_between(pair)
 
 
+@each_case("exiting")
+def test_exiting(network, case):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair)
+
+
+@pytest.mark.long
+@each_case("maxima")
+def test_maxima(network, case):
+    with network.use(DIRECT) as pair:
+        case.run_between(pair)
+
+
 @each_case("uc", "srq", "cq_resize", "memory_windows", "placement")
 def test_optional_verbs(network, case):
     with network.use(DIRECT) as pair:
@@ -97,6 +110,11 @@ def test_psn_window(network, case):
 def test_scripted_peer(network, case):
     with network.use(BRIDGED) as pair:
         case.run_between(pair)
+
+
+def test_a_path_mtu_above_the_ports_is_refused(network):
+    with network.use(BRIDGED) as pair:
+        Case("path_mtu", "above_the_ports_is_refused").run_between(pair)
 
 
 @each_case("migration")

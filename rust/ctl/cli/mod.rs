@@ -8,7 +8,7 @@ mod values;
 use std::{path::PathBuf, time::Duration};
 
 use clap::{value_parser, Args, Parser, Subcommand};
-use softibctl::topology::PortName;
+use softibctl::{netfile::Hosts, topology::PortName};
 
 pub use self::probes::{CaptureArgs, Fault, InjectArgs, TopArgs};
 
@@ -96,7 +96,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct RestoreArgs {
     /// Lines such as "link rxe0 type rxe netdev eth0", "link hca0 type softib" and
-    /// "fabric FILE [hcas N]"
+    /// "fabric FILE [hcas N] [hca NAME]..."
     #[arg(default_value = "/etc/softib/softib.conf")]
     pub file: PathBuf,
     /// Wait this long for netdevs that are not there yet, such as 90s
@@ -122,14 +122,13 @@ pub enum FabricCommand {
     /// Build a fabric from a file: all of it, or nothing
     #[command(after_help = "Examples:
   ibnetdiscover > cluster.net
-  softibctl fabric load cluster.net --hcas 4")]
+  softibctl fabric load cluster.net --hcas 4
+  softibctl fabric load cluster.net --hca node07 --hca 'node09 mlx5_1'")]
     Load {
         /// The output of ibnetdiscover or a net file of ibsim, or - for standard input
         file: PathBuf,
-        /// The first N adapters become the devices hca0, hca1, ..., and the others stubs
-        /// [default: 16, or what a dumped file says]
-        #[arg(long, value_name = "N")]
-        hcas: Option<usize>,
+        #[command(flatten)]
+        hosts: Hosts,
     },
     /// Print a file that describes a fabric of a regular shape
     #[command(
@@ -142,9 +141,8 @@ pub enum FabricCommand {
     Show {
         /// Show what loading this file would build
         file: Option<PathBuf>,
-        /// As for load
-        #[arg(long, value_name = "N", requires = "file")]
-        hcas: Option<usize>,
+        #[command(flatten)]
+        hosts: Hosts,
         /// Print a Graphviz graph
         #[arg(long, conflicts_with = "json")]
         dot: bool,

@@ -92,16 +92,25 @@ fn gid(check: Check, port: &Port, netdev: &str) -> Result<Finding> {
         port.device, port.number
     );
     let count = fs::read_dir(&folder).context(folder.clone())?.count();
-    let gids = (0..count).filter_map(|index| {
-        let gid: Ipv6Addr = fs::read_to_string(format!("{folder}/{index}"))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()?;
-        (!gid.is_unspecified() && !gid.is_unicast_link_local())
-            .then_some((index, gid.to_canonical()))
-    });
+    let entry = |index| {
+        let text = fs::read_to_string(format!("{folder}/{index}")).ok()?;
+        let gid: Ipv6Addr = text.trim().parse().ok()?;
+        (!gid.is_unspecified()).then_some((index, gid))
+    };
+    let entries: Vec<_> = (0..count).filter_map(entry).collect();
+    let is_full = entries.len() == count;
+    let routable = entries
+        .into_iter()
+        .filter(|(_, gid)| !gid.is_unicast_link_local());
+    let gids = routable.map(|(index, gid)| (index, gid.to_canonical()));
     Ok(match gids.min_by_key(|(_, address)| address.is_ipv6()) {
+        best if is_full => Finding {
+            gid_index: best.map(|(index, _)| index),
+            ..check.warning(
+                format!("all {count} entries of the GID table are taken, so further addresses get no GID"),
+                "load softib with a greater max_gids, up to 1024",
+            )
+        },
         Some((index, address)) => Finding {
             gid_index: Some(index),
             ..check.ok(format!(

@@ -12,6 +12,7 @@ use nix::{
         signalfd::{SfdFlags, SignalFd},
     },
 };
+use softib::proto::{fabric::Ids, wire::Rate};
 use softibctl::topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES};
 
 use super::{errno_of, Fabric, Folder};
@@ -54,10 +55,12 @@ impl Fabric {
 }
 
 impl Loader<'_> {
-    /// Nothing is turned on before all is in place, and the devices come last.
+    /// Nothing is turned on before all is in place. The devices come last, by their numbers, so that the first
+    /// gets the embedded manager.
     fn build(&mut self, topology: &Topology) -> Result<()> {
         let mut nodes: Vec<_> = topology.nodes.iter().collect();
-        nodes.sort_by_key(|node| node.role == Role::Hca);
+        nodes
+            .sort_by_key(|&node| (node.role == Role::Hca).then_some((node.name.len(), &node.name)));
         for step in [Self::make, Self::lay_cables, Self::enable] {
             for node in &nodes {
                 ensure!(
@@ -86,6 +89,23 @@ impl Loader<'_> {
         folder.write("type", node.role.name())?;
         folder.write("ports", node.ports)?;
         folder.write("description", &node.description)?;
+        if node.ids != Ids::default() {
+            let Ids {
+                vendor,
+                device,
+                system_guid,
+            } = node.ids;
+            folder.write("ids", format!("{vendor:#x} {device:#x} {system_guid:#x}"))?;
+        }
+        if !node.lids.is_empty() {
+            let presets = node
+                .end_ports()
+                .map(|number| node.lids.get(&number).copied().unwrap_or_default());
+            let words: Vec<_> = presets
+                .map(|it| format!("{}/{}", it.lid.0, it.lmc))
+                .collect();
+            folder.write("lids", words.join(" "))?;
+        }
         if let Some(guid) = node.guid {
             // The kernel takes only the first few, and counts on from the node's for the others.
             let mut ports = node.port_guids.iter().zip(1..=node.ports);
@@ -124,6 +144,9 @@ impl Loader<'_> {
             }
             if laid.is_none() {
                 port.write("peer", &cable.peer)?;
+            }
+            if cable.rate != laid.map_or(Rate::default(), |laid| laid.rate) {
+                port.write("rate", cable.rate)?;
             }
             if laid.is_some() || !cable.plugged {
                 port.write("plugged", u8::from(cable.plugged))?;

@@ -163,8 +163,18 @@ impl Fabric {
             .try_for_each(|name| root.child(name).remove())
     }
 
+    /// The node with this name, or else that of the device with it.
+    fn find(&self, name: &str) -> Result<Option<Visit>> {
+        if let Some(visit) = Visit::node(name)? {
+            return Ok(Some(visit));
+        }
+        let mut nodes = self.survey()?.nodes.into_iter();
+        let renamed = nodes.find(|node| node.device.as_deref() == Some(name));
+        renamed.map_or(Ok(None), |node| Visit::node(&node.name))
+    }
+
     pub fn plug(&self, PortName { node, number }: &PortName, plugged: bool) -> Result<()> {
-        let Some(visit) = Visit::node(node)? else {
+        let Some(visit) = self.find(node)? else {
             bail!("there is no node {node}: \"softibctl fabric show\" lists them");
         };
         let port = visit.folder.child(number).visit();

@@ -5,23 +5,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use softib::proto::{
+    fabric::{Ids, Preset},
+    wire::{Lid, Rate},
+};
 use softibctl::topology::{is_name, Cable, Guid, Node, Role, Topology};
 
 use super::{Fabric, Folder, Visit};
-use crate::control::{self, Link};
+use crate::control::{self, Hca, Link};
 
 const DEFAULT_SWITCH: &str = "default";
+const NEWER_MODULE: &str = "the module is newer than softibctl: build that again";
 
 impl Fabric {
     pub fn survey(&self) -> Result<Topology> {
         let folders = BTreeSet::from_iter(Folder::root().children()?);
-        let devices = control::hcas()?
-            .into_iter()
-            .filter(|hca| hca.link == Link::InfiniBand);
+        let mut devices = control::hcas()?;
+        devices.retain(|hca| hca.link == Link::InfiniBand);
         // Those of `rdma link add` have no folder, and nor have the ports that they are cabled to.
         let mut wanted: Vec<_> = devices
-            .map(|hca| hca.name)
-            .filter(|name| is_name(name) && !folders.contains(name))
+            .iter()
+            .map(|hca| hca.name.clone())
+            .filter(|name| !folders.contains(name))
             .collect();
         let has_links = !wanted.is_empty();
         wanted.extend(has_links.then(|| DEFAULT_SWITCH.into()));
@@ -29,7 +34,7 @@ impl Fabric {
 
         let mut nodes = BTreeMap::new();
         while let Some(name) = wanted.pop() {
-            if nodes.contains_key(&name) {
+            if nodes.contains_key(&name) || !is_name(&name) {
                 continue;
             }
             if let Some(visit) = Visit::node(&name)? {
@@ -39,6 +44,9 @@ impl Fabric {
                 nodes.insert(name, node);
             }
         }
+        for hca in &devices {
+            note_device(&mut nodes, hca);
+        }
         add_far_ends(&mut nodes);
         let mut nodes: Vec<_> = nodes.into_values().collect();
         nodes.sort_by_cached_key(|node| (node.role, natural_order(&node.name)));
@@ -46,16 +54,54 @@ impl Fabric {
     }
 }
 
+/// Finds the node of a device by its GUID, since a folder keeps its name when the device is renamed.
+fn note_device(nodes: &mut BTreeMap<String, Node>, hca: &Hca) {
+    let is_own = |node: &Node| node.enabled && node.guid == Some(hca.guid);
+    if nodes.get(&hca.name).is_some_and(is_own) {
+        // Any other is a view that was made under an earlier name.
+        nodes.retain(|name, node| *name == hca.name || !is_own(node));
+    } else if let Some(node) = nodes.values_mut().find(|node| is_own(node)) {
+        node.device = Some(hca.name.clone());
+    }
+}
+
+fn read_ids(folder: &Folder) -> Result<Ids> {
+    let text = folder.read("ids")?;
+    let mut words = text.split(' ');
+    let mut next =
+        || u64::from_str_radix(words.next().unwrap_or("0x0").trim_start_matches("0x"), 16);
+    Ok(Ids {
+        vendor: next()?.try_into()?,
+        device: next()?.try_into()?,
+        system_guid: next()?,
+    })
+}
+
+fn read_lids(node: &Node, folder: &Folder) -> Result<BTreeMap<u8, Preset>> {
+    let mut lids = BTreeMap::new();
+    for (number, word) in node
+        .end_ports()
+        .zip(folder.read("lids")?.split_whitespace())
+    {
+        let (lid, lmc) = word.split_once('/').context(NEWER_MODULE)?;
+        let (lid, lmc) = (Lid(lid.parse()?), lmc.parse()?);
+        lids.extend((lid.0 != 0).then_some((number, Preset { lid, lmc })));
+    }
+    Ok(lids)
+}
+
 fn read_node(name: &str, folder: &Folder, all_ports: bool) -> Result<Node> {
     let role = folder.read("type")?;
     let role = Role::ALL.into_iter().find(|known| known.name() == role);
     let mut node = Node::new(
         name.into(),
-        role.context("the module is newer than softibctl: build that again")?,
+        role.context(NEWER_MODULE)?,
         folder.read("ports")?.parse()?,
     );
     node.description = folder.read("description")?;
     node.enabled = folder.is_set("enable")?;
+    node.ids = read_ids(folder)?;
+    node.lids = read_lids(&node, folder)?;
     let guids = folder
         .read("guid")?
         .split(' ')
@@ -89,6 +135,7 @@ fn read_node(name: &str, folder: &Folder, all_ports: bool) -> Result<Node> {
                 Cable {
                     peer: peer.parse()?,
                     plugged: port.folder.is_set("plugged")?,
+                    rate: Rate::parse(&port.folder.read("rate")?).context(NEWER_MODULE)?,
                 },
             );
         }
@@ -103,7 +150,7 @@ fn add_far_ends(nodes: &mut BTreeMap<String, Node>) {
                 cable.peer.clone(),
                 Cable {
                     peer: node.port(number),
-                    plugged: cable.plugged,
+                    ..*cable
                 },
             )
         })

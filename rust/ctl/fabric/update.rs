@@ -83,5 +83,7 @@ impl Fabric {
 fn can_become(node: &Node, wanted: &Node) -> bool {
     let has_guids =
         wanted.guid.is_none() || (node.guid == wanted.guid && node.port_guids == wanted.port_guids);
-    (node.role, node.ports) == (wanted.role, wanted.ports) && has_guids
+    (node.role, node.ports, node.ids, &node.lids)
+        == (wanted.role, wanted.ports, wanted.ids, &wanted.lids)
+        && has_guids
 }

@@ -3,24 +3,34 @@
 //! The nodes of a file as it lists them, each with its ports.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
+    io::BufRead,
     path::{Path, PathBuf},
 };
 
 use anyhow::{bail, ensure, Context, Result};
+use softib::proto::fabric::{Ids, Kind};
 
-use super::line::{self, Header, Kind, Line, Port};
+use super::{
+    line::{self, Header, Line, Port, Setting},
+    offer::Offer,
+};
 use crate::{
-    text::{self, Place},
+    text::{self, excerpt, Place, Warnings},
     topology::{Guid, MAX_NODES},
 };
 
 const MAX_INCLUDES: usize = 64;
+/// Tools warn of each port that does not answer, but a file with more such lines is no topology.
+const MAX_FOREIGN_LINES: usize = 10_000;
+/// Where ibsim's GUIDs start, by kind.
+const FIRST_GUIDS: [u64; 3] = [0x10_0000, 0x20_0000, 0];
 
 pub struct Record {
     pub place: Place,
     pub header: Header,
     pub guid: Option<Guid>,
+    pub ids: Ids,
     pub ports: BTreeMap<u8, (Place, Port)>,
 }
 
@@ -28,54 +38,111 @@ pub struct Record {
 pub struct Records {
     pub nodes: Vec<Record>,
     pub hcas: Option<usize>,
+    /// The node from which `ibnetdiscover` has made the file.
+    pub initiator: Option<Guid>,
+    pub warnings: Warnings,
     /// By kind.
-    next_guids: [Option<Guid>; 2],
-    /// A GUID's line, until its node follows.
-    unfinished: Option<Place>,
+    guids: [GuidCounter; 3],
+    ids: Ids,
+    link: Offer,
+    module: String,
+    /// Each with the index of its node.
+    aliases: HashMap<String, (usize, Place, Port)>,
+    /// The last line that was not understood, unless a node has followed.
+    foreign: Option<(Place, String)>,
+    foreign_lines: usize,
     includes: usize,
 }
 
-/// Gives the text of a file.
-pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<String>;
+#[derive(Default)]
+struct GuidCounter {
+    base: Option<u64>,
+    next: Option<Guid>,
+    /// Where it was set, until a node has used it.
+    unused: Option<Place>,
+}
+
+/// Opens a file.
+pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Box<dyn BufRead>>;
 
 impl Records {
     pub fn read(path: &Path, reader: Reader<'_>) -> Result<Self> {
         let mut records = Self::default();
-        records.add_file(path, &reader(path)?, reader)?;
-        if let Some(place) = &records.unfinished {
-            return Err(place.error("no node follows this GUID; is the file cut off?"));
+        records.add_file(path, reader(path)?, reader)?;
+        // The dump of an empty fabric says that it has no HCAs.
+        if records.nodes.is_empty() && records.hcas != Some(0) {
+            records.require_no_foreign_line()?;
+            bail!(
+                "{} has no nodes: \"softibctl fabric generate ring\" prints an example",
+                text::name(path)
+            );
         }
-        ensure!(
-            !records.nodes.is_empty(),
-            "{} has no nodes: \"softibctl fabric generate ring\" prints an example",
-            text::name(path)
-        );
+        let names = [("caguid", "Ca"), ("switchguid", "Switch"), ("rtguid", "Rt")];
+        for (counter, (setting, node)) in records.guids.iter().zip(names) {
+            if let Some(place) = &counter.unused {
+                let warning = format!("{setting}= is ignored: no {node} line follows it");
+                records.warnings.add(place, warning);
+            }
+        }
+        records.resolve_aliases()?;
         Ok(records)
     }
 
-    fn add_file(&mut self, path: &Path, text: &str, reader: Reader<'_>) -> Result<()> {
-        for (place, text) in text::lines(path, text) {
-            let included = line::parse(text).and_then(|line| self.add_line(line, &place, path));
+    fn add_file(
+        &mut self,
+        path: &Path,
+        source: Box<dyn BufRead>,
+        reader: Reader<'_>,
+    ) -> Result<()> {
+        for line in text::lines(path, source) {
+            let (place, text) = line?;
+            let mut warnings = Vec::new();
+            let line = line::parse(&text, &mut warnings).with_context(|| place.to_string())?;
+            if matches!(line, Line::Port(_) | Line::Alias(_)) {
+                // It is most likely the mistyped header of this port.
+                self.require_no_foreign_line()?;
+            }
+            for warning in warnings {
+                self.warnings.add(&place, warning);
+            }
+            let included = self.add_line(line, &text, &place, path);
             if let Some(path) = included.with_context(|| place.to_string())? {
-                self.add_file(
-                    &path,
-                    &reader(&path).with_context(|| place.to_string())?,
-                    reader,
-                )?;
+                let source = reader(&path).with_context(|| place.to_string())?;
+                self.add_file(&path, source, reader)?;
             }
         }
         Ok(())
     }
 
+    fn require_no_foreign_line(&self) -> Result<()> {
+        self.foreign.as_ref().map_or(Ok(()), |(place, text)| {
+            Err(place.error(format_args!(
+                "expected Switch, Ca, Hca, Rt, [PORT] or a # comment, not {text:?}"
+            )))
+        })
+    }
+
     /// Returns the file that it includes.
-    fn add_line(&mut self, line: Line<'_>, place: &Place, path: &Path) -> Result<Option<PathBuf>> {
+    fn add_line(
+        &mut self,
+        line: Line<'_>,
+        text: &str,
+        place: &Place,
+        path: &Path,
+    ) -> Result<Option<PathBuf>> {
         match line {
             Line::Blank => {}
-            Line::Hcas(count) => self.hcas = Some(count),
-            Line::Guid(kind, guid) => {
-                (self.next_guids[kind as usize], self.unfinished) =
-                    (Some(guid), Some(place.clone()))
+            Line::Foreign => {
+                self.foreign_lines += 1;
+                ensure!(
+                    self.foreign_lines <= MAX_FOREIGN_LINES,
+                    "this is no topology file: more than {MAX_FOREIGN_LINES} lines are not understood"
+                );
+                self.warnings
+                    .add(place, format!("{:?} is ignored", excerpt(text)));
+                self.foreign = Some((place.clone(), excerpt(text)));
             }
+            Line::Setting(setting) => self.set(setting, place),
             Line::Include(name) => {
                 self.includes += 1;
                 ensure!(
@@ -84,47 +151,139 @@ impl Records {
                 );
                 return Ok(Some(path.with_file_name(name)));
             }
-            Line::Node(header) => {
-                ensure!(
-                    self.nodes.len() < MAX_NODES,
-                    "a fabric can have at most {MAX_NODES} nodes"
-                );
-                let next = &mut self.next_guids[header.kind as usize];
-                let guid = *next;
-                *next = guid.map(|guid| {
-                    guid.of_port(if header.kind == Kind::Switch {
-                        1
-                    } else {
-                        header.ports + 1
-                    })
-                });
-                self.unfinished = None;
-                self.nodes.push(Record {
-                    place: place.clone(),
-                    header,
-                    guid,
-                    ports: BTreeMap::new(),
-                });
+            Line::Node(header) => self.add_node(header, place)?,
+            Line::Port(mut port) => {
+                let index = self.prepare(&mut port)?;
+                if port.peer.starts_with('@') {
+                    port.peer.insert_str(0, &self.module);
+                } else if !port.peer.contains(['#', '@']) {
+                    port.peer = self.in_module(&port.peer);
+                }
+                self.nodes[index].add(place, port)?;
             }
-            Line::Port(port) => {
-                let node = self
-                    .nodes
-                    .last_mut()
-                    .context("a port needs a Switch or Ca line above it")?;
-                let (number, Header { id, ports, .. }) = (port.number, &node.header);
-                ensure!(
-                    number <= *ports,
-                    "{id:?} has no port {number}: line {} gives it {ports}",
-                    node.place.line
-                );
-                if let Some((first, _)) = node.ports.insert(number, (place.clone(), port)) {
+            Line::Alias(mut port) => {
+                let index = self.prepare(&mut port)?;
+                let name = format!("{}@{}", self.module, port.peer);
+                ensure!(self.aliases.len() < MAX_NODES, "there are too many aliases");
+                if let Some((_, first, _)) = self.aliases.insert(name, (index, place.clone(), port))
+                {
                     bail!(
-                        "port {number} of {id:?} is used twice: here and on line {}",
+                        "this alias is defined twice: here and on line {}",
                         first.line
                     );
                 }
             }
         }
         Ok(None)
+    }
+
+    fn set(&mut self, setting: Setting<'_>, place: &Place) {
+        match setting {
+            Setting::Guid(kind, guid) => {
+                self.guids[kind as usize].base = Some(guid.0);
+                self.set(Setting::GuidOffset(kind, 0), place);
+            }
+            Setting::GuidOffset(kind, offset) => {
+                let counter = &mut self.guids[kind as usize];
+                let base = counter.base.unwrap_or(FIRST_GUIDS[kind as usize]);
+                counter.next = Some(Guid(base.wrapping_add(offset)));
+                counter.unused = Some(place.clone());
+            }
+            Setting::Vendor(id) => self.ids.vendor = id,
+            Setting::SystemGuid(guid) => self.ids.system_guid = guid,
+            Setting::Device(id) => self.ids.device = id,
+            Setting::Link(offer) => self.link = offer.or(self.link),
+            Setting::Module(name) => self.module = name.into(),
+            Setting::Hcas(count) => self.hcas = Some(count),
+            Setting::Initiator(guid) => self.initiator = self.initiator.or(Some(guid)),
+        }
+    }
+
+    fn add_node(&mut self, mut header: Header, place: &Place) -> Result<()> {
+        ensure!(
+            self.nodes.len() < MAX_NODES,
+            "a fabric can have at most {MAX_NODES} nodes"
+        );
+        let counter = &mut self.guids[header.kind as usize];
+        let guid = counter.next.filter(|guid| guid.0 != 0);
+        let taken = match header.kind {
+            Kind::Switch => 1,
+            Kind::Adapter | Kind::Router => header.ports + 1,
+        };
+        (counter.next, counter.unused) = (guid.map(|guid| guid.of_port(taken)), None);
+        let later = Ids {
+            device: self.ids.device,
+            ..Ids::default()
+        };
+        header.id = self.in_module(&header.id);
+        self.foreign = None;
+        self.nodes.push(Record {
+            place: place.clone(),
+            header,
+            guid,
+            ids: std::mem::replace(&mut self.ids, later),
+            ports: BTreeMap::new(),
+        });
+        Ok(())
+    }
+
+    /// Gives `port` the file's defaults, and returns the index of its node.
+    fn prepare(&self, port: &mut Port) -> Result<usize> {
+        port.offer = port.offer.or(self.link);
+        let last = self.nodes.len().checked_sub(1);
+        last.context("a port needs a Switch or Ca line above it")
+    }
+
+    fn in_module(&self, id: &str) -> String {
+        match &*self.module {
+            "" => id.into(),
+            module => format!("{module}#{id}"),
+        }
+    }
+
+    /// Lists each cable that leads to an alias at that end too.
+    fn resolve_aliases(&mut self) -> Result<()> {
+        let mut far_ends = Vec::new();
+        let ids: Vec<_> = self.nodes.iter().map(|it| it.header.id.clone()).collect();
+        for (node, id) in self.nodes.iter_mut().zip(&ids) {
+            for (_, port) in node.ports.values_mut() {
+                if let Some((index, place, alias)) = self.aliases.get(&port.peer) {
+                    (port.peer, port.peer_number) = (ids[*index].clone(), alias.number);
+                    let far = Port {
+                        peer: id.clone(),
+                        peer_number: port.number,
+                        ..alias.clone()
+                    };
+                    far_ends.push((*index, place, far));
+                }
+            }
+        }
+        far_ends.into_iter().try_for_each(|(index, place, port)| {
+            let added = self.nodes[index].add(place, port);
+            added.with_context(|| place.to_string())
+        })
+    }
+}
+
+impl Record {
+    pub fn description(&self) -> &str {
+        let Header { id, comment, .. } = &self.header;
+        comment.description.as_ref().unwrap_or(id)
+    }
+
+    fn add(&mut self, place: &Place, port: Port) -> Result<()> {
+        let (number, Header { id, ports, .. }) = (port.number, &self.header);
+        ensure!(
+            number <= *ports,
+            "{id:?} has no port {number}: line {} gives it {ports}",
+            self.place.line
+        );
+        if let Some((first, _)) = self.ports.insert(number, (place.clone(), port)) {
+            bail!(
+                "port {number} of {id:?} is used twice: here and on line {}",
+                first.line
+            );
+        }
+        Ok(())
     }
 }

@@ -2,30 +2,30 @@
 
 //! Checks that the records of a file fit together, and gives the nodes their names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{bail, ensure, Context, Result};
+use softib::proto::fabric::{Kind, Preset};
 
-use super::{
-    line::{Kind, Port},
-    records::Record,
-};
+use super::{line::Port, records::Record};
 use crate::{
-    text::Place,
+    text::{Place, Warnings},
     topology::{
         is_name, is_name_character, Cable, Guid, Node, PortName, Role, Topology,
         MAX_DESCRIPTION_LEN, MAX_HCA_PORTS, MAX_NAME_LEN,
     },
 };
 
-/// Where each GUID is first used. A port may have the GUID of a node.
+/// Where each GUID and LID is first used by a node that is on. A port may have the GUID of a node.
 #[derive(Default)]
 struct Claims<'a> {
     nodes: HashMap<Guid, &'a Place>,
     ports: HashMap<Guid, &'a Place>,
+    lids: HashMap<u16, &'a Place>,
 }
 
-pub fn topology(records: &[Record], hcas: usize) -> Result<Topology> {
+/// `hcas` are the indices of the records that become devices.
+pub fn topology(records: &[Record], hcas: &[usize], warnings: &mut Warnings) -> Result<Topology> {
     let mut indices = HashMap::new();
     let mut claims = Claims::default();
     for (index, record) in records.iter().enumerate() {
@@ -41,20 +41,29 @@ pub fn topology(records: &[Record], hcas: usize) -> Result<Topology> {
     let named = roles_and_names(records, hcas);
     let mut nodes = Vec::new();
     for (record, (role, name)) in records.iter().zip(&named) {
-        let mut node =
-            node(record, *role, name, &mut claims).with_context(|| record.place.to_string())?;
+        let mut node = node(record, *role, name, &mut claims, warnings)
+            .with_context(|| record.place.to_string())?;
         for (&number, (place, port)) in &record.ports {
-            let (index, far) =
+            let (index, far_place, far) =
                 far_end(record, port, records, &indices).with_context(|| place.to_string())?;
             let peer = PortName {
                 node: named[index].1.clone(),
                 number: far.number,
             };
+            let (rate, do_clash) = port.offer.meet(far.offer);
+            if do_clash && node.port(number) < peer {
+                let line = far_place.line;
+                warnings.add(
+                    place,
+                    format_args!("line {line} gives this cable another rate, so it gets {rate}"),
+                );
+            }
             node.cables.insert(
                 number,
                 Cable {
                     peer,
                     plugged: port.plugged && far.plugged,
+                    rate,
                 },
             );
         }
@@ -63,14 +72,35 @@ pub fn topology(records: &[Record], hcas: usize) -> Result<Topology> {
     Ok(Topology { nodes })
 }
 
-fn node<'a>(record: &'a Record, role: Role, name: &str, claims: &mut Claims<'a>) -> Result<Node> {
+fn node<'a>(
+    record: &'a Record,
+    role: Role,
+    name: &str,
+    claims: &mut Claims<'a>,
+    warnings: &mut Warnings,
+) -> Result<Node> {
     let header = &record.header;
-    let description = header.description.as_ref().unwrap_or(&header.id).clone();
-    ensure!(
-        description.len() <= MAX_DESCRIPTION_LEN,
-        "a node's description can have at most {MAX_DESCRIPTION_LEN} bytes"
-    );
-    ensure!(role != Role::Hca || header.ports <= MAX_HCA_PORTS, "a device can have at most {MAX_HCA_PORTS} ports: make this adapter a stub, with a smaller --hcas");
+    let mut description = record.description().to_owned();
+    // A device cuts its description off anywhere, and half a character reads as a longer one.
+    if description
+        .trim_end_matches(char::REPLACEMENT_CHARACTER)
+        .len()
+        > MAX_DESCRIPTION_LEN
+    {
+        warnings.add(
+            &record.place,
+            format_args!("the description is cut to {MAX_DESCRIPTION_LEN} bytes"),
+        );
+    }
+    while description.len() > MAX_DESCRIPTION_LEN {
+        description.pop();
+    }
+    let enabled = header.comment.enabled;
+    ensure!(role != Role::Hca || !enabled || header.ports <= MAX_HCA_PORTS, "a device can have at most {MAX_HCA_PORTS} ports: make this adapter a stub, with a smaller --hcas");
+    let stated = record.ports.values().find(|(_, port)| port.guid.is_some());
+    if let (Some((place, _)), None) = (stated, record.guid.filter(|_| role != Role::Switch)) {
+        warnings.add(place, "the port's GUID is ignored: only an adapter after caguid= or a router after rtguid= has any");
+    }
     let port_guids = match record.guid.filter(|_| role != Role::Switch) {
         Some(guid) => (1..=header.ports)
             .map(|number| claims.port_guid(record, guid, number))
@@ -80,8 +110,10 @@ fn node<'a>(record: &'a Record, role: Role, name: &str, claims: &mut Claims<'a>)
     Ok(Node {
         guid: record.guid,
         port_guids,
+        ids: record.ids,
+        lids: claims.lids(record, warnings),
         description,
-        enabled: header.enabled,
+        enabled,
         place: Some(record.place.clone()),
         ..Node::new(name.into(), role, header.ports)
     })
@@ -93,7 +125,7 @@ fn far_end<'a>(
     port: &Port,
     records: &'a [Record],
     indices: &HashMap<&str, usize>,
-) -> Result<(usize, &'a Port)> {
+) -> Result<(usize, &'a Place, &'a Port)> {
     let Port {
         peer,
         peer_number: number,
@@ -110,7 +142,7 @@ fn far_end<'a>(
                 similar.header.id
             ),
             None => bail!(
-                "unknown peer {peer:?}: no Switch or Ca line defines it; is the file cut off?"
+                "unknown peer {peer:?}: no Switch, Ca or Rt line defines it; is the file cut off?"
             ),
         }
     };
@@ -140,21 +172,22 @@ fn far_end<'a>(
         far.peer,
         far.peer_number
     );
-    Ok((index, far))
+    Ok((index, far_place, far))
 }
 
 /// Devices are numbered. The other nodes keep their names as far as the kernel allows.
-fn roles_and_names(records: &[Record], hcas: usize) -> Vec<(Role, String)> {
-    let mut devices = (0..hcas).map(|number| format!("hca{number}"));
+fn roles_and_names(records: &[Record], hcas: &[usize]) -> Vec<(Role, String)> {
     let mut named: Vec<_> = records
         .iter()
         .map(|record| match record.header.kind {
             Kind::Switch => (Role::Switch, None),
-            Kind::Adapter => devices
-                .next()
-                .map_or((Role::Stub, None), |name| (Role::Hca, Some(name))),
+            Kind::Adapter => (Role::Stub, None),
+            Kind::Router => (Role::Router, None),
         })
         .collect();
+    for (number, &index) in hcas.iter().enumerate() {
+        named[index] = (Role::Hca, Some(format!("hca{number}")));
+    }
     let mut taken: HashSet<_> = named.iter().filter_map(|(_, name)| name.clone()).collect();
     for (Record { header, .. }, (_, name)) in records.iter().zip(&mut named) {
         if name.is_none() && is_name(&header.id) && taken.insert(header.id.clone()) {
@@ -185,6 +218,9 @@ fn roles_and_names(records: &[Record], hcas: usize) -> Vec<(Role, String)> {
 impl<'a> Claims<'a> {
     /// Those that the file states.
     fn add(&mut self, record: &'a Record) -> Result<()> {
+        if !record.header.comment.enabled {
+            return Ok(());
+        }
         let claim = |claims: &mut HashMap<_, &'a Place>, guid, place: &'a Place| match claims
             .insert(guid, place)
         {
@@ -203,17 +239,42 @@ impl<'a> Claims<'a> {
         for (place, port) in record
             .ports
             .values()
-            .filter(|_| record.header.kind == Kind::Adapter)
+            .filter(|_| record.header.kind != Kind::Switch)
         {
             if let Some(guid) = port.guid {
-                ensure!(
-                    record.guid.is_some(),
-                    place.error("a port with a GUID needs a caguid= line above its node")
-                );
                 claim(&mut self.ports, guid, place)?;
             }
         }
         Ok(())
+    }
+
+    /// The LIDs of a node's ports, but for those that another port has.
+    fn lids(&mut self, record: &'a Record, warnings: &mut Warnings) -> BTreeMap<u8, Preset> {
+        let own = [(0, &record.place, record.header.comment.lids)];
+        let of_ports = record
+            .ports
+            .values()
+            .map(|(place, port)| (port.number, place, port.lids));
+        let mut lids = BTreeMap::new();
+        for (number, place, preset) in own.into_iter().chain(of_ports) {
+            if preset.lid.0 == 0 || (number == 0) != (record.header.kind == Kind::Switch) {
+                continue;
+            }
+            let range = preset.lid.0..preset.lid.0 + (1 << preset.lmc);
+            if record.header.comment.enabled {
+                if let Some(first) = range.clone().find_map(|lid| self.lids.get(&lid)) {
+                    let warning = format!(
+                        "lid {} is ignored: line {} has it too",
+                        preset.lid.0, first.line
+                    );
+                    warnings.add(place, warning);
+                    continue;
+                }
+                self.lids.extend(range.map(|lid| (lid, place)));
+            }
+            lids.insert(number, preset);
+        }
+        lids
     }
 
     /// A port whose GUID the file does not state gets a free one.

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use crate::{nodes, run};
+use crate::{nodes, run, warnings};
 
 const DISCOVERED: &str = r#"#
 # Topology file: generated on a day
@@ -37,9 +37,13 @@ fn the_output_of_ibnetdiscover_keeps_its_guids_and_descriptions() {
         "name": "hca0", "type": "hca", "ports": 2, "guid": "0x0000000000000b00",
         "port_guids": ["0x0000000000000b01", "0x0000000000000b07"],
         "description": "host one", "enabled": true,
-        "cables": { "2": { "peer": "S-0a00/1", "plugged": true } },
+        "vendor_id": 0xff_ffff, "device_id": 0xc738, "system_guid": null,
+        "lids": { "2": { "lid": 2, "lmc": 0 } },
+        "cables": { "2": { "peer": "S-0a00/1", "plugged": true, "rate": "4xFDR" } },
     });
     assert_eq!(nodes[1], expected);
+    assert_eq!(nodes[0]["vendor_id"], 0x2c9);
+    assert_eq!(nodes[0]["lids"], json!({ "0": { "lid": 1, "lmc": 0 } }));
     assert_eq!(nodes[0]["description"], "top \"of\" rack #1");
     assert_eq!([&nodes[2]["name"], &nodes[2]["type"]], ["H-0c00", "stub"]);
 }
@@ -53,10 +57,12 @@ fn a_file_as_people_type_it_reads_like_a_clean_one() {
         TYPED.replace("Switch", "SWITCH").replace("Hca", "ca"),
         TYPED.replace("[1]", " [ 1 ] "),
         TYPED.replace("\"[1]", "\""),
-        TYPED.replace("\"[1]", "\"[1]\tw=12 S = 4"),
+        TYPED.replace("\"[1]", "\"[1]\tw=3 S = 4"),
         TYPED.replace("\n\n", "\n"),
         TYPED.trim_end().into(),
         format!("\u{feff}{TYPED}"),
+        format!("Our test cluster\n\n{TYPED}"),
+        format!("ibwarn: [71] mad_rpc: _do_madrpc failed; dport (DR path slid 0; 0,1)\n{TYPED}"),
     ] {
         assert_eq!(nodes(&typed, 16), nodes(TYPED, 16), "{typed:?}");
     }
@@ -107,7 +113,10 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
             "line 1: expected the node's name in double quotes",
         ),
         (with("Switch", "Swich"), "line 1: expected Switch, Ca, Hca"),
-        (with("Hca", "Rt"), "line 4: softib has no routers"),
+        (
+            format!("{TYPED}do Unlink \"a\"\n"),
+            "line 6: softib cannot run the commands of ibsim's console",
+        ),
         (
             with("Switch 4 \"sw\"", ""),
             "line 2: a port needs a Switch or Ca line",
@@ -120,10 +129,6 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
             DISCOVERED.replace("[1](c01) \t\"S", "[1](a00) \"S"),
             "line 20: duplicate GUID",
         ),
-        (
-            DISCOVERED.replace("host two", &"x".repeat(65)),
-            "line 19: a node's description",
-        ),
         (many, "line 32769: a fabric can have at most 32768 nodes"),
         ("include \"/absent\"".into(), "line 1: cannot read /absent"),
         ("# nothing\n".into(), "has no nodes"),
@@ -131,6 +136,72 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         let said = run("fabric show -", &file).unwrap_err();
         assert!(said.contains(complaint), "{said} lacks {complaint}");
     }
+}
+
+#[test]
+fn what_is_left_out_gets_a_warning_with_its_line() {
+    let with = |old, new: &str| DISCOVERED.replacen(old, new, 1);
+    assert_eq!(warnings("fabric show -", DISCOVERED), "");
+    for (file, warning) in [
+        (
+            with("Non-Chassis", "Some"),
+            "line 4: \"Some Nodes\" is ignored",
+        ),
+        (
+            with("0x2c9", "0x1000000"),
+            "line 6: \"0x1000000\" is ignored",
+        ),
+        (with("4xFDR", "4xZDR"), "line 11: \"4xzdr\" is ignored"),
+        (
+            with("4xFDR", "1xSDR"),
+            "gives this cable another rate, so it gets 1xSDR",
+        ),
+        (
+            with("lid 3 lmc 0", "lid 2 lmc 0"),
+            "line 20: lid 2 is ignored: line 16 has it too",
+        ),
+        (
+            with("lid 3 lmc 0", "lid 3 lmc 1"),
+            "line 20: lid 3 lmc 1 is ignored",
+        ),
+        (with("(b07) ", "(b07) x=1 "), "line 11: \"x=1\" is ignored"),
+        (
+            format!("{DISCOVERED}caguid=1"),
+            "line 21: caguid= is ignored",
+        ),
+        (
+            DISCOVERED.replace("host two", &"x".repeat(65)),
+            "line 19: the description is cut to 64 bytes",
+        ),
+    ] {
+        let said = warnings("fabric show -", &file);
+        assert!(said.contains(warning), "{said} lacks {warning}");
+    }
+}
+
+#[test]
+fn a_huge_or_foreign_file_gets_a_short_refusal() {
+    let utf16: Vec<_> = format!("\u{feff}{TYPED}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let path = format!("{}/foreign", env!("CARGO_TARGET_TMPDIR"));
+    for (bytes, complaint) in [
+        (utf16, "UTF-16"),
+        (vec![b'x'; 1 << 20], "line 1"),
+        (
+            b"a line of a log\n".repeat(20_000),
+            "this is no topology file",
+        ),
+    ] {
+        std::fs::write(&path, bytes).unwrap();
+        let said = run(&format!("fabric show {path}"), "").unwrap_err();
+        assert!(said.contains(complaint) && said.len() < 500, "{said}");
+    }
+    // It never ends, so it cannot be read whole.
+    assert!(run("fabric show /dev/zero", "")
+        .unwrap_err()
+        .contains("line 1"));
 }
 
 #[test]

@@ -4,17 +4,18 @@
 
 mod config;
 mod files;
+mod hosts;
+mod ibsim;
 mod shapes;
 
 use std::{
     io::Write,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 
 use serde_json::Value;
 
-/// Its output, or else its complaint.
-fn run(arguments: &str, input: &str) -> Result<String, String> {
+fn execute(arguments: &str, input: &str) -> Output {
     let mut child = Command::new(env!("CARGO_BIN_EXE_softibctl"))
         .args(arguments.split(' '))
         .stdin(Stdio::piped())
@@ -28,7 +29,20 @@ fn run(arguments: &str, input: &str) -> Result<String, String> {
         .unwrap()
         .write_all(input.as_bytes())
         .unwrap();
-    let output = child.wait_with_output().unwrap();
+    child.wait_with_output().unwrap()
+}
+
+/// What it says on standard error when it succeeds.
+fn warnings(arguments: &str, input: &str) -> String {
+    let output = execute(arguments, input);
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{said}");
+    said
+}
+
+/// Its output, or else its complaint.
+fn run(arguments: &str, input: &str) -> Result<String, String> {
+    let output = execute(arguments, input);
     match output.status.success() {
         true => Ok(String::from_utf8(output.stdout).unwrap()),
         false => Err(String::from_utf8(output.stderr).unwrap()),
@@ -36,7 +50,11 @@ fn run(arguments: &str, input: &str) -> Result<String, String> {
 }
 
 fn nodes(file: &str, hcas: usize) -> Vec<Value> {
-    let json = run(&format!("fabric show - --json --hcas {hcas}"), file).unwrap();
+    nodes_with(file, &format!(" --hcas {hcas}"))
+}
+
+fn nodes_with(file: &str, options: &str) -> Vec<Value> {
+    let json = run(&format!("fabric show - --json{options}"), file).unwrap();
     serde_json::from_str::<Value>(&json).unwrap()["nodes"]
         .as_array()
         .unwrap()

@@ -93,6 +93,7 @@ impl Topology {
                 Cable {
                     peer,
                     plugged: true,
+                    rate: Default::default(),
                 },
             );
         }

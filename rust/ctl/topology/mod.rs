@@ -5,12 +5,17 @@
 pub mod generate;
 pub mod view;
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, ops::RangeInclusive, str::FromStr};
 
 use anyhow::{Context, Error, Result};
 use serde::{Serialize, Serializer};
+use serde_json::json;
+use softib::proto::{
+    fabric::{Ids, Preset},
+    wire::Rate,
+};
 
-use crate::text::Place;
+use crate::text::{excerpt, Place};
 
 /// The limits of the kernel.
 pub const MAX_NODES: usize = 32_768;
@@ -29,6 +34,9 @@ pub struct Topology {
 #[derive(Serialize)]
 pub struct Node {
     pub name: String,
+    /// The name of an HCA's RDMA device, if that has been given another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
     #[serde(rename = "type")]
     pub role: Role,
     pub ports: u8,
@@ -36,6 +44,11 @@ pub struct Node {
     pub guid: Option<Guid>,
     /// One for each port of an adapter that has a `guid`.
     pub port_guids: Vec<Guid>,
+    #[serde(flatten, serialize_with = "serialize_ids")]
+    pub ids: Ids,
+    /// By the number of each port that has any when it is turned on.
+    #[serde(serialize_with = "serialize_lids")]
+    pub lids: BTreeMap<u8, Preset>,
     pub description: String,
     pub enabled: bool,
     /// Each cable is listed at both of its ends.
@@ -50,12 +63,15 @@ pub enum Role {
     Switch,
     Hca,
     Stub,
+    Router,
 }
 
 #[derive(PartialEq, Serialize)]
 pub struct Cable {
     pub peer: PortName,
     pub plugged: bool,
+    #[serde(serialize_with = "serialize_rate")]
+    pub rate: Rate,
 }
 
 /// `NODE/PORT`.
@@ -73,6 +89,7 @@ pub struct Census {
     pub switches: usize,
     pub hcas: usize,
     pub stubs: usize,
+    pub routers: usize,
     pub cables: usize,
 }
 
@@ -103,6 +120,7 @@ impl Topology {
             switches: count(Role::Switch),
             hcas: count(Role::Hca),
             stubs: count(Role::Stub),
+            routers: count(Role::Router),
             cables: self.cables().count(),
         }
     }
@@ -114,10 +132,13 @@ impl Node {
         Self {
             description: name.clone(),
             name,
+            device: None,
             role,
             ports,
             guid: None,
             port_guids: Vec::new(),
+            ids: Ids::default(),
+            lids: BTreeMap::new(),
             enabled: true,
             cables: BTreeMap::new(),
             place: None,
@@ -131,6 +152,14 @@ impl Node {
         }
     }
 
+    /// The numbers of the ports that have addresses.
+    pub fn end_ports(&self) -> RangeInclusive<u8> {
+        match self.role {
+            Role::Switch => 0..=0,
+            _ => 1..=self.ports,
+        }
+    }
+
     /// Its description, without anything that could end a line or steer a terminal.
     pub fn plain_description(&self) -> String {
         self.description.replace(char::is_control, " ")
@@ -138,13 +167,14 @@ impl Node {
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Switch, Self::Hca, Self::Stub];
+    pub const ALL: [Self; 4] = [Self::Switch, Self::Hca, Self::Stub, Self::Router];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Switch => "switch",
             Self::Hca => "hca",
             Self::Stub => "stub",
+            Self::Router => "router",
         }
     }
 }
@@ -183,7 +213,10 @@ impl FromStr for Guid {
             .filter(|&guid| guid != 0)
             .map(Self)
             .with_context(|| {
-                format!("{text:?} is not a GUID: up to 16 hexadecimal digits, not all zero")
+                format!(
+                    "{:?} is not a GUID: up to 16 hexadecimal digits, not all zero",
+                    excerpt(text)
+                )
             })
     }
 }
@@ -203,15 +236,38 @@ impl fmt::Display for Guid {
 impl fmt::Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let some = |count, one, more| format!("{count} {}", if count == 1 { one } else { more });
+        let routers = match self.routers {
+            0 => String::new(),
+            count => format!(", {}", some(count, "router", "routers")),
+        };
         write!(
             f,
-            "{}, {}, {} and {}",
+            "{}, {}, {}{routers} and {}",
             some(self.switches, "switch", "switches"),
             some(self.hcas, "HCA", "HCAs"),
             some(self.stubs, "stub", "stubs"),
             some(self.cables, "cable", "cables")
         )
     }
+}
+
+fn serialize_ids<S: Serializer>(ids: &Ids, serializer: S) -> Result<S::Ok, S::Error> {
+    let system_guid = (ids.system_guid != 0).then_some(Guid(ids.system_guid));
+    json!({ "vendor_id": ids.vendor, "device_id": ids.device, "system_guid": system_guid })
+        .serialize(serializer)
+}
+
+fn serialize_lids<S: Serializer>(
+    lids: &BTreeMap<u8, Preset>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let entries = lids.iter();
+    serializer
+        .collect_map(entries.map(|(port, it)| (port, json!({ "lid": it.lid.0, "lmc": it.lmc }))))
+}
+
+fn serialize_rate<S: Serializer>(rate: &Rate, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(rate)
 }
 
 impl Serialize for PortName {

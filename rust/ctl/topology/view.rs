@@ -7,6 +7,8 @@ use std::{
     io::{Result, Write},
 };
 
+use softib::proto::{fabric::Ids, wire::Rate};
+
 use super::{Role, Topology};
 
 pub fn write_text(topology: &Topology, out: &mut dyn Write) -> Result<()> {
@@ -22,17 +24,29 @@ pub fn write_text(topology: &Topology, out: &mut dyn Write) -> Result<()> {
         if let Some(guid) = node.guid {
             write!(out, ", {guid}")?;
         }
+        if let Some(device) = &node.device {
+            write!(out, ", device {device:?}")?;
+        }
+        let (ids, usual) = (node.ids, Ids::default());
+        if (ids.vendor, ids.device) != (usual.vendor, usual.device) {
+            write!(out, ", id {:#x}:{:#x}", ids.vendor, ids.device)?;
+        }
+        for preset in node.lids.values() {
+            write!(out, ", lid {}", preset.lid.0)?;
+            if preset.lmc != 0 {
+                write!(out, " lmc {}", preset.lmc)?;
+            }
+        }
         if node.description != node.name {
             write!(out, ", \"{}\"", node.plain_description())?;
         }
         writeln!(out, "{}", if node.enabled { "" } else { " (disabled)" })?;
         for (number, cable) in &node.cables {
-            writeln!(
-                out,
-                "{number:5} - {}{}",
-                cable.peer,
-                if cable.plugged { "" } else { " (unplugged)" }
-            )?;
+            write!(out, "{number:5} - {}", cable.peer)?;
+            if cable.rate != Rate::default() {
+                write!(out, ", {}", cable.rate)?;
+            }
+            writeln!(out, "{}", if cable.plugged { "" } else { " (unplugged)" })?;
         }
     }
     writeln!(out, "{}.", topology.census())
@@ -52,6 +66,7 @@ pub fn write_dot(topology: &Topology, out: &mut dyn Write) -> Result<()> {
             Role::Switch => "shape=box, fillcolor=lightblue",
             Role::Hca => "fillcolor=palegreen",
             Role::Stub => "fillcolor=gray90",
+            Role::Router => "shape=hexagon, fillcolor=gray90",
         };
         let mut label = node.name.clone();
         if node.description != node.name {

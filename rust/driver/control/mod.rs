@@ -2,11 +2,12 @@
 
 //! The open files of `/dev/softib`. `softib.h` describes what they do.
 
+mod events;
 mod listing;
 mod registration;
 
 use kernel::{
-    fs::{file::flags::O_NONBLOCK, File},
+    fs::File,
     new_mutex,
     prelude::*,
     static_lock_class,
@@ -14,35 +15,20 @@ use kernel::{
     uaccess::UserSliceWriter,
 };
 
+pub(super) use self::events::Events;
 use self::registration::Registration;
-use super::{probe::Report, registry::Registry, Accounted};
-use crate::{
-    proto::fifo::Fifo,
-    sys::{
-        compat::PollCondVarBox,
-        lock::{new_bh_lock, BhLock},
-        misc::{self, MiscFile, Readiness},
-        uapi::{self, Event, HcaInfo},
-    },
-};
-
-const BACKLOG: usize = uapi::EVENT_BACKLOG as usize;
-const OVERFLOW: Event = Event {
-    kind: uapi::EVENT_OVERFLOW,
-    port: 0,
-    hca: HcaInfo {
-        id: 0,
-        link_type: 0,
-        node_guid: 0,
-        name: [0; 64],
-    },
+use super::{probe::Report, registry::Registry};
+use crate::sys::{
+    compat::PollCondVarBox,
+    misc::{self, MiscFile, Readiness},
+    owner::Owner,
+    uapi::{self, Event},
 };
 
 #[pin_data]
 pub(super) struct Provider {
     registry: Arc<Registry>,
-    #[pin]
-    state: BhLock<State>,
+    events: Owner<Events>,
     changed: Arc<PollCondVarBox>,
     registration: SetOnce<Registration>,
     /// Held while an event or a packet is copied out, so that it is neither read twice nor lost to a
@@ -51,63 +37,15 @@ pub(super) struct Provider {
     reader: Mutex<()>,
 }
 
-struct State {
-    /// With room for one overflow event beyond the backlog.
-    events: Fifo<Event, Accounted>,
-    ended: bool,
-    watches_ports: bool,
-}
-
 impl Provider {
-    pub(super) fn notify(&self, event: Event) {
-        let mut state = self.state.lock();
-        let marked = state
-            .events
-            .iter()
-            .next_back()
-            .is_some_and(|last| last.kind == OVERFLOW.kind);
-        let event = match state.events.len() {
-            _ if state.ended || (event.port != 0 && !state.watches_ports) => return,
-            ..BACKLOG => event,
-            _ if marked => return,
-            _ => OVERFLOW,
-        };
-        if state.events.push(event).is_ok() {
-            self.changed.notify_all();
-        }
-    }
-
-    /// The control device has gone.
-    pub(super) fn end(&self) {
-        self.state.lock().ended = true;
-        self.changed.notify_all();
-    }
-
-    /// Waits until there is an event.
-    fn wait(&self, file: &File) -> Result {
-        let mut state = self.state.lock();
-        while state.events.is_empty() {
-            if state.ended {
-                return Err(ENODEV);
-            }
-            if file.flags() & O_NONBLOCK != 0 {
-                return Err(EAGAIN);
-            }
-            if self.changed.wait_interruptible(&mut state) {
-                return Err(ERESTARTSYS);
-            }
-        }
-        Ok(())
-    }
-
     /// Moves the oldest event to `into`. Returns whether there was one.
     fn read_event(&self, into: &mut UserSliceWriter) -> Result<bool> {
         let _reader = self.reader.lock();
-        let Some(event) = self.state.lock().events.get(0).copied() else {
+        let Some(event) = self.events.oldest() else {
             return Ok(false);
         };
         into.write(&event)?;
-        self.state.lock().events.pop();
+        self.events.drop_oldest();
         Ok(true)
     }
 
@@ -147,20 +85,17 @@ impl MiscFile for Provider {
     const MODE: u16 = 0o666;
 
     fn open(registry: &Arc<Registry>) -> Result<Arc<Self>> {
-        let state = State {
-            events: Fifo::new(BACKLOG + 1)?,
-            ended: false,
-            watches_ports: false,
-        };
+        let changed = PollCondVarBox::new(c"softib_provider", static_lock_class!())?;
+        let changed = Arc::new(changed, GFP_KERNEL_ACCOUNT)?;
         let provider = try_pin_init!(Self {
             registry: registry.clone(),
-            state <- new_bh_lock!(state),
-            changed: Arc::new(PollCondVarBox::new(c"softib_provider", static_lock_class!())?, GFP_KERNEL_ACCOUNT)?,
+            events: Events::new(changed.clone())?,
+            changed,
             registration: SetOnce::new(),
             reader <- new_mutex!(()),
         });
         let provider = Arc::pin_init(provider, GFP_KERNEL_ACCOUNT)?;
-        registry.providers.lock().push(provider.clone())?;
+        registry.providers.lock().push(provider.events.handle())?;
         Ok(provider)
     }
 
@@ -168,13 +103,10 @@ impl MiscFile for Provider {
         if let Some(registration) = self.registration.as_ref() {
             registration.stop(&self.registry);
         }
-        // In two statements, so that the grace period passes without the mutex.
-        let unlinked = self
-            .registry
-            .providers
-            .lock()
-            .remove(|listed| core::ptr::eq(&**listed, self));
-        drop(unlinked);
+        let mut providers = self.registry.providers.lock();
+        if let Some(unlinked) = providers.remove(|listed| self.events.has_handle(listed)) {
+            unlinked.retire(&self.registry.reclaimer);
+        }
     }
 
     fn read(&self, file: &File, into: &mut UserSliceWriter) -> Result {
@@ -185,7 +117,11 @@ impl MiscFile for Provider {
             return Err(EINVAL);
         }
         // Another reader may take the event that we waited for.
-        while !self.wait(file).and_then(|()| self.read_event(into))? {}
+        while !self
+            .events
+            .wait(file)
+            .and_then(|()| self.read_event(into))?
+        {}
         // What has been read is returned, even if the rest of the buffer is bad.
         while into.len() >= size_of::<Event>() && self.read_event(into) == Ok(true) {}
         Ok(())
@@ -196,11 +132,7 @@ impl MiscFile for Provider {
         if let Some(registration) = self.registration.as_ref() {
             return registration.report.readiness();
         }
-        let state = self.state.lock();
-        Readiness {
-            readable: !state.events.is_empty(),
-            hung_up: state.ended,
-        }
+        self.events.readiness()
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
@@ -210,7 +142,7 @@ impl MiscFile for Provider {
                 listing::write_answer(argument, &registration?.report.progress())
             }
             uapi::IOCTL_STOP => registration.map(|registration| registration.stop(&self.registry)),
-            _ if self.state.lock().ended => Err(ENODEV),
+            _ if self.events.have_ended() => Err(ENODEV),
             uapi::IOCTL_CAPTURE => self
                 .register(|registry, changed| Registration::capture(registry, changed, argument)),
             uapi::IOCTL_INJECT => {
@@ -219,7 +151,7 @@ impl MiscFile for Provider {
             uapi::IOCTL_LIST_HCAS => listing::list_hcas(&self.registry, argument),
             uapi::IOCTL_LIST_QPS => listing::list_qps(&self.registry, argument),
             uapi::IOCTL_WATCH_PORTS => {
-                self.state.lock().watches_ports = true;
+                self.events.watch_ports();
                 Ok(())
             }
             uapi::IOCTL_SM_STATUS => listing::sm_status(&self.registry, argument),

@@ -15,7 +15,7 @@ use crate::{
         inject::{Opcodes, Request, Rule, Schedule},
         wire::MULTICAST_QP,
     },
-    sys::{compat::PollCondVarBox, owner::Handle, uapi},
+    sys::{compat::PollCondVarBox, uapi},
 };
 
 const RULE_FLAGS: u32 = uapi::ONE_QP | uapi::RECEIVED | uapi::BY_CHANCE | uapi::AT_ONCE;
@@ -51,11 +51,7 @@ fn check_rule(raw: &uapi::Rule, hca: &Hca) -> Result<Rule, &'static str> {
         },
     };
     let rule = request.check(hca.port_count(), hca.adapter().is_some())?;
-    let is_there = |number| {
-        hca.qps
-            .find(number, Handle::get)
-            .is_some_and(|qp| qp.number() == number)
-    };
+    let is_there = |number| hca.ordinary_qp(number).is_some();
     match !rule.at_once || rule.qp.is_none_or(is_there) {
         true => Ok(rule),
         false => Err("the device has no such queue pair"),

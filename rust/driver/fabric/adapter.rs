@@ -20,6 +20,7 @@ use crate::{
 
 pub(in crate::driver) struct Adapter {
     pub(in crate::driver) node: NodeId,
+    pub(in crate::driver) system_guid: u64,
     ports: KVec<Mirror>,
 }
 
@@ -36,7 +37,7 @@ fn mtu_with(code: u32) -> Mtu {
 }
 
 impl Adapter {
-    pub(super) fn new(node: NodeId, count: u8) -> Result<Self> {
+    pub(super) fn new(node: NodeId, system_guid: u64, count: u8) -> Result<Self> {
         let mut ports = KVec::new();
         for _ in 0..count {
             let mirror = Mirror {
@@ -46,7 +47,11 @@ impl Adapter {
             };
             ports.push(mirror, GFP_KERNEL)?;
         }
-        Ok(Self { node, ports })
+        Ok(Self {
+            node,
+            system_guid,
+            ports,
+        })
     }
 
     pub(in crate::driver) fn port_count(&self) -> u8 {
@@ -91,12 +96,13 @@ impl Adapter {
             state: port.get(STATE),
             physical_state: port.get(PHYSICAL_STATE),
             mtu: mtu_with(port.get(NEIGHBOUR_MTU).into()),
-            rate: (port.get(SPEED_ACTIVE).into(), port.get(WIDTH_ACTIVE)),
+            rate: (port.rate().speed.code(), port.rate().width as u8),
             capabilities: port.get(CAPABILITIES),
             pkey_violations: port.get(PKEY_VIOLATIONS),
             qkey_violations: port.get(QKEY_VIOLATIONS),
             subnet: Some(SubnetStatus {
                 gid: port.gid(),
+                capabilities_2: port.get(CAPABILITIES_2),
                 lid: port.get(LID),
                 lmc: port.get(LMC),
                 manager: port.get(SM_LID),

@@ -96,7 +96,9 @@ impl Catalog {
                 .filter(|_| self.len < MAX_NODES)
                 .ok_or(ENOSPC)?,
         );
-        let mut node = Node::new(kind, ports, name.guid())?;
+        // An HCA that has been renamed keeps the GUID of its old name.
+        let is_free = |guid: &u64| maker != Maker::Link || self.node_guids.get(guid).is_none();
+        let mut node = Node::new(kind, ports, name.guids().find(is_free).ok_or(ENOSPC)?)?;
         node.description = name.description();
         let node = RBTreeNode::new(id, node, GFP_KERNEL_ACCOUNT)?;
         let by_name = RBTreeNode::new(name, id, GFP_KERNEL_ACCOUNT)?;
@@ -129,6 +131,18 @@ impl Catalog {
             fabric.nodes.0.remove_node(&id)
         });
         drop(node);
+    }
+
+    /// A folder cannot be renamed, so only a node of `rdma link add` can.
+    fn rename(&mut self, id: NodeId, name: Name) -> Result {
+        let entry = self.entries.get_mut(&id).ok_or(ENODEV)?;
+        if entry.maker != Maker::Link || self.ids.get(&name).is_some() {
+            return Err(EBUSY);
+        }
+        self.ids
+            .try_create_and_insert(name, id, GFP_KERNEL_ACCOUNT)?;
+        self.ids.remove(&core::mem::replace(&mut entry.name, name));
+        Ok(())
     }
 
     fn maker(&self, id: NodeId) -> Option<Maker> {
@@ -241,6 +255,12 @@ impl Subnet {
         let mut catalog = self.catalog.lock();
         catalog.remove(self, id);
         catalog.drop_idle_default_switch(self);
+    }
+
+    /// Has a node follow its device to the name `text`, which ends with NUL. One that cannot keeps its own.
+    pub(in crate::driver) fn rename(&self, id: NodeId, text: &[u8]) {
+        let text = CStr::from_bytes_until_nul(text).unwrap_or_default();
+        let _ = Name::new(text.to_bytes()).and_then(|name| self.catalog.lock().rename(id, name));
     }
 
     pub(super) fn find(&self, name: &Name) -> Option<(NodeId, Maker)> {

@@ -51,9 +51,10 @@ impl Native {
     fn start_hca(&self, registration: &LinkTypeRegistration<Self>, id: NodeId) -> Result {
         let subnet = &*self.registry.subnet;
         let name = subnet.name(id)?;
-        let (guid, description, ports) = subnet.view(id, |node| {
+        let (guid, system_guid, description, ports) = subnet.view(id, |node| {
             (
                 node.guid().to_be_bytes(),
+                node.system_guid(),
                 node.description,
                 node.port_count(),
             )
@@ -61,7 +62,7 @@ impl Native {
         if ports > hca::MAX_PORTS {
             return Err(ERANGE);
         }
-        let link = Link::Native(Adapter::new(id, ports)?);
+        let link = Link::Native(Adapter::new(id, system_guid, ports)?);
         let identity = Identity {
             name: name.as_cstr(),
             guid,

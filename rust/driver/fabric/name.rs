@@ -36,12 +36,12 @@ impl Name {
         mad::padded([&b"softib "[..], &self.0].into_iter().flatten().copied())
     }
 
-    /// Likewise its GUID: a locally administered one, with room for those of its ports. Since it is a hash
-    /// of the name (FNV-1a), a subnet manager's files stay valid when the node is made again.
-    pub(super) fn guid(&self) -> u64 {
+    /// The GUIDs that such a node may have: locally administered ones, with room for those of its ports. The
+    /// first is a hash of the name (FNV-1a), so a subnet manager's files stay valid when the node is made again.
+    pub(super) fn guids(&self) -> impl Iterator<Item = u64> {
         let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let hash = self.0.iter().fold(0xcbf2_9ce4_8422_2325, mix);
         // Not 0x02: `ib_srpt` listens on its GUID as a service ID, and the CM keeps those for itself.
-        (0x06 << 56) | (hash >> 16 << 8)
+        (0..=u16::MAX).map(move |attempt| (0x06 << 56) | (((hash >> 16) ^ u64::from(attempt)) << 8))
     }
 }

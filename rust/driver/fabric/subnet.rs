@@ -102,15 +102,16 @@ impl Subnet {
         self.lock().fabric.route(from, routing, load);
     }
 
-    /// The queue pair with that number where these headers lead.
+    /// The queue pair with that number where packets of `packet_len` bytes in these headers get to.
     pub(in crate::driver) fn find_peer(
         &self,
         from: PortId,
         routing: &Routing,
+        packet_len: usize,
         number: u32,
     ) -> Option<Use<Qp>> {
         let State { fabric, hosts } = &mut *self.lock();
-        let at = fabric.route(from, routing, Load::NONE)?.host?;
+        let at = fabric.route(from, routing, Load::probe(packet_len))?.host?;
         hosts.get(at)?.find_qp(at.number, number)
     }
 }

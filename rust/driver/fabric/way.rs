@@ -121,6 +121,7 @@ impl Parcel {
         Load {
             packets: run.packets(),
             bytes: run.len(),
+            packet_len: self.packet_len,
         }
     }
 
@@ -138,7 +139,7 @@ impl Parcel {
         from: PortId,
         State { fabric, hosts }: &mut State,
     ) -> Result<Option<Self>, Unsent> {
-        let arrival = fabric.route(from, &self.routing, Load::NONE);
+        let arrival = fabric.route(from, &self.routing, Load::probe(self.packet_len));
         let is_mail = |port| {
             self.datagram()
                 .is_some_and(|datagram| fabric.is_mail(port, &datagram.mad))
@@ -188,7 +189,7 @@ impl Parcel {
             .filter(|_| self.target.0 == MULTICAST_QP);
         let group = global.ok_or(Unsent::NoWay)?.destination;
         let mut has_room = true;
-        fabric.flood(from, &self.routing, Load::NONE, |at| {
+        fabric.flood(from, &self.routing, Load::probe(self.packet_len), |at| {
             has_room &= hosts
                 .get(at)
                 .is_none_or(|hca| delivery::group_has_room(hca, at.number, group));

@@ -3,6 +3,7 @@
 //! What a key can name: a memory region, a region for fast registration, or a memory window.
 
 mod fast;
+mod fault;
 mod prefetch;
 mod view;
 mod window;
@@ -19,6 +20,7 @@ use kernel::{
 
 use self::{fast::Fast, window::Window};
 pub(super) use self::{prefetch::Prefetcher, view::View};
+use super::quota::Share;
 use crate::{
     proto::transport::Grant,
     sys::{
@@ -58,12 +60,18 @@ pub(crate) struct Key {
     first_key: u32,
     _entry: Entry<Handle<Keyed>>,
     keyed: Owner<Keyed>,
+    _share: Share,
 }
 
 impl Key {
     /// A memory region. The key of `grant` is replaced.
-    pub(super) fn region(table: &Arc<KeyTable>, grant: Grant, region: Region) -> Result<Self> {
-        Self::new(table, |key| {
+    pub(super) fn region(
+        table: &Arc<KeyTable>,
+        grant: Grant,
+        region: Region,
+        share: Share,
+    ) -> Result<Self> {
+        Self::new(table, share, |key| {
             Ok(Keyed::Fixed(Fixed {
                 grant: Grant { key, ..grant },
                 region,
@@ -72,19 +80,35 @@ impl Key {
         })
     }
 
-    pub(super) fn fast(table: &Arc<KeyTable>, domain: u64, region: Region) -> Result<Self> {
+    pub(super) fn fast(
+        table: &Arc<KeyTable>,
+        domain: u64,
+        region: Region,
+        share: Share,
+    ) -> Result<Self> {
         let fast = new_spinlock_irq!(Fast::new(domain, region));
-        Self::new(table, |_| KBox::pin_init(fast, GFP_KERNEL).map(Keyed::Fast))
+        Self::new(table, share, |_| {
+            KBox::pin_init(fast, GFP_KERNEL_ACCOUNT).map(Keyed::Fast)
+        })
     }
 
-    pub(super) fn window(table: &Arc<KeyTable>, domain: u64, kind: WindowKind) -> Result<Self> {
+    pub(super) fn window(
+        table: &Arc<KeyTable>,
+        domain: u64,
+        kind: WindowKind,
+        share: Share,
+    ) -> Result<Self> {
         let window = new_bh_lock!(Window::new(domain, kind));
-        Self::new(table, |_| {
+        Self::new(table, share, |_| {
             KBox::pin_init(window, GFP_KERNEL_ACCOUNT).map(Keyed::Window)
         })
     }
 
-    fn new(table: &Arc<KeyTable>, create: impl FnOnce(u32) -> Result<Keyed>) -> Result<Self> {
+    fn new(
+        table: &Arc<KeyTable>,
+        share: Share,
+        create: impl FnOnce(u32) -> Result<Keyed>,
+    ) -> Result<Self> {
         let vacancy = Vacancy::new()?;
         let entry = table.insert(INDICES, vacancy.handle(), Context::MaySleep)?;
         let first_key = (entry.index() << TAG_BITS) | u32::from(random::byte());
@@ -93,6 +117,7 @@ impl Key {
             first_key,
             _entry: entry,
             keyed,
+            _share: share,
         })
     }
 }

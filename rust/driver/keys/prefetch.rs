@@ -2,38 +2,23 @@
 
 //! Bringing in the pages of on-demand regions ahead of their use.
 
-use kernel::{
-    new_spinlock,
-    prelude::*,
-    sync::{Arc, SpinLock},
-};
+use kernel::{prelude::*, sync::Arc};
 
-use super::{KeyTable, Keyed, TAG_BITS};
+use super::{fault::PageFault, KeyTable, Keyed, TAG_BITS};
 use crate::{
-    driver::Accounted,
-    proto::{fifo::Fifo, transport::Access, wire::Range},
-    sys::{
-        callback::Callback,
-        owner::Handle,
-        region::{PageIn, Region},
-        work::{new_work, Place, Work},
-    },
+    driver::quota::Quota,
+    proto::{transport::Access, wire::Range},
+    sys::{owner::Handle, region::PageIn, work::Workqueue},
 };
 
 /// The ranges that may wait. It is only advice, so more are dropped.
-const BACKLOG: usize = 256;
-/// Deregistering a region waits for no more than this to come in.
+const BACKLOG: u32 = 256;
+/// No more than this comes in after its region has been deregistered.
 const STRIDE: u32 = 2 << 20;
 
-#[pin_data]
 pub(in crate::driver) struct Prefetcher {
-    #[pin]
-    work: Work<Backlog>,
-}
-
-struct Backlog {
     table: Arc<KeyTable>,
-    waiting: Pin<KBox<SpinLock<Fifo<Advice, Accounted>>>>,
+    backlog: Quota,
 }
 
 #[derive(Clone, Copy)]
@@ -44,51 +29,50 @@ struct Advice {
 }
 
 impl Prefetcher {
-    pub(in crate::driver) fn new(table: Arc<KeyTable>) -> impl PinInit<Self, Error> {
-        pin_init::pin_init_scope(move || {
-            let waiting = KBox::pin_init(new_spinlock!(Fifo::new(BACKLOG)?), GFP_KERNEL)?;
-            Ok(try_pin_init!(Self {
-                work <- new_work!(Place::Thread, Backlog { table, waiting }),
-            }))
-        })
+    pub(in crate::driver) fn new(table: Arc<KeyTable>) -> Result<Self> {
+        let backlog = Quota::new(BACKLOG)?;
+        Ok(Self { table, backlog })
     }
 
-    /// Checks every range, and then brings them in: at once if `wait`, and otherwise in a worker.
+    /// Checks every range, and then brings them in: by `workers` if there are any, and otherwise at once.
     pub(in crate::driver) fn advise(
         &self,
         domain: u64,
         ranges: impl Iterator<Item = Range> + Clone,
         how: PageIn,
-        wait: bool,
+        workers: Option<&Workqueue>,
     ) -> Result {
-        let Backlog { table, waiting } = self.work.callback();
         let mut advice = ranges.map(|range| Advice { domain, range, how });
         advice
             .clone()
-            .try_for_each(|advice| advice.with_region(table, |_, _| Ok(())))?;
-        if wait {
-            return advice.try_for_each(|advice| advice.follow(table));
-        }
-        let _ = advice.try_for_each(|advice| waiting.lock().push(advice));
-        self.work.queue();
+            .try_for_each(|advice| advice.fault(&self.table).map(drop))?;
+        let Some(workers) = workers else {
+            return advice.try_for_each(|advice| advice.follow(&self.table, PageFault::wait));
+        };
+        let _ = advice.try_for_each(|advice| {
+            let (table, share) = (self.table.clone(), self.backlog.take()?);
+            workers.spawn(GFP_KERNEL_ACCOUNT, move || {
+                // Nobody waits for the outcome, and an access would meet the same error.
+                let _ = advice.follow(&table, |fault| fault.serve(0).map_err(|_| EFAULT));
+                drop(share);
+            })
+        });
         Ok(())
     }
 }
 
 impl Advice {
-    fn follow(self, table: &KeyTable) -> Result {
+    fn follow(self, table: &KeyTable, serve: impl Fn(&PageFault) -> Result) -> Result {
         (0..self.range.len)
             .step_by(STRIDE as usize)
             .try_for_each(|done| {
                 let range = self.range.slice(done, STRIDE);
-                Self { range, ..self }.with_region(table, |region, offset| {
-                    region.page_in(offset, range.len.into(), self.how)
-                })
+                serve(&Self { range, ..self }.fault(table)?)
             })
     }
 
-    /// Shows `action` the region and the range's offset there. The errors are `ibv_advise_mr`'s.
-    fn with_region(&self, table: &KeyTable, action: impl FnOnce(&Region, u64) -> Result) -> Result {
+    /// The errors are `ibv_advise_mr`'s.
+    fn fault(&self, table: &KeyTable) -> Result<PageFault> {
         let Self { domain, range, how } = *self;
         let keyed = table
             .find(range.key >> TAG_BITS, Handle::get)
@@ -97,9 +81,7 @@ impl Advice {
             Keyed::Fixed(fixed) if fixed.grant.key == range.key => fixed,
             _ => return Err(ENOENT),
         };
-        if !fixed.region.is_on_demand() {
-            return Err(EINVAL);
-        }
+        let pages = fixed.region.on_demand().ok_or(EINVAL)?;
         let access = match how {
             PageIn::ForWriting => Access::LOCAL_WRITE,
             PageIn::ForReading | PageIn::IfMapped => Access::LOCAL_READ,
@@ -112,16 +94,12 @@ impl Advice {
             .grant
             .admit(domain, range, access)
             .map_err(|_| EFAULT)?;
-        action(&fixed.region, offset)
-    }
-}
-
-impl Callback for Backlog {
-    fn call(&self) {
-        let next = || self.waiting.lock().pop();
-        while let Some(advice) = next() {
-            // Nobody waits for the outcome, and an access would meet the same error.
-            let _ = advice.follow(&self.table);
-        }
+        Ok(PageFault {
+            pages: pages.clone(),
+            offset,
+            len: range.len,
+            room: range.len.into(),
+            how,
+        })
     }
 }

@@ -2,9 +2,7 @@
 
 //! Registered memory, as one queue pair sees it.
 
-use kernel::error::code::ENOMEM;
-
-use super::{Fixed, KeyTable, Keyed, TAG_BITS};
+use super::{fault::PageFault, KeyTable, Keyed, TAG_BITS};
 use crate::{
     proto::{
         transport::{
@@ -118,52 +116,26 @@ impl<'a> View<'a> {
         result
     }
 
-    /// Brings in the pages that an access has missed, and if it can, `ahead` bytes more. This sleeps.
-    pub(in crate::driver) fn page_in(
+    /// The pages that an access has missed.
+    pub(in crate::driver) fn fault(
         &mut self,
         range: Range,
         access: Access,
-        ahead: u32,
-    ) -> Result<(), Fault> {
-        let (offset, room) = self.with_grant(range.key, access, |grant, domain, _, base| {
+    ) -> Result<PageFault, Fault> {
+        let writes = Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC;
+        self.with_grant(range.key, access, |grant, domain, region, base| {
             let offset = grant.admit(domain, range, access)?;
-            Ok((
-                offset.saturating_add(base),
-                grant.len.saturating_sub(offset),
-            ))
-        })?;
-        let qp = self.qp;
-        let behind_window;
-        let keyed = match self.find(range.key)? {
-            Keyed::Window(window) => {
-                behind_window = window
-                    .lock()
-                    .binding_for(qp)?
-                    .region()
-                    .get()
-                    .ok_or(Fault::Denied)?;
-                &*behind_window
-            }
-            keyed => keyed,
-        };
-        let Keyed::Fixed(Fixed { region, .. }) = keyed else {
-            return Err(Fault::Denied);
-        };
-        let how = match access
-            .intersects(Access::LOCAL_WRITE | Access::REMOTE_WRITE | Access::REMOTE_ATOMIC)
-        {
-            true => PageIn::ForWriting,
-            false => PageIn::ForReading,
-        };
-        let more = room.min(range.len.saturating_add(ahead).into());
-        let result = region
-            .page_in(offset, more, how)
-            .or_else(|_| region.page_in(offset, range.len.into(), how));
-        match result {
-            // A shortage of memory only means another attempt.
-            Err(error) if error != ENOMEM => Err(Fault::Denied),
-            _ => Ok(()),
-        }
+            Ok(PageFault {
+                pages: region.on_demand().ok_or(Fault::Denied)?.clone(),
+                offset: offset.saturating_add(base),
+                len: range.len,
+                room: grant.len.saturating_sub(offset),
+                how: match access.intersects(writes) {
+                    true => PageIn::ForWriting,
+                    false => PageIn::ForReading,
+                },
+            })
+        })
     }
 
     /// Copies `from`, as `lender` sees it, to `to`. What is amiss at the lender's end counts as absent.

@@ -99,10 +99,6 @@ impl Window {
 }
 
 impl Binding {
-    pub(super) fn region(&self) -> &Handle<Keyed> {
-        &self.region
-    }
-
     pub(super) fn with_region<R>(
         &self,
         action: impl FnOnce(&Fixed) -> Result<R, Fault>,

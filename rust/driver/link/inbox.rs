@@ -2,7 +2,7 @@
 
 //! The packets that wait for a task.
 
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 use super::Wrapping;
 use crate::{
@@ -14,12 +14,14 @@ use crate::{
     },
     sys::{
         lock::{new_bh_lock, BhLock},
-        net::{Skb, SkbQueue},
+        net::{Charge, MemoryAccount, Skb, SkbQueue},
     },
 };
 
 /// The memory that one task's packets may tie up: more than a window of the largest, sent singly.
 const MAX_FOOTPRINT: usize = 4 << 20;
+/// So few bytes are not worth charging, and may wait whatever the state of their owner's memory.
+const UNCHARGED: usize = 16 << 10;
 
 /// Consecutive packets of a socket buffer.
 #[derive(Clone, Copy)]
@@ -56,7 +58,14 @@ pub(in crate::driver) enum Came {
 #[pin_data]
 pub(in crate::driver) struct Arrivals {
     #[pin]
-    queue: BhLock<(SkbQueue<Run>, Stream)>,
+    backlog: BhLock<Backlog>,
+}
+
+struct Backlog {
+    queue: SkbQueue<Run>,
+    stream: Stream,
+    /// It covers all but the newest buffer, and lasts until the queue is empty. A kernel client has none.
+    charge: Option<Charge>,
 }
 
 /// What has become of a run that arrived.
@@ -141,19 +150,43 @@ impl Run {
     }
 }
 
+impl Backlog {
+    #[inline]
+    fn has_room(&mut self) -> bool {
+        let footprint = self.queue.footprint();
+        let is_covered = |charge: &mut Charge| charge.cover(footprint);
+        footprint <= UNCHARGED
+            || (footprint < MAX_FOOTPRINT && self.charge.as_mut().is_none_or(is_covered))
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<(Skb, Run)> {
+        let oldest = self.queue.pop()?;
+        if let Some(charge) = self.charge.as_mut().filter(|_| self.queue.footprint() == 0) {
+            charge.release();
+        }
+        Some(oldest)
+    }
+}
+
 impl Arrivals {
-    pub(in crate::driver) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { queue <- new_bh_lock!((SkbQueue::new(), Stream::default())) })
+    pub(in crate::driver) fn new(account: Option<Arc<MemoryAccount>>) -> impl PinInit<Self> {
+        let backlog = Backlog {
+            queue: SkbQueue::new(),
+            stream: Stream::default(),
+            charge: account.map(Charge::new),
+        };
+        pin_init!(Self { backlog <- new_bh_lock!(backlog) })
     }
 
     pub(super) fn push(&self, skb: Skb, run: Run) -> Admission {
         let load = run.load(&skb);
-        let (queue, stream) = &mut *self.queue.lock();
-        if queue.footprint() >= MAX_FOOTPRINT {
+        let mut backlog = self.backlog.lock();
+        if !backlog.has_room() {
             return Admission::NoRoom;
         }
-        queue.push(skb, run);
-        match run.came.is_wire() && stream.arrive(load, !run.unfinished) {
+        backlog.queue.push(skb, run);
+        match run.came.is_wire() && backlog.stream.arrive(load, !run.unfinished) {
             true => Admission::Streaming,
             false => Admission::Queued,
         }
@@ -161,23 +194,24 @@ impl Arrivals {
 
     #[inline]
     pub(super) fn pop(&self) -> Option<(Skb, Run)> {
-        self.queue.lock().0.pop()
+        self.backlog.lock().pop()
     }
 
     /// Whether `matches` holds for one of the first `limit` runs.
     pub(super) fn any(&self, limit: usize, matches: impl FnMut(&Skb, Run) -> bool) -> bool {
-        self.queue.lock().0.any(limit, matches)
+        self.backlog.lock().queue.any(limit, matches)
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.queue.lock().0.footprint() < MAX_FOOTPRINT
+        self.backlog.lock().has_room()
     }
 
     pub(in crate::driver) fn is_empty(&self) -> bool {
-        self.queue.lock().0.footprint() == 0
+        self.backlog.lock().queue.footprint() == 0
     }
 
     pub(in crate::driver) fn clear(&self) {
-        self.queue.lock().0.clear();
+        let mut backlog = self.backlog.lock();
+        while backlog.pop().is_some() {}
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         roce::{IpWay, Ticket},
         traffic::Volume,
     },
-    proto::{inject::Site, time::Instant},
+    proto::{inject::Site, time::Instant, transport::Outbound},
     sys::{
         net::{NamespaceId, SendOptions, Unsent},
         owner::Use,
@@ -112,14 +112,15 @@ impl Outbox {
         }
     }
 
-    /// The queue pair with that number at the far end of the connection's `path`, if that is on this host,
+    /// The queue pair that `run` is for, at the far end of the connection's `path`, if that is on this host,
     /// and the headers in which the packets of `sender` would get there. The burst must be empty.
     pub(super) fn local_peer(
         &mut self,
         path: &Path,
         sender: &Qp,
-        number: u32,
+        run: &Outbound<'_>,
     ) -> Option<(Use<Qp>, Wrapping)> {
+        let number = run.header.dest_qp;
         if self.way.is_none() {
             self.aim(path, sender, number);
         }
@@ -129,7 +130,7 @@ impl Outbox {
                 let peer = way.local_peer(sender.hca(), number)?;
                 Some((peer, Wrapping::Ip(ip.outward)))
             }
-            _ => path.fabric_peer(sender, number),
+            _ => path.fabric_peer(sender, run),
         }
     }
 

@@ -8,6 +8,7 @@ use crate::{
     driver::{hca::Hca, qp::Qp, roce::IpPath},
     proto::{
         fabric::Load,
+        transport::Outbound,
         wire::{Envelope, Routing},
     },
     sys::{
@@ -66,16 +67,22 @@ impl Path {
         }
     }
 
-    /// The queue pair with that number at its far end in a fabric, and the headers in which the packets of
-    /// `sender` would get there.
-    pub(super) fn fabric_peer(&self, sender: &Qp, number: u32) -> Option<(Use<Qp>, Wrapping)> {
+    /// The queue pair that `run` is for, at its far end in a fabric, and the headers in which that would get
+    /// there from `sender`.
+    pub(super) fn fabric_peer(
+        &self,
+        sender: &Qp,
+        run: &Outbound<'_>,
+    ) -> Option<(Use<Qp>, Wrapping)> {
         let hca = sender.hca();
         let (adapter, port) = (hca.adapter()?, sender.port());
         let routing = adapter.routing(port, &self.address)?;
-        let peer = hca
-            .registry
-            .subnet
-            .find_peer(adapter.node.port(port), &routing, number)?;
+        let peer = hca.registry.subnet.find_peer(
+            adapter.node.port(port),
+            &routing,
+            run.wire_len(),
+            run.header.dest_qp,
+        )?;
         Some((peer, Wrapping::Fabric(routing)))
     }
 }

@@ -74,14 +74,14 @@ impl<'a> Transmitter<'a> {
         Some(self.outbox.held_until).filter(|time| time.0 != 0)
     }
 
-    /// Sends the burst so far, and then finds the peer that could take a run straight from our memory.
+    /// Sends the burst so far, and then finds the peer that could take `run` straight from our memory.
     pub(in crate::driver) fn local_peer(
         &mut self,
         path: &Path,
-        number: u32,
+        run: &Outbound<'_>,
     ) -> Option<(Use<Qp>, Wrapping)> {
         self.flush().ok()?;
-        self.outbox.local_peer(path, self.sender, number)
+        self.outbox.local_peer(path, self.sender, run)
     }
 
     /// Counts packets that have left as a loan.

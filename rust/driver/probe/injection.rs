@@ -169,7 +169,7 @@ impl Armed {
 
     /// Causes a fault of an object, on a packet of the queue pair with that number.
     pub(super) fn strike(&self, number: u32) {
-        match (self.rule.fault, self.hca.qps.find(number, Handle::get)) {
+        match (self.rule.fault, self.hca.ordinary_qp(number)) {
             (Fault::QpFatal, Some(qp)) => qp.fail_fatally(Cause::Injected),
             (Fault::CqOverrun, Some(qp)) => qp.overrun(self.rule.site == Site::Received),
             (Fault::PortDown(..) | Fault::DeviceFatal, _) => {

@@ -128,19 +128,24 @@ impl Probes {
     pub(super) fn remove(&self, report: &Arc<Report>, end: End) {
         // The mutex is held to the end, so that whoever else ends this probe finds that finished.
         let mut list = self.list.lock();
-        self.take_out(&mut list, report, end);
+        if let Some(unlinked) = list.remove(|probe| Arc::ptr_eq(probe.report(), report)) {
+            // An outage relies on the summary until it has been undone.
+            drop(unlinked);
+            self.summarise(&list);
+            report.end(end);
+        }
     }
 
     /// Ends all probes, and admits no more. This sleeps.
     pub(super) fn close(&self) {
         let mut list = self.list.lock();
         list.is_closed = true;
-        loop {
-            let Some(report) = list.iter().next().map(|probe| probe.report().clone()) else {
-                return;
-            };
-            self.take_out(&mut list, &report, End::HcaLeft);
-        }
+        list.drain(|probe| {
+            let report = probe.report().clone();
+            drop(probe);
+            report.end(End::HcaLeft);
+        });
+        self.summarise(&list);
     }
 
     fn add(&self, probe: Probe, limit: u32) -> Result<Writer<'_, Probe, Gate>> {
@@ -156,15 +161,6 @@ impl Probes {
         list.push(probe)?;
         self.summarise(&list);
         Ok(list)
-    }
-
-    fn take_out(&self, list: &mut Writer<'_, Probe, Gate>, report: &Arc<Report>, end: End) {
-        if let Some(unlinked) = list.remove(|probe| Arc::ptr_eq(probe.report(), report)) {
-            // An outage relies on the summary until it has been undone.
-            drop(unlinked);
-            self.summarise(list);
-            report.end(end);
-        }
     }
 
     fn summarise(&self, list: &Writer<'_, Probe, Gate>) {

@@ -7,13 +7,11 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{
-    Half, Number, Pager, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_DEPTH, MAX_SGES,
-};
+use super::{Half, Number, Posting, Qp, QpOwner, Relay, Role, Task, Trigger, MAX_DEPTH, MAX_SGES};
 use crate::{
     driver::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
-        hca::{management_index, Hca, ORDINARY_QPS},
+        hca::{management_index, Hca},
         link::Arrivals,
         ring::Ring,
         traffic::Mishaps,
@@ -28,12 +26,14 @@ use crate::{
         compat::new_spinlock_irq,
         lock::{new_bh_lock, BottomHalvesOff},
         owner::{Handle, Vacancy},
-        table::{Context, Entry},
+        table::Context,
         timer::Timer,
         verbs::{Capacity, QpKind, QpRequest, Upcalls, UserCall},
-        work::{new_work, Place},
     },
 };
+
+/// IPoIB allows no RNR retry, and refills its queue from a softirq that may share a CPU with the sender.
+const IPOIB: &CStr = c"ib_ipoib";
 
 /// The steps that flush the deepest queue. A poster that keeps adding is not waited for.
 const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::WIRE_BUDGET as u32;
@@ -69,19 +69,24 @@ fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {
 }
 
 impl Number {
-    /// Puts `qp` at the `index` of a management queue pair, or else gives it a free number.
-    fn new(hca: &Hca, index: Option<u32>, qp: Handle<Qp>) -> Result<Self> {
-        let share = index.is_none().then(|| hca.qp_quota.take()).transpose()?;
-        let roce_qps = &hca.registry.roce_qps;
-        let among_roce_links = (index.is_none() && hca.ethernet().is_some())
-            .then(|| roce_qps.insert(ORDINARY_QPS, qp.clone(), Context::MaySleep))
-            .transpose()?;
-        let index = index.or(among_roce_links.as_ref().map(Entry::index));
-        let indices = index.map_or(ORDINARY_QPS, |index| index..=index);
+    fn new(hca: &Hca, qp: &Handle<Qp>) -> Result<Self> {
+        let share = hca.quotas.qps.take()?;
+        let (value, entry) = hca.registry.qps.insert(qp)?;
         Ok(Self {
-            entry: hca.qps.insert(indices, qp, Context::MaySleep)?,
-            _among_roce_links: among_roce_links,
-            _share: share,
+            value,
+            _entry: entry,
+            _share: Some(share),
+        })
+    }
+
+    fn for_management(hca: &Hca, port: u8, value: u32, qp: Handle<Qp>) -> Result<Self> {
+        let index = management_index(port, value);
+        Ok(Self {
+            value,
+            _entry: hca
+                .management_qps
+                .insert(index..=index, qp, Context::MaySleep)?,
+            _share: None,
         })
     }
 }
@@ -110,9 +115,11 @@ impl QpOwner {
             QpKind::Management { number, port } => (Service::Datagram, port, Some(number)),
         };
         let vacancy = Vacancy::new()?;
-        let index = number.map(|number| management_index(port, number));
-        let published = Number::new(hca, index, vacancy.handle())?;
-        let initial = Attributes::new(service, number.unwrap_or(published.entry.index()));
+        let published = match number {
+            Some(number) => Number::for_management(hca, port, number, vacancy.handle()),
+            None => Number::new(hca, &vacancy.handle()),
+        }?;
+        let initial = Attributes::new(service, published.value);
         let limits = SendLimits {
             depth: capacity.sends,
             sges: capacity.send_sges,
@@ -123,6 +130,9 @@ impl QpOwner {
         let receiving = KBox::pin_init(new_bh_lock!(receiving), GFP_KERNEL_ACCOUNT)?;
 
         let from_user = user.is_some();
+        let account = from_user.then(|| request.pd.account()).transpose()?;
+        let awaits_receives =
+            hca.adapter().is_some() && (number.is_some() || request.client == Some(IPOIB));
         let posting = match user {
             Some(user) => {
                 let mappings = [user.offer(receives.memory())?, user.offer(sends.memory())?];
@@ -149,22 +159,22 @@ impl QpOwner {
             requester <- Task::new(qp.clone(), Role::Requester),
             completer <- Task::new(qp.clone(), Role::Completer),
             responder <- Task::new(qp.clone(), Role::Responder),
-            relay <- Relay::new(qp.clone(), from_user, &hca.registry.workers),
-            pager <- new_work!(Place::Thread, Pager(qp)),
+            relay <- Relay::new(qp, from_user, &hca.registry.workers),
             state: Atomic::new(QpState::Reset as u32),
             port: Atomic::new(port.into()),
             interface: Atomic::new(0),
             sending <- new_bh_lock!(sending),
             receiving,
-            requests <- Arrivals::new(),
-            responses <- Arrivals::new(),
+            requests <- Arrivals::new(account.clone()),
+            responses <- Arrivals::new(account),
             posting <- new_spinlock_irq!(posting),
             mishaps: Mishaps::new(),
             initial,
-            domain: request.pd.0,
+            domain: request.pd.number,
             capacity,
             signal_all: request.signal_all,
             from_user,
+            awaits_receives,
             send_cq: request.send_cq.clone(),
             receive_cq: request.receive_cq.clone(),
             srq: request.srq.cloned(),
@@ -194,10 +204,5 @@ impl Drop for QpOwner {
                 }
             }
         }
-        // The pager may be inside for long, while others wait for these turns and routes.
-        self.qp.close_and(|| {
-            qp.sending.lock().around.outbox.clear();
-            qp.receiving.lock().around.outbox.clear();
-        });
     }
 }

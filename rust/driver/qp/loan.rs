@@ -44,6 +44,7 @@ impl Loan<'_> {
         let load = Load {
             packets: run.packets as usize,
             bytes: run.total_len(),
+            packet_len: run.wire_len(),
         };
         let mut loan = Loan {
             run: Some(Inbound::lent(run)),

@@ -10,6 +10,7 @@ mod create;
 mod doorbell;
 mod insight;
 mod loan;
+mod numbers;
 mod paging;
 mod relay;
 mod state;
@@ -27,10 +28,11 @@ use kernel::{
     },
 };
 
+pub(super) use numbers::QpTable;
 pub(super) use task::Role;
 
 use self::{
-    paging::{Pager, Paging},
+    paging::Paging,
     relay::Relay,
     task::{Alarm, Task, Trigger},
 };
@@ -61,7 +63,6 @@ use crate::{
         table::Entry,
         timer::Timer,
         verbs::{Capacity, Upcalls},
-        work::Work,
     },
 };
 
@@ -78,8 +79,8 @@ pub(crate) struct QpOwner {
 
 /// What makes a queue pair known by its number.
 struct Number {
-    entry: Entry<Handle<Qp>>,
-    _among_roce_links: Option<Entry<Handle<Qp>>>,
+    value: u32,
+    _entry: Entry<Handle<Qp>>,
     _share: Option<Share>,
 }
 
@@ -97,8 +98,6 @@ pub(super) struct Qp {
     completer: Task,
     #[pin]
     responder: Task,
-    #[pin]
-    pager: Work<Pager>,
     #[pin]
     relay: Relay,
 
@@ -127,6 +126,8 @@ pub(super) struct Qp {
     capacity: Capacity,
     signal_all: bool,
     from_user: bool,
+    /// A packet that finds no receive waits for one.
+    awaits_receives: bool,
     send_cq: Arc<Cq>,
     receive_cq: Arc<Cq>,
     /// Replaces the receive queue, which then stays empty.
@@ -170,8 +171,7 @@ struct Surroundings {
     /// The send queue or the receive queue.
     queue: Consumer,
     outbox: Outbox,
-    /// For the completer, and for the half's other task.
-    paging: [Paging; 2],
+    paging: Paging,
     /// Since when the responder has found no receive.
     starved_since: Option<Instant>,
 }
@@ -191,7 +191,7 @@ impl<T, Timing: Default> Half<T, Timing> {
             around: Surroundings {
                 queue,
                 outbox: Outbox::new(),
-                paging: Default::default(),
+                paging: Paging::default(),
                 starved_since: None,
             },
             path: None,
@@ -212,7 +212,6 @@ impl<T, Timing: Default> Half<T, Timing> {
     fn reset(&mut self) {
         self.around.queue.discard();
         self.follow(None);
-        self.around.paging = Default::default();
         self.around.starved_since = None;
         self.begun = Begun::default();
         self.timing = Timing::default();
@@ -233,7 +232,7 @@ impl Qp {
     }
 
     pub(super) fn handle(&self) -> Handle<Self> {
-        self.pager.callback().0.clone()
+        self.relay.qp().clone()
     }
 
     /// Whether it has a path whose source address belongs to `interface`.

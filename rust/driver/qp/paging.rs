@@ -3,18 +3,21 @@
 //! Waiting for the pages of on-demand regions.
 //!
 //! A task that finds a page absent ends its step, with its packet still to do. A worker brings the
-//! page in and runs the task again.
+//! page in and runs the task again. It holds neither the queue pair nor the key meanwhile, since a
+//! program can make a fault last for ever.
+
+use kernel::prelude::*;
 
 use super::{Qp, Role};
 use crate::{
-    proto::{transport::Access, wire::Range},
-    sys::{callback::Callback, owner::Handle},
+    proto::{time::Instant, transport::Access, wire::Range},
+    sys::owner::Handle,
 };
 
 /// The most that is brought in beyond the packet that missed.
 const MAX_AHEAD: u32 = 1 << 20;
 
-/// What one task waits for.
+/// What a half of a queue pair waits for.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Paging {
     wait: Wait,
@@ -23,46 +26,54 @@ pub(super) struct Paging {
     ahead: u32,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 enum Wait {
     #[default]
     Nothing,
-    Wanted(Range, Access),
-    /// The process has no such memory.
-    Failed(Range),
+    /// A worker has been at it since this time. A half has only one.
+    Pending(Instant),
+    /// The process has no such memory as this task has missed.
+    Failed(Role, Range),
 }
 
-/// What a queue pair's worker does.
-pub(super) struct Pager(pub(super) Handle<Qp>);
-
 impl Paging {
-    /// Picks the task's own from those of its half.
-    pub(super) fn of([completer, other]: &mut [Self; 2], role: Role) -> &mut Self {
-        match role {
-            Role::Completer => completer,
-            _ => other,
+    pub(super) fn pending_since(&self) -> Option<Instant> {
+        match self.wait {
+            Wait::Pending(since) => Some(since),
+            _ => None,
         }
     }
 
-    pub(super) fn is_waiting(&self) -> bool {
-        matches!(self.wait, Wait::Wanted(..))
-    }
-
     /// The access that has to fail, if the step that now begins repeats it.
-    pub(super) fn take_failure(&mut self) -> Option<Range> {
-        let Wait::Failed(range) = self.wait else {
-            return None;
+    pub(super) fn take_failure(&mut self, role: Role) -> Option<Range> {
+        let range = match self.wait {
+            Wait::Failed(own, range) if own == role => range,
+            _ => return None,
         };
         self.wait = Wait::Nothing;
         Some(range)
     }
 
-    pub(super) fn want(&mut self, range: Range, access: Access) {
-        if self.wait == Wait::Wanted(range, access) {
-            return;
+    /// Has a worker bring in what the task of `qp` in `role` has missed, unless the half has one already.
+    #[cold]
+    pub(super) fn want(
+        &mut self,
+        qp: &Qp,
+        role: Role,
+        (range, access): (Range, Access),
+        now: Instant,
+    ) -> Result {
+        if self.pending_since().is_none() {
+            let (handle, ahead) = (qp.handle(), self.look_ahead(range));
+            let job = move || page_in(&handle, role, range, access, ahead);
+            qp.hca.registry.pagers.spawn(GFP_NOWAIT, job)?;
+            self.wait = Wait::Pending(now);
         }
-        self.wait = Wait::Wanted(range, access);
-        // A long message misses page after page, so each miss at the frontier looks twice as far.
+        Ok(())
+    }
+
+    /// A long message misses page after page, so each miss at the frontier looks twice as far.
+    fn look_ahead(&mut self, range: Range) -> u32 {
         let span = u64::from(range.len).saturating_add(kernel::page::PAGE_SIZE as u64);
         self.ahead = match range.address.abs_diff(self.frontier) <= span {
             true => self
@@ -75,42 +86,27 @@ impl Paging {
         self.frontier = range
             .address
             .wrapping_add(range.len.saturating_add(self.ahead).into());
+        self.ahead
     }
 }
 
-impl Qp {
-    fn with_paging<R>(&self, role: Role, action: impl FnOnce(&mut Paging) -> R) -> R {
-        match role {
-            Role::Responder => action(Paging::of(&mut self.receiving.lock().around.paging, role)),
-            _ => action(Paging::of(&mut self.sending.lock().around.paging, role)),
-        }
-    }
-
-    fn page_in(&self, role: Role) {
-        let Paging { wait, ahead, .. } = self.with_paging(role, |paging| *paging);
-        let Wait::Wanted(range, access) = wait else {
-            return;
-        };
-        let outcome = match self.view(role).page_in(range, access, ahead) {
-            Ok(()) => Wait::Nothing,
-            Err(_) => Wait::Failed(range),
-        };
-        self.with_paging(role, |paging| {
-            // The task may have gone on to miss something else, and then has queued us again.
-            if paging.wait == wait {
-                paging.wait = outcome;
-            }
-        });
-        self.run(role);
-    }
-}
-
-impl Callback for Pager {
-    fn call(&self) {
-        if let Some(qp) = self.0.get() {
-            for role in [Role::Completer, Role::Requester, Role::Responder] {
-                qp.page_in(role);
-            }
-        }
+fn page_in(handle: &Handle<Qp>, role: Role, range: Range, access: Access, ahead: u32) {
+    let Some(fault) = handle.get().map(|qp| qp.view(role).fault(range, access)) else {
+        return;
+    };
+    let wait = match fault.and_then(|fault| fault.serve(ahead)) {
+        Ok(()) => Wait::Nothing,
+        Err(_) => Wait::Failed(role, range),
+    };
+    let Some(qp) = handle.get() else {
+        return;
+    };
+    if role == Role::Responder {
+        qp.receiving.lock().around.paging.wait = wait;
+        qp.run(Role::Responder);
+    } else {
+        qp.sending.lock().around.paging.wait = wait;
+        // Both tasks may have missed a page, and the completer runs the requester.
+        qp.run(Role::Completer);
     }
 }

@@ -51,6 +51,10 @@ impl Relay {
         };
         pin_init!(Self { cpus: cpus::two_allowed(), has_requests: Atomic::new(false), work <- work })
     }
+
+    pub(super) fn qp(&self) -> &Handle<Qp> {
+        &self.work.callback().0
+    }
 }
 
 impl Callback for Helper {

@@ -11,9 +11,10 @@ use crate::{
         link::Path,
     },
     proto::{
-        fifo::Fifo,
         inject::Site,
-        transport::{world::Memory, Access, QpState, ReceiveRequest, SendRequest, SgeList},
+        transport::{
+            world::Memory, Access, History, QpState, ReceiveRequest, SendRequest, SgeList,
+        },
         wire::{
             mad::{METHOD, SUBNET_QP},
             Gid, Psn,
@@ -71,14 +72,15 @@ impl QueuePair for QpOwner {
     fn modify(&self, change: &QpChange<'_>) -> Result {
         let qp = &*self.qp;
         // Whatever can fail or sleep comes first, so that a refused change changes nothing.
+        let port_mtu = qp.hca.mtu(change.port().unwrap_or(qp.port()));
+        if change.path_mtu().is_some_and(|mtu| mtu > port_mtu) {
+            return Err(EINVAL);
+        }
         let path = change
             .address()
             .map(|(address, netdev)| Path::new(&qp.hca, address, netdev))
             .transpose()?;
-        let mut history = change
-            .max_dest_rd_atomic()
-            .map(|depth| Fifo::new(depth.into()))
-            .transpose()?;
+        let mut history = change.max_dest_rd_atomic().map(History::new).transpose()?;
 
         qp.stop_batching();
         let (mut sending, mut receiving) = (qp.sending.lock(), qp.receiving.lock());
@@ -146,7 +148,9 @@ impl QueuePair for QpOwner {
     }
 
     fn detach(&self, group: Gid) -> Result {
-        self.qp.hca.groups.detach(group, self.number())
+        let hca = &self.qp.hca;
+        hca.groups
+            .detach(group, self.number(), &hca.registry.reclaimer)
     }
 
     fn ring_doorbell(&self) -> Result {

@@ -25,16 +25,16 @@ use crate::{
     sys::verbs::Driver,
 };
 
-/// A kernel client shares its CPU with us, and may not have had its turn to post receives. In a fabric
-/// it counts on losing nothing: IPoIB allows no RNR retry. So packets wait this long for one.
+/// How long packets wait for a receive, on a queue pair where they do.
 const RECEIVE_PATIENCE_NS: u64 = 500_000_000;
-const RECEIVE_POLL_NS: u64 = 250_000;
+/// How soon a task tries again that waits for a receive, or for a worker to bring a page in.
+const POLL_NS: u64 = 250_000;
 
 pub(super) struct World<'a> {
     qp: &'a Qp,
     role: Role,
     queue: &'a mut Consumer,
-    paging: &'a mut [Paging; 2],
+    paging: &'a mut Paging,
     starved_since: &'a mut Option<Instant>,
     awaits_receive: bool,
     path: Option<&'a Path>,
@@ -57,7 +57,7 @@ impl<'a> World<'a> {
         now: Instant,
     ) -> Self {
         let mut memory = qp.view(role);
-        memory.unreachable = Paging::of(&mut around.paging, role).take_failure();
+        memory.unreachable = around.paging.take_failure(role);
         Self {
             qp,
             role,
@@ -79,11 +79,12 @@ impl<'a> World<'a> {
     /// Sends the burst. Returns when to run again, if something has to wait for room.
     #[inline]
     pub(super) fn finish(&mut self) -> Option<Instant> {
-        if let Some((range, access)) = self.memory.missed {
-            Paging::of(self.paging, self.role).want(range, access);
-            self.qp.pager.queue();
-        }
-        let retry = self.awaits_receive.then(|| self.now.after(RECEIVE_POLL_NS));
+        let lacks_worker = self.memory.missed.is_some_and(|missed| {
+            self.paging
+                .want(self.qp, self.role, missed, self.now)
+                .is_err()
+        });
+        let retry = (self.awaits_receive || lacks_worker).then(|| self.now.after(POLL_NS));
         Instant::earliest(self.transmitter.finish(), retry)
     }
 
@@ -142,10 +143,9 @@ impl Link for World<'_> {
     }
 
     fn lend(&mut self, run: &Outbound<'_>) -> bool {
-        let number = run.header.dest_qp;
         let peer = self
             .path
-            .and_then(|path| self.transmitter.local_peer(path, number));
+            .and_then(|path| self.transmitter.local_peer(path, run));
         // What made this attempt fail would most likely stop the step's next one too.
         self.may_lend = peer
             .is_some_and(|(peer, wrapping)| Loan::offer(self.qp, self.role, &peer, &wrapping, run));
@@ -156,9 +156,9 @@ impl Link for World<'_> {
     }
 
     fn held_until(&self) -> Option<Instant> {
-        match self.memory.missed.is_some() || self.paging.iter().any(Paging::is_waiting) {
-            true => Some(self.now),
-            false => self.transmitter.held_until(),
+        match self.paging_since() {
+            Some(_) => Some(self.now),
+            None => self.transmitter.held_until(),
         }
     }
 
@@ -264,8 +264,9 @@ impl SendWorld for World<'_> {
     }
 
     fn retire_send(&mut self, completion: Option<Completion>) {
-        self.queue.free();
+        self.queue.retire();
         if let Some(completion) = completion {
+            self.queue.free_retired();
             self.complete(&self.qp.send_cq, completion);
         }
     }
@@ -273,12 +274,22 @@ impl SendWorld for World<'_> {
 
 impl ReceiveWorld for World<'_> {
     #[inline]
-    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest> {
+    fn next_receive(
+        &mut self,
+        sges: &mut [u8],
+        suits: impl FnOnce(&ReceiveRequest, &[u8]) -> bool,
+    ) -> Option<ReceiveRequest> {
         match &self.qp.srq {
-            None => ReceiveEntry::take(self.queue, sges),
+            None => ReceiveEntry::take(self.queue, sges, suits),
             Some(_) if self.state() == QpState::Error => None,
-            Some(srq) => srq.take(sges),
+            Some(srq) => srq.take(sges, suits),
         }
+    }
+
+    #[inline]
+    fn paging_since(&self) -> Option<Instant> {
+        let pending = self.paging.pending_since();
+        pending.or(self.memory.missed.map(|_| self.now))
     }
 
     #[inline]
@@ -295,7 +306,7 @@ impl ReceiveWorld for World<'_> {
     }
 
     fn awaits_receive(&mut self) -> bool {
-        if !self.qp.from_user && self.qp.hca.adapter().is_some() && self.state() != QpState::Error {
+        if self.qp.awaits_receives && self.state() != QpState::Error {
             let since = *self.starved_since.get_or_insert(self.now);
             self.awaits_receive = self.now < since.after(RECEIVE_PATIENCE_NS);
         }

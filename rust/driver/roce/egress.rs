@@ -174,9 +174,6 @@ impl EgressQueue {
             None => {
                 state.limit.note_demand();
                 state.enlist(list, applicant, ticket)?;
-                if state.first_is_dead() {
-                    state.wake_first();
-                }
                 return Err(Denial::Behind);
             }
         };
@@ -227,20 +224,10 @@ impl State {
         Ok(())
     }
 
-    /// Whether the first task is that of a queue pair which is being destroyed, and never runs again.
-    fn first_is_dead(&self) -> bool {
-        let first = self.waiting.values().next();
-        first.is_some_and(|(qp, _)| qp.get().is_none())
-    }
-
-    /// Schedules the first task that can still run, and drops those before it.
-    fn wake_first(&mut self) {
-        while let Some(first) = self.waiting.cursor_front_mut() {
-            let (qp, role) = first.current().1;
-            if let Some(qp) = qp.get() {
-                return qp.schedule(*role);
-            }
-            first.remove_current();
+    /// A queue pair that is being destroyed runs no more, but is about to drop its ticket.
+    fn wake_first(&self) {
+        if let Some((qp, role)) = self.waiting.values().next() {
+            qp.get().inspect(|qp| qp.schedule(*role));
         }
     }
 }

@@ -3,18 +3,14 @@
 //! Which link a packet is for: one that has its destination among its GIDs, whatever it came in through.
 //!
 //! Several links may have one GID: those on the members of a bond or a bridge, or that of a container and that
-//! of its host. No two RoCE links give out the same queue pair number, so the number tells them apart.
+//! of its host. No two links give out the same queue pair number, so the number tells them apart.
 
 use kernel::sync::rcu;
 
 use crate::{
     driver::{hca::Hca, qp::Qp, registry::Registry},
     proto::wire::Gid,
-    sys::{
-        net::NetDevice,
-        owner::{Handle, Use},
-        verbs::GidEntry,
-    },
+    sys::{net::NetDevice, owner::Use, verbs::GidEntry},
 };
 
 /// Where the stack has delivered a packet.
@@ -31,7 +27,7 @@ impl<'a> Ingress<'a> {
     /// The ordinary queue pair with that number, if its link has the destination.
     #[inline]
     pub(super) fn qp(&self, number: u32) -> Option<(Use<Qp>, GidEntry)> {
-        let qp = self.registry.roce_qps.find(number, Handle::get)?;
+        let qp = self.registry.qps.find(number)?;
         // A connection checks the addresses itself, and reports no VLAN.
         let entry = match qp.is_connected_through(self.netdev.id(self.rcu)) {
             true => self.passes(qp.hca()).then_some(GidEntry { vlan: None }),

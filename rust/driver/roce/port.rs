@@ -160,8 +160,8 @@ impl Ethernet {
         let mut counters = PortCounters::default();
         for (tally, count) in [
             (Tally::LinkDowned, read(Counter::LinkDowned)),
-            (Tally::ReceiveErrors, read(Counter::Malformed)),
-            (Tally::ReceiveErrors, read(Counter::IcrcErrors)),
+            (Tally::MalformedPackets, read(Counter::Malformed)),
+            (Tally::PhysicalErrors, read(Counter::IcrcErrors)),
             (Tally::Discards, read(Counter::SendErrors)),
             (Tally::SentWords, read(Counter::SentBytes) / 4),
             (Tally::ReceivedWords, read(Counter::ReceivedBytes) / 4),

@@ -24,7 +24,7 @@ use crate::{
     },
     sys::{
         net::{NamespaceId, NetDevice, Receiver, Skb},
-        owner::{Handle, Use},
+        owner::Use,
     },
 };
 
@@ -35,7 +35,7 @@ impl Receiver for Registry {
 
     fn release_routes(&self, namespace: NamespaceId) {
         // A link on the host serves the devices that containers have on top of its own, and outlives them.
-        for qp in self.roce_qps.each(Handle::get) {
+        for qp in self.qps.each() {
             qp.release_routes(namespace);
         }
         let rcu = rcu::read_lock();

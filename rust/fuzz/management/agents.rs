@@ -131,14 +131,14 @@ fn send_data(net: &mut Managed, from: PortId, input: &mut Input<'_>) {
     let routing = routing(lid(net, from), to);
     if let Some(arrival) = net
         .fabric
-        .route(from, &routing, Load::NONE)
+        .route(from, &routing, Load::probe(0))
         .filter(|arrival| arrival.host.is_some())
     {
         let mask = !0 << net.port(arrival.port).get(port_info::LMC);
         assert_eq!(lid(net, arrival.port).0 & mask, to.0 & mask);
     }
     let mut reached = Vec::new();
-    net.fabric.flood(from, &routing, Load::NONE, |at| {
+    net.fabric.flood(from, &routing, Load::probe(0), |at| {
         let port = NodeId(at.host).port(at.number);
         assert!(!reached.contains(&port), "{port:?} gets two copies");
         reached.push(port);

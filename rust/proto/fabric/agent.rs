@@ -10,6 +10,7 @@ use crate::proto::{
         mad::{self, class, method, Attribute, Mad, Refused},
         performance,
         subnet::{port_info, *},
+        Speed,
     },
 };
 
@@ -35,6 +36,19 @@ enum Clearance {
 }
 
 impl Port {
+    /// Reads Mellanox's addition to PortInfo. `new` may only repeat it: FDR10 comes and goes with the cable.
+    fn mellanox_info(&self, new: Option<&Attribute>) -> Result<Attribute, Refused> {
+        use mellanox_port_info::*;
+        let (mut info, has_fdr10) = ([0; 64], self.cable_rate().speed == Speed::Fdr10);
+        FDR10_SUPPORTED.set(&mut info, has_fdr10);
+        FDR10_ENABLED.set(&mut info, has_fdr10);
+        FDR10_ACTIVE.set(&mut info, self.rate().speed == Speed::Fdr10);
+        match new.is_none_or(|new| FDR10_ENABLED.get(new) == has_fdr10) {
+            true => Ok(info),
+            false => Err(Refused::InvalidValue),
+        }
+    }
+
     fn clearance(&mut self, smp: &Mad, now: Instant) -> Clearance {
         use port_info::*;
         if self.lease_end <= now {
@@ -69,7 +83,7 @@ impl<S: Storage> Node<S> {
         CLASS_VERSION.set(&mut info, 1);
         TYPE.set(&mut info, self.type_code());
         PORTS.set(&mut info, self.port_count());
-        SYSTEM_GUID.set(&mut info, self.guid());
+        SYSTEM_GUID.set(&mut info, self.system_guid());
         NODE_GUID.set(&mut info, self.guid());
         PORT_GUID.set(
             &mut info,
@@ -78,7 +92,8 @@ impl<S: Storage> Node<S> {
         );
         PARTITION_CAP.set(&mut info, PKEYS as u16);
         LOCAL_PORT.set(&mut info, entered);
-        VENDOR.set(&mut info, NO_VENDOR);
+        VENDOR.set(&mut info, self.ids.vendor);
+        DEVICE.set(&mut info, self.ids.device);
         info
     }
 
@@ -107,7 +122,11 @@ impl<N: Nodes> Fabric<N> {
             performance::answer(mad, port.map(|port| &mut port.counters));
             return Verdict::Answered;
         }
-        if !mad.is_smp() || !mad.is_request() || mad.get(mad::ATTRIBUTE) == SM_INFO {
+        // Only the embedded manager has no software of its own to answer for it.
+        let is_for_manager = mad.get(mad::ATTRIBUTE) == SM_INFO
+            && !(mad.get(mad::METHOD) == method::GET
+                && node.port(at.number).is_some_and(Port::is_served));
+        if !mad.is_smp() || !mad.is_request() || is_for_manager {
             return Verdict::NotOurs;
         }
 
@@ -146,6 +165,16 @@ impl<N: Nodes> Fabric<N> {
         match (smp.get(mad::ATTRIBUTE), &mut node.switching) {
             (NODE_DESCRIPTION, _) if new.is_none() => Ok(node.description),
             (NODE_INFO, _) if new.is_none() => Ok(node.info(at.number)),
+            (SM_INFO, _) => {
+                let guid = node.port(end).map_or(0, Port::guid);
+                let activity = self.mailbox.as_ref().map_or(0, |mailbox| mailbox.activity);
+                Ok(sm_info::of_master(guid, activity))
+            }
+            (MELLANOX_PORT_INFO, _) => {
+                let number = u8::try_from(modifier).map_err(|_| Refused::InvalidValue)?;
+                let port = node.port(node.selected(number, at.number));
+                port.ok_or(Refused::InvalidValue)?.mellanox_info(new)
+            }
             (SWITCH_INFO, Some(switching)) => switching.info(new),
             (LINEAR_TABLE, Some(switching)) => switching.linear_block(modifier, new),
             (MULTICAST_TABLE, Some(switching)) => switching.multicast_block(modifier, ports, new),
@@ -157,7 +186,12 @@ impl<N: Nodes> Fabric<N> {
                 if let Some(new) = new {
                     self.control_port(id, new, hosts)?;
                 }
-                let mut info = self.port(id).ok_or(Refused::InvalidValue)?.info;
+                let port = self.port(id).ok_or(Refused::InvalidValue)?;
+                let mut info = port.info;
+                if self.shows_seat(port, smp) {
+                    let own = port.get(port_info::CAPABILITIES);
+                    port_info::CAPABILITIES.set(&mut info, own | port_info::capability::IS_SM);
+                }
                 port_info::LOCAL_PORT.set(&mut info, at.number);
                 Ok(info)
             }

@@ -3,12 +3,14 @@
 //! Cables and power, and the links that follow from them.
 
 use super::{
-    port::OWN_CAPABILITIES, trap::Cause, Fabric, Hosts, Node, NodeId, Nodes, PortEvent, PortId,
+    port::OWN_CAPABILITIES, trap::Cause, Fabric, Hosts, Node, NodeId, Nodes, Port, PortEvent,
+    PortId,
 };
 use crate::proto::wire::{
     mad::Attribute,
     performance::Tally,
     subnet::port_info::{capability, physical, state, *},
+    Rate, Width,
 };
 
 /// Why the fabric was left as it was.
@@ -35,7 +37,7 @@ impl<N: Nodes> Fabric<N> {
             let port = self.port(end).filter(|_| end.number != 0 && end != far);
             if port
                 .ok_or(CablingError::NoSuchPort)?
-                .peer
+                .peer()
                 .is_some_and(|peer| peer != far)
             {
                 return Err(CablingError::InUse);
@@ -43,7 +45,7 @@ impl<N: Nodes> Fabric<N> {
         }
         for (end, far) in ends {
             if let Some(port) = self.port_mut(end) {
-                port.peer = Some(far);
+                port.set_peer(Some(far));
             }
         }
         self.train(one, hosts);
@@ -55,7 +57,9 @@ impl<N: Nodes> Fabric<N> {
         if self.plug(one, false, hosts).is_ok() {
             for end in self.ends(one) {
                 if let Some(port) = self.port_mut(end) {
-                    (port.peer, port.plugged) = (None, true);
+                    port.set_peer(None);
+                    port.set_cable_rate(Rate::default());
+                    port.plugged = true;
                 }
             }
         }
@@ -68,16 +72,31 @@ impl<N: Nodes> Fabric<N> {
         plugged: bool,
         hosts: &mut impl Hosts,
     ) -> Result<(), CablingError> {
-        self.port(one)
-            .ok_or(CablingError::NoSuchPort)?
-            .peer
-            .ok_or(CablingError::NoCable)?;
+        self.cabled_port(one)?;
         for end in self.ends(one) {
             if let Some(port) = self.port_mut(end) {
                 port.plugged = plugged;
             }
         }
         self.train(one, hosts);
+        Ok(())
+    }
+
+    /// Swaps the port's cable for one of `rate`. Its link trains anew.
+    pub fn set_cable_rate(
+        &mut self,
+        one: PortId,
+        rate: Rate,
+        hosts: &mut impl Hosts,
+    ) -> Result<(), CablingError> {
+        if self.cabled_port(one)?.cable_rate() != rate {
+            for end in self.ends(one) {
+                if let Some(port) = self.port_mut(end) {
+                    port.set_cable_rate(rate);
+                }
+            }
+            self.retrain(one, hosts);
+        }
         Ok(())
     }
 
@@ -109,6 +128,10 @@ impl<N: Nodes> Fabric<N> {
     pub fn power_off(&mut self, id: NodeId, hosts: &mut impl Hosts) {
         self.set_power(id, false, hosts);
         if let Some(node) = self.nodes.get_mut(id) {
+            if let Some(mailbox) = &mut self.mailbox {
+                let gone = node.end_ports().filter(|port| port.has_manager()).count();
+                mailbox.outside_managers = mailbox.outside_managers.saturating_sub(gone);
+            }
             node.host = None;
             node.reset();
         }
@@ -132,14 +155,16 @@ impl<N: Nodes> Fabric<N> {
     pub fn exchange(&mut self, id: NodeId, new: &mut Node<N::Storage>) -> Result<(), CablingError> {
         let old = self.nodes.get_mut(id).ok_or(CablingError::NoSuchPort)?;
         let loses_cable = |number| {
-            old.port(number).is_some_and(|port| port.peer.is_some()) && new.port(number).is_none()
+            old.port(number).is_some_and(|port| port.peer().is_some()) && new.port(number).is_none()
         };
         if old.powered || old.cable_ports().any(loses_cable) {
             return Err(CablingError::InUse);
         }
         for number in old.cable_ports() {
             if let Some((from, to)) = old.port(number).zip(new.port_mut(number)) {
-                (to.peer, to.plugged) = (from.peer, from.plugged);
+                to.set_peer(from.peer());
+                to.set_cable_rate(from.cable_rate());
+                to.plugged = from.plugged;
             }
         }
         core::mem::swap(old, new);
@@ -158,7 +183,7 @@ impl<N: Nodes> Fabric<N> {
             self.raise_trap(id, Cause::Capabilities);
         }
         if (new ^ old) & capability::IS_SM != 0 {
-            self.note_handover();
+            self.note_handover(new & capability::IS_SM != 0);
         }
     }
 
@@ -195,28 +220,30 @@ impl<N: Nodes> Fabric<N> {
                 .port(id.number)?;
             let willing =
                 port.plugged && port.outages == 0 && port.get(PHYSICAL_STATE) != physical::DISABLED;
-            willing.then_some((port.peer?, port.get(WIDTH_ENABLED), port.get(SPEED_ENABLED)))
+            willing.then_some((port.peer()?, port.get(WIDTH_ENABLED), port.enabled_speeds()))
         };
         let common = offer(one).and_then(|(peer, widths, speeds)| {
             let (_, far_widths, far_speeds) = offer(peer)?;
-            Some((widths & far_widths, speeds & far_speeds))
-                .filter(|&(widths, speeds)| widths != 0 && speeds != 0)
+            Some(Rate {
+                width: Width::best(widths & far_widths)?,
+                speed: speeds.common(far_speeds).best()?,
+            })
         });
         self.ends(one)
             .for_each(|end| self.set_link(end, common, hosts));
     }
 
-    /// `common` has the widths and speeds that both ends allow, if the link is to be up.
-    fn set_link(&mut self, id: PortId, common: Option<(u8, u8)>, hosts: &mut impl Hosts) {
+    /// `common` is the best rate that both ends allow, if the link is to be up.
+    fn set_link(&mut self, id: PortId, common: Option<Rate>, hosts: &mut impl Hosts) {
         let Some(port) = self.port_mut(id) else {
             return;
         };
         let old = port.get(STATE);
         match common {
-            Some((widths, speeds)) if old == state::DOWN => {
+            Some(rate) if old == state::DOWN => {
                 port.set(STATE, state::INIT);
                 port.set(PHYSICAL_STATE, physical::LINK_UP);
-                port.set_rate(widths, speeds);
+                rate.activate(&mut port.info);
             }
             None if old != state::DOWN => {
                 port.set(STATE, state::DOWN);
@@ -251,9 +278,14 @@ impl<N: Nodes> Fabric<N> {
         }
     }
 
+    fn cabled_port(&self, id: PortId) -> Result<&Port, CablingError> {
+        let port = self.port(id).ok_or(CablingError::NoSuchPort)?;
+        port.peer().map(|_| port).ok_or(CablingError::NoCable)
+    }
+
     /// A port, and the other end of its cable.
     fn ends(&self, one: PortId) -> core::iter::Flatten<core::array::IntoIter<Option<PortId>, 2>> {
-        [Some(one), self.port(one).and_then(|port| port.peer)]
+        [Some(one), self.port(one).and_then(Port::peer)]
             .into_iter()
             .flatten()
     }

@@ -7,9 +7,12 @@ use core::convert::Infallible;
 use super::{switch::Visit, Fabric, HostPort, Nodes, Port, PortId};
 use crate::proto::wire::{
     performance::Tally,
-    subnet::port_info::{state, STATE},
+    subnet::port_info::{state, NEIGHBOUR_MTU, STATE},
     Lid, Routing,
 };
+
+/// What a link allows a packet beyond its MTU, for all headers and the ICRC.
+const MAX_OVERHEAD: usize = 124;
 
 /// Packets with the same route headers.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +21,8 @@ pub struct Load {
     pub packets: usize,
     /// Their bytes, from BTH to ICRC.
     pub bytes: usize,
+    /// Those of the longest.
+    pub packet_len: usize,
 }
 
 /// Where packets have ended.
@@ -32,11 +37,14 @@ pub struct Arrival {
 }
 
 impl Load {
-    /// For finding out where packets would go, which counts nothing.
-    pub const NONE: Self = Self {
-        packets: 0,
-        bytes: 0,
-    };
+    /// For finding out where packets of `packet_len` bytes would go, which counts nothing.
+    pub const fn probe(packet_len: usize) -> Self {
+        Self {
+            packets: 0,
+            bytes: 0,
+            packet_len,
+        }
+    }
 
     /// Sends them out of a port, and returns the other end of its cable.
     #[inline]
@@ -47,9 +55,14 @@ impl Load {
         } else {
             state::ACTIVE
         };
-        let Some(peer) = port.peer.filter(|_| port.get(STATE) >= least) else {
-            return self.drop_at(port, Discards);
+        let Some(peer) = port.peer().filter(|_| port.get(STATE) >= least) else {
+            return self.drop_at(port, InactiveDiscards);
         };
+        let mtu = 128usize.wrapping_shl(port.get(NEIGHBOUR_MTU).into());
+        if routing.encoded_len().saturating_add(self.packet_len) > mtu.saturating_add(MAX_OVERHEAD)
+        {
+            return self.drop_at(port, MtuDiscards);
+        }
         self.count(
             port,
             routing,
@@ -68,7 +81,7 @@ impl Load {
             state::ARMED
         };
         if port.get(STATE) < least {
-            return self.drop_at(port, ReceiveErrors);
+            return self.drop_at(port, MalformedPackets);
         }
         self.count(
             port,
@@ -141,10 +154,13 @@ impl<N: Nodes> Fabric<N> {
                 break;
             };
             let is_loop = core::mem::replace(&mut switching.visit.walk, walk) == walk;
-            exit = match switching.exit(lid).filter(|_| !is_loop) {
+            exit = match switching.exit(lid) {
                 Some(0) => break,
-                Some(exit) if exit != at.number && exit <= node.port_count() => exit,
-                _ => return load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+                Some(exit) if is_loop || exit == at.number => {
+                    return load.drop_at(node.port_mut(at.number)?, Tally::LoopingErrors)
+                }
+                Some(exit) if exit <= node.port_count() => exit,
+                _ => return load.drop_at(node.port_mut(at.number)?, Tally::MappingErrors),
             };
         }
 
@@ -158,7 +174,7 @@ impl<N: Nodes> Fabric<N> {
                 host: node.host_port(at.number),
                 path_bits,
             }),
-            None => load.drop_at(node.port_mut(at.number)?, Tally::ReceiveErrors),
+            None => load.drop_at(node.port_mut(at.number)?, Tally::MalformedPackets),
         }
     }
 
@@ -207,7 +223,13 @@ impl<N: Nodes> Fabric<N> {
                         current = Some(at.node);
                         None
                     }
-                    Some(_) => load.drop_at(node.port_mut(at.number)?, Tally::RelayErrors),
+                    Some(switching) => {
+                        let cause = match switching.visit.walk == walk {
+                            true => Tally::LoopingErrors,
+                            false => Tally::MappingErrors,
+                        };
+                        load.drop_at(node.port_mut(at.number)?, cause)
+                    }
                 };
             }
             let id = current?;
@@ -223,7 +245,7 @@ impl<N: Nodes> Fabric<N> {
                     self.cross(id.port(exit), routing, load)
                 }
                 None => {
-                    current = node.port(entered)?.peer.map(|peer| peer.node);
+                    current = node.port(entered)?.peer().map(|peer| peer.node);
                     None
                 }
             };

@@ -5,11 +5,11 @@
 //! It sits behind a port of an HCA, as OpenSM would, but has no queue pair there: what is meant for it is
 //! taken out as it arrives.
 
-use super::{Fabric, Hosts, Nodes, PortId, Verdict};
+use super::{Fabric, Hosts, Nodes, Port, PortId, Verdict};
 use crate::proto::{
     fifo::{Fifo, Storage},
     time::Instant,
-    wire::{mad::*, subnet::SM_INFO},
+    wire::mad::*,
 };
 
 /// The top of the manager's transaction numbers. The RDMA core's have zeros there.
@@ -47,6 +47,10 @@ pub struct Mailbox<S: Storage> {
     pub changes: Option<Changes>,
     /// How often an outside manager has come or gone.
     pub handovers: u64,
+    /// How many ports of the fabric have an outside manager.
+    pub(super) outside_managers: usize,
+    /// How many MADs the manager has sent. The count wraps.
+    pub activity: u32,
     /// The environment takes this.
     pub alerts: Alerts,
 }
@@ -59,6 +63,8 @@ impl<S: Storage> Mailbox<S> {
             requests: Fifo::new(MAX_REQUESTS)?,
             changes: None,
             handovers: 0,
+            outside_managers: 0,
+            activity: 0,
             alerts: Alerts::default(),
         })
     }
@@ -80,7 +86,18 @@ impl<S: Storage> Mailbox<S> {
     }
 }
 
+fn has_mark(mad: &Mad) -> bool {
+    mad.get(TRANSACTION) >> 48 == TRANSACTION_MARK >> 48
+}
+
 impl<N: Nodes> Fabric<N> {
+    /// Whether the port says that it has a manager, in its answer to `smp`. It must not while OpenSM runs, which
+    /// would wait for a handover, nor to the embedded manager, which would stand aside.
+    pub(super) fn shows_seat(&self, port: &Port, smp: &Mad) -> bool {
+        let is_alone = |mailbox: &Mailbox<_>| mailbox.outside_managers == 0;
+        port.is_seat && !has_mark(smp) && self.mailbox.as_ref().is_some_and(is_alone)
+    }
+
     /// Makes the manager answer at a port, or no longer.
     pub fn seat(&mut self, id: PortId, is_seat: bool) {
         if let Some(port) = self.port_mut(id) {
@@ -95,6 +112,9 @@ impl<N: Nodes> Fabric<N> {
         datagram: &mut Datagram,
         hosts: &mut impl Hosts,
     ) -> bool {
+        if let Some(mailbox) = &mut self.mailbox {
+            mailbox.activity = mailbox.activity.wrapping_add(1);
+        }
         if datagram.mad.get(CLASS) != class::DIRECTED || datagram.mad.get(HOP_COUNT) != 0 {
             return self.post(from, datagram, hosts);
         }
@@ -104,16 +124,10 @@ impl<N: Nodes> Fabric<N> {
 
     /// Whether a MAD that arrives at this port is the manager's.
     pub fn is_mail(&self, at: PortId, mad: &Mad) -> bool {
-        let serves = || {
-            self.port(at)
-                .is_some_and(|port| port.is_seat && !port.has_manager())
-        };
+        let serves = || self.port(at).is_some_and(Port::is_served);
         self.mailbox.is_some()
             && match (mad.get(CLASS), mad.get(METHOD)) {
-                (class::DIRECTED, method::GET_RESPONSE) => {
-                    mad.get(TRANSACTION) >> 48 == TRANSACTION_MARK >> 48
-                }
-                (class::SUBNET, method::GET) => mad.get(ATTRIBUTE) == SM_INFO && serves(),
+                (class::DIRECTED, method::GET_RESPONSE) => has_mark(mad),
                 (class::SUBNET, method::TRAP) => serves(),
                 (class::ADMINISTRATION, method::REPORT_RESPONSE) => serves(),
                 (class::ADMINISTRATION, method::REPORT | method::RESPONSE..) => false,
@@ -158,9 +172,11 @@ impl<N: Nodes> Fabric<N> {
         }
     }
 
-    pub(super) fn note_handover(&mut self) {
+    pub(super) fn note_handover(&mut self, arrives: bool) {
         if let Some(mailbox) = &mut self.mailbox {
             mailbox.handovers = mailbox.handovers.wrapping_add(1);
+            let change = if arrives { 1 } else { -1 };
+            mailbox.outside_managers = mailbox.outside_managers.saturating_add_signed(change);
             mailbox.hurry();
         }
     }

@@ -13,6 +13,7 @@ use crate::proto::wire::{
 const ONE: Load = Load {
     packets: 1,
     bytes: Datagram::LEN,
+    packet_len: Datagram::LEN,
 };
 /// More than the legs of the longest directed route, there and back.
 const MAX_LEGS: usize = 2 * 68;

@@ -22,8 +22,8 @@ pub use agent::Verdict;
 pub use cabling::CablingError;
 pub use forward::{Arrival, Load};
 pub use mailbox::{Alerts, Changes, Mailbox, TRANSACTION_MARK};
-pub use node::{Kind, Node, MAX_PORTS};
-pub use port::{Port, PKEYS};
+pub use node::{Ids, Kind, Node, MAX_PORTS};
+pub use port::{Port, Preset, PKEYS};
 pub use window::Account;
 
 use super::{fifo::Storage, time::Instant, wire::mad::Datagram};

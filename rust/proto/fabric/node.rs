@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Adapters and switches.
+//! Adapters, switches and routers.
 
 use core::ops::RangeInclusive;
 
-use super::{switch::Switching, HostPort, Port};
+use super::{switch::Switching, HostPort, Port, Preset};
 use crate::proto::{
     fifo::Storage,
     wire::{mad::Attribute, subnet::node_info},
@@ -20,12 +20,38 @@ pub enum Kind {
     Adapter,
     /// It forwards them.
     Switch,
+    /// It answers management, and passes nothing on to another subnet.
+    Router,
+}
+
+/// What a node says of its maker and its machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ids {
+    /// An OUI.
+    pub vendor: u32,
+    /// The maker's number for the model.
+    pub device: u16,
+    /// The GUID that the nodes of one machine share. Zero stands for the node's own.
+    pub system_guid: u64,
+}
+
+impl Default for Ids {
+    fn default() -> Self {
+        Self {
+            vendor: node_info::NO_VENDOR,
+            device: 0,
+            system_guid: 0,
+        }
+    }
 }
 
 /// A node. A new one is off.
 pub struct Node<S: Storage> {
     /// Text of up to 64 bytes, padded with zeros.
     pub description: Attribute,
+    /// They change only while it is off.
+    pub ids: Ids,
+    kind: Kind,
     guid: u64,
     pub(super) powered: bool,
     pub(super) host: Option<u32>,
@@ -41,6 +67,8 @@ impl<S: Storage> Node<S> {
         let len = usize::from(ports.min(MAX_PORTS)).saturating_add(switching.is_some().into());
         let mut node = Self {
             description: [0; 64],
+            ids: Ids::default(),
+            kind,
             guid,
             powered: false,
             host: None,
@@ -52,11 +80,9 @@ impl<S: Storage> Node<S> {
         Ok(node)
     }
 
-    /// Which of the two it is.
+    /// What it is.
     pub fn kind(&self) -> Kind {
-        self.switching
-            .as_ref()
-            .map_or(Kind::Adapter, |_| Kind::Switch)
+        self.kind
     }
 
     /// Whether it is on.
@@ -79,10 +105,31 @@ impl<S: Storage> Node<S> {
         self.guid
     }
 
-    /// The GUIDs of the ports that have addresses: all of an adapter's, and port 0 of a switch.
-    pub fn port_guids(&self) -> impl Iterator<Item = u64> + '_ {
+    /// The GUID of its machine.
+    pub fn system_guid(&self) -> u64 {
+        match self.ids.system_guid {
+            0 => self.guid,
+            shared => shared,
+        }
+    }
+
+    /// The ports that have addresses: port 0 of a switch, and all of any other node's.
+    pub fn end_ports(&self) -> impl ExactSizeIterator<Item = &Port> {
         let count = self.switching.as_ref().map_or(self.ports.len(), |_| 1);
-        self.ports.iter().take(count).map(|port| port.guid)
+        self.ports.iter().take(count)
+    }
+
+    /// Their GUIDs.
+    pub fn port_guids(&self) -> impl Iterator<Item = u64> + '_ {
+        self.end_ports().map(|port| port.guid)
+    }
+
+    /// Gives the first of them these LIDs, and the others none. The node is off.
+    pub fn set_presets(&mut self, presets: &[Preset]) {
+        let count = self.end_ports().len();
+        for (index, port) in self.ports.iter_mut().take(count).enumerate() {
+            port.set_preset(presets.get(index).copied().unwrap_or_default());
+        }
     }
 
     /// Sets its own GUID and those of an adapter's first ports. Each other port gets the sum of `guid`
@@ -123,9 +170,11 @@ impl<S: Storage> Node<S> {
     }
 
     pub(super) fn type_code(&self) -> u8 {
-        self.switching
-            .as_ref()
-            .map_or(node_info::ADAPTER, |_| node_info::SWITCH)
+        match self.kind {
+            Kind::Adapter => node_info::ADAPTER,
+            Kind::Switch => node_info::SWITCH,
+            Kind::Router => node_info::ROUTER,
+        }
     }
 
     /// Forgets all that a subnet manager has set, and all that was counted.

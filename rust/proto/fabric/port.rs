@@ -2,25 +2,21 @@
 
 //! A port: its addresses, its state and its counters.
 
-use super::PortId;
+use super::{NodeId, PortId};
 use crate::proto::{
     time::Instant,
     transport::Mtu,
     wire::{
         mad::Attribute,
         performance::{PortCounters, Tally},
-        subnet::port_info::{capability, physical, state, *},
-        Field, Gid, Lid, Scalar, DEFAULT_PKEY,
+        subnet::port_info::{capability, capability_2, physical, state, *},
+        Field, Gid, Lid, Rate, Scalar, Speed, Speeds, DEFAULT_PKEY,
     },
 };
 
 /// Entries in a port's P_Key table.
 pub const PKEYS: usize = 32;
 
-/// 1X and 4X.
-const WIDTHS: u8 = 0b11;
-/// SDR, DDR and QDR. A link reports a rate, but is as fast as the CPU.
-const SPEEDS: u8 = 0b111;
 /// The code for lane 0 alone.
 pub(super) const ONE_LANE: u8 = 1;
 /// About 270 ms, as 4.096 µs × 2^16.
@@ -29,9 +25,38 @@ const AGENT_DELAY: u8 = 16;
 /// The capabilities of the port itself, which its software cannot change.
 pub(super) const OWN_CAPABILITIES: u32 = capability::TRAPS
     | capability::SYSTEM_GUID
+    | capability::EXTENDED_SPEEDS
+    | capability::SECOND_MASK
     | capability::CAPABILITY_NOTICE
     | capability::CLIENT_REREGISTRATION
     | capability::LOCAL_CHANGES_NOTICE;
+
+/// Any port can take a cable of any rate.
+const OWN_CAPABILITIES_2: u16 = capability_2::WIDTH_2X
+    | capability_2::HDR
+    | capability_2::NDR
+    | capability_2::EXTENDED_SPEEDS_2
+    | capability_2::XDR;
+
+/// The LIDs that a port has when it is turned on, as if an earlier manager had left them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preset {
+    /// The first, or zero.
+    pub lid: Lid,
+    /// There are 2 to the power of this.
+    pub lmc: u8,
+}
+
+impl Preset {
+    /// These LIDs, if they are unicast and aligned, or none at all.
+    pub fn new(lid: Lid, lmc: u8) -> Option<Self> {
+        let is_valid = match lid {
+            Lid(0) => lmc == 0,
+            _ => lid.is_unicast() && lmc <= 7 && lid.0.trailing_zeros() >= lmc.into(),
+        };
+        is_valid.then_some(Self { lid, lmc })
+    }
+}
 
 /// A port.
 #[derive(Clone, Debug)]
@@ -42,9 +67,13 @@ pub struct Port {
     pub(super) info: Attribute,
     pub(super) pkeys: [u16; PKEYS],
     pub(super) guid: u64,
-    pub(super) peer: Option<PortId>,
-    /// Both ends of a cable agree on this.
+    /// The other end of its cable, whose number is zero if it has none. An `Option` would not fit.
+    peer_node: NodeId,
+    peer_number: u8,
+    /// Both ends of a cable agree on these two. A link reports a rate, but is as fast as the CPU.
     pub(super) plugged: bool,
+    cable_rate: Rate,
+    preset: Preset,
     /// When the M_Key stops protecting it, unless its manager is heard from.
     pub(super) lease_end: Instant,
     /// The embedded subnet manager answers at its address.
@@ -66,8 +95,11 @@ impl Port {
             info: [0; 64],
             pkeys: [0; PKEYS],
             guid: 0,
-            peer: None,
+            peer_node: NodeId(0),
+            peer_number: 0,
             plugged: true,
+            cable_rate: Rate::default(),
+            preset: Preset::default(),
             lease_end: NO_LEASE,
             is_seat: false,
             outages: 0,
@@ -95,14 +127,39 @@ impl Port {
         self.get(CAPABILITIES) & capability::IS_SM != 0
     }
 
+    /// Whether the embedded manager answers at its address.
+    pub(super) fn is_served(&self) -> bool {
+        self.is_seat && !self.has_manager()
+    }
+
     /// Its only GID.
     pub fn gid(&self) -> Gid {
         self.gid_under(self.get(GID_PREFIX))
     }
 
     /// The other end of its cable.
+    #[inline]
     pub fn peer(&self) -> Option<PortId> {
-        self.peer
+        (self.peer_number != 0).then(|| self.peer_node.port(self.peer_number))
+    }
+
+    /// The most that its cable allows.
+    pub fn cable_rate(&self) -> Rate {
+        self.cable_rate
+    }
+
+    /// What its link has trained to.
+    pub fn rate(&self) -> Rate {
+        let rate = Rate::of(&self.info);
+        match (rate.speed, self.cable_rate.speed) {
+            (Speed::Qdr, speed @ Speed::Fdr10) => Rate { speed, ..rate },
+            _ => rate,
+        }
+    }
+
+    /// Its LIDs after power-on.
+    pub fn preset(&self) -> Preset {
+        self.preset
     }
 
     /// Whether its cable, if it has one, has not been pulled.
@@ -118,7 +175,7 @@ impl Port {
 
     /// Counts a packet whose ICRC was wrong.
     pub fn count_corruption(&mut self) {
-        self.counters.add(Tally::ReceiveErrors, 1);
+        self.counters.add(Tally::PhysicalErrors, 1);
     }
 
     /// Counts a datagram whose Q_Key was wrong.
@@ -151,7 +208,10 @@ impl Port {
     pub(super) fn reset(&mut self, has_address: bool) {
         *self = Self {
             guid: self.guid,
-            peer: self.peer,
+            peer_node: self.peer_node,
+            peer_number: self.peer_number,
+            cable_rate: self.cable_rate,
+            preset: self.preset,
             plugged: self.plugged,
             ..Self::new()
         };
@@ -159,10 +219,6 @@ impl Port {
             (STATE, state::DOWN),
             (PHYSICAL_STATE, physical::POLLING),
             (DOWN_DEFAULT, physical::POLLING),
-            (WIDTH_SUPPORTED, WIDTHS),
-            (WIDTH_ENABLED, WIDTHS),
-            (SPEED_SUPPORTED, SPEEDS),
-            (SPEED_ENABLED, SPEEDS),
             (MTU_CAP, Mtu::MAX.code() as u8),
             (NEIGHBOUR_MTU, Mtu::MAX.code() as u8),
             (VL_CAP, ONE_LANE),
@@ -170,9 +226,10 @@ impl Port {
         ] {
             self.set(field, value);
         }
-        // libibumad rejects an adapter that has no rate, even while it is down.
-        self.set_rate(WIDTHS, SPEEDS);
+        self.set_cable_rate(self.cable_rate);
         if has_address {
+            self.set_preset(self.preset);
+            self.set(CAPABILITIES_2, OWN_CAPABILITIES_2);
             self.pkeys[0] = DEFAULT_PKEY;
             self.set(GID_PREFIX, DEFAULT_PREFIX);
             self.set(CAPABILITIES, OWN_CAPABILITIES);
@@ -188,11 +245,32 @@ impl Port {
         self.set(PHYSICAL_STATE, physical::LINK_UP);
     }
 
-    /// Takes the best of these widths and speeds.
-    pub(super) fn set_rate(&mut self, widths: u8, speeds: u8) {
-        let best = |choices: u8| 1 << choices.checked_ilog2().unwrap_or(0);
-        self.set(WIDTH_ACTIVE, best(widths));
-        self.set(SPEED_ACTIVE, best(speeds));
+    pub(super) fn set_peer(&mut self, peer: Option<PortId>) {
+        (self.peer_node, self.peer_number) = peer.map_or((NodeId(0), 0), |it| (it.node, it.number));
+    }
+
+    /// Supports and enables every width and speed up to those of `rate`.
+    pub(super) fn set_cable_rate(&mut self, rate: Rate) {
+        self.cable_rate = rate;
+        self.set(WIDTH_SUPPORTED, rate.width.with_narrower());
+        self.set(WIDTH_ENABLED, rate.width.with_narrower());
+        for fields in [SPEEDS_SUPPORTED, SPEEDS_ENABLED] {
+            for (field, bits) in fields.into_iter().zip(rate.speed.with_slower().fields()) {
+                self.set(field, bits);
+            }
+        }
+        // libibumad rejects an adapter that has no rate, even while it is down.
+        rate.activate(&mut self.info);
+    }
+
+    pub(super) fn enabled_speeds(&self) -> Speeds {
+        Speeds::from_fields(SPEEDS_ENABLED.map(|field| self.get(field)))
+    }
+
+    pub(super) fn set_preset(&mut self, preset: Preset) {
+        self.preset = preset;
+        self.set(LID, preset.lid);
+        self.set(LMC, preset.lmc);
     }
 
     fn gid_under(&self, prefix: u64) -> Gid {

@@ -6,10 +6,39 @@ use super::{port::ONE_LANE, Fabric, Hosts, Nodes, Port, PortEvent, PortId};
 use crate::proto::wire::{
     mad::{Attribute, Refused},
     subnet::port_info::{physical, state, *},
-    Lid,
+    Field, Lid,
 };
 
+/// The new bits of a field, or none if it is to stay as it is.
+type Choice = Result<Option<u8>, Refused>;
+
 impl Port {
+    /// Each field of enabled widths or speeds, with what `new` makes of it.
+    fn choices(&self, new: &Attribute) -> [(Field<u8>, Choice); 4] {
+        let choose = |wanted: u8, supported| match wanted & self.get(supported) {
+            _ if wanted == UNCHANGED => Ok(None),
+            0 => Err(Refused::InvalidValue),
+            bits => Ok(Some(bits)),
+        };
+        let ([plain, extended, second], supported) = (SPEEDS_ENABLED, SPEEDS_SUPPORTED);
+        let of_extended = match extended.get(new) {
+            NO_EXTENDED_SPEED => Ok(Some(0)),
+            ALL_EXTENDED_SPEEDS => Ok(Some(self.get(supported[1]))),
+            wanted => choose(wanted, supported[1]),
+        };
+        // The extended speeds can all be disabled, since the plain ones remain.
+        let of_second = choose(second.get(new), supported[2]).or(Ok(Some(0)));
+        [
+            (
+                WIDTH_ENABLED,
+                choose(WIDTH_ENABLED.get(new), WIDTH_SUPPORTED),
+            ),
+            (plain, choose(plain.get(new), supported[0])),
+            (extended, of_extended),
+            (second, of_second),
+        ]
+    }
+
     /// Whether the link can do what `new` asks for.
     fn allows_link(&self, new: &Attribute) -> bool {
         let (old, wanted) = (self.get(STATE), STATE.get(new));
@@ -19,14 +48,7 @@ impl Port {
                 | (state::INIT | state::ARMED, state::ARMED)
                 | (state::ARMED | state::ACTIVE, state::ACTIVE)
         );
-        let offers = [
-            (WIDTH_ENABLED, WIDTH_SUPPORTED),
-            (SPEED_ENABLED, SPEED_SUPPORTED),
-        ]
-        .into_iter()
-        .all(|(enabled, supported)| {
-            enabled.get(new) == UNCHANGED || enabled.get(new) & self.get(supported) != 0
-        });
+        let offers = self.choices(new).iter().all(|(_, choice)| choice.is_ok());
         is_next
             && offers
             && PHYSICAL_STATE.get(new) <= physical::DISABLED
@@ -37,12 +59,9 @@ impl Port {
 
     /// Returns whether the link has to be trained again.
     fn set_link(&mut self, new: &Attribute) -> bool {
-        for (enabled, supported) in [
-            (WIDTH_ENABLED, WIDTH_SUPPORTED),
-            (SPEED_ENABLED, SPEED_SUPPORTED),
-        ] {
-            if enabled.get(new) != UNCHANGED {
-                self.set(enabled, enabled.get(new) & self.get(supported));
+        for (enabled, choice) in self.choices(new) {
+            if let Ok(Some(bits)) = choice {
+                self.set(enabled, bits);
             }
         }
         for field in [NEIGHBOUR_MTU, DOWN_DEFAULT] {

@@ -6,6 +6,7 @@ use super::{exchange::Exchange, map::End, World, PACKET_LIFETIME};
 use crate::proto::wire::{
     mad::Attribute,
     subnet::{
+        node_info,
         port_info::{state, *},
         PKEY_TABLE, PORT_INFO,
     },
@@ -61,6 +62,31 @@ impl<W: World> Exchange<'_, W> {
         Some(table)
     }
 
+    /// Sets how long a packet may wait at a port, and how many errors its link tolerates, as OpenSM does.
+    fn set_link_limits(&self, end: End, info: &mut Attribute) {
+        const STALLS: u8 = 7;
+        /// Eight for both kinds of error.
+        const THRESHOLDS: u8 = 0x88;
+        /// A quarter of the packet lifetime.
+        const LEAF_LIFETIME: u8 = PACKET_LIFETIME - 2;
+
+        let kind = |end: End| Some(node_info::TYPE.get(&self.map.stations.get(end.station)?.info));
+        let Some(peer) = self.map.port(end).and_then(|port| port.peer) else {
+            return;
+        };
+        ERROR_THRESHOLDS.set(info, THRESHOLDS);
+        if kind(end) == Some(node_info::SWITCH) {
+            VL_STALL_COUNT.set(info, STALLS);
+        }
+        match (kind(end), kind(peer)) {
+            (Some(node_info::ADAPTER), _) => {}
+            (Some(node_info::SWITCH), Some(node_info::SWITCH)) => {
+                HEAD_OF_QUEUE_LIFE.set(info, PACKET_LIFETIME)
+            }
+            _ => HEAD_OF_QUEUE_LIFE.set(info, LEAF_LIFETIME),
+        }
+    }
+
     /// The PortInfo to set at this stage, if any.
     fn next_info(&self, end: End, stage: Stage) -> Option<Attribute> {
         let (station, port) = (self.map.stations.get(end.station)?, self.map.port(end)?);
@@ -90,6 +116,7 @@ impl<W: World> Exchange<'_, W> {
             _ => return None,
         };
         STATE.set(&mut info, next_state);
+        self.set_link_limits(end, &mut info);
         CLIENT_REREGISTER.set(&mut info, has_lost_clients && stage == activation);
         for field in [PHYSICAL_STATE, WIDTH_ENABLED, SPEED_ENABLED] {
             field.set(&mut info, UNCHANGED);

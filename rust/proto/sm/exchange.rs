@@ -230,6 +230,9 @@ impl<'a, W: World> Exchange<'a, W> {
         };
         match request.attribute {
             NODE_DESCRIPTION => station.description = *value,
+            SWITCH_INFO => station
+                .switch_info
+                .copy_from_slice(&value[..switch_info::LEN]),
             PKEY_TABLE => station.pkeys = Some(*value),
             PORT_INFO => {
                 station.is_stranger &= !request

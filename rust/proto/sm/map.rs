@@ -13,17 +13,20 @@ use crate::proto::{
         subnet::{
             node_info,
             port_info::{self, capability, state, DEFAULT_PREFIX},
+            switch_info,
         },
         Field, Gid, Lid, Scalar,
     },
 };
 
-/// What has an address: a switch, or one port of an adapter.
+/// What has an address: a switch, or one port of an adapter or a router.
 #[derive(Clone, Copy)]
 pub(super) struct Station {
     pub(super) info: Attribute,
     pub(super) description: Attribute,
     pub(super) pkeys: Option<Attribute>,
+    /// What a switch has answered when it was set last.
+    pub(super) switch_info: [u8; switch_info::LEN],
     /// The port from which it was found. A seat has none. These cables form a tree.
     pub(super) parent: Option<End>,
     /// The cables between it and the seat.
@@ -181,6 +184,7 @@ impl<L: Lists> Map<L> {
             info: *info,
             description: [0; 64],
             pkeys: None,
+            switch_info: [0; switch_info::LEN],
             parent,
             depth: above.map_or(0, |above| above.depth.saturating_add(1)),
             part: self.parts.len().saturating_sub(1),

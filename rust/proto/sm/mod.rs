@@ -29,10 +29,7 @@ use super::{
     fifo::Storage,
     list::{Lists, NoMemory},
     time::Instant,
-    wire::{
-        mad::{self, method, Datagram, Mad},
-        subnet::sm_info,
-    },
+    wire::mad::{self, method, Datagram},
 };
 
 /// About a second, as 4.096 µs × 2^18. IPoIB's connected mode gives up at the first timeout, and a
@@ -221,17 +218,16 @@ impl<L: Lists> Manager<L> {
             return;
         };
         datagram.turn_back();
-        let has_answer = match (datagram.mad.is_smp(), datagram.mad.get(mad::METHOD)) {
-            (false, _) => self.administrator.serve(&self.map, part, &mut datagram),
-            (true, method::TRAP) => {
+        let has_answer = match datagram.mad.is_smp() {
+            false => {
+                let (map, routes) = (&self.map, &self.hops);
+                self.administrator
+                    .serve(map, routes, part, &mut datagram, world)
+            }
+            true => {
                 self.administrator
                     .pass_on(&self.map, part, &datagram.mad.attribute());
                 datagram.mad.set(mad::METHOD, method::TRAP_REPRESS);
-                true
-            }
-            (true, _) => {
-                let guid = self.map.seat_of(part).map_or(0, |seat| seat.guid());
-                self.introduce(guid, &mut datagram.mad);
                 true
             }
         };
@@ -248,15 +244,5 @@ impl<L: Lists> Manager<L> {
         if has_answer {
             world.send(seat, &mut datagram);
         }
-    }
-
-    /// Answers `sminfo`. OpenSM never asks, since we do not claim the capability of a manager.
-    fn introduce(&self, guid: u64, request: &mut Mad) {
-        let mut info = [0; 64];
-        sm_info::GUID.set(&mut info, guid);
-        sm_info::ACTIVITY.set(&mut info, self.smps.account().sent as u32);
-        sm_info::STATE.set(&mut info, sm_info::MASTER);
-        request.set_attribute(&info);
-        request.respond(request.sets().map(drop));
     }
 }

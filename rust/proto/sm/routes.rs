@@ -30,6 +30,8 @@ pub(super) struct HopTables<L: Lists> {
     /// A port, and a LID that is right behind it.
     locals: L::List<(u8, u16)>,
     rows: L::List<L::List<u8>>,
+    /// The linear tables that have been written, for subnet administration.
+    tables: L::List<L::List<u8>>,
 }
 
 struct Switch {
@@ -45,12 +47,19 @@ impl<L: Lists> HopTables<L> {
             trunks: Default::default(),
             locals: Default::default(),
             rows: Default::default(),
+            tables: Default::default(),
         }
     }
 
     pub(super) fn between(&self, from: usize, to: usize) -> Option<u8> {
         Some(self.hops(self.position(from)?, self.position(to)?))
             .filter(|&hops| hops != UNREACHABLE)
+    }
+
+    /// The linear table of a station, which is empty unless that is a switch.
+    pub(super) fn table(&self, station: usize) -> &[u8] {
+        let table = self.position(station).and_then(|it| self.tables.get(it));
+        table.map_or(&[], |table| table)
     }
 
     fn position(&self, station: usize) -> Option<usize> {
@@ -76,7 +85,7 @@ impl<L: Lists> HopTables<L> {
 
     /// Takes the switches and their cables from the map.
     fn survey(&mut self, map: &Map<L>) -> Result<(), NoMemory> {
-        (self.switches, self.trunks, self.locals) = Default::default();
+        (self.switches, self.trunks, self.locals, self.tables) = Default::default();
         for station in (0..map.stations.len())
             .filter(|&each| map.managed(each).is_some_and(|each| each.is_switch()))
         {
@@ -190,9 +199,14 @@ impl<W: World> Exchange<'_, W> {
     pub(super) fn route(&mut self, tables: &mut HopTables<W::Lists>) -> Result<(), NoMemory> {
         let (map, pause) = self.map_and_pause();
         tables.rebuild(map, pause)?;
+        let written = self.write_tables(tables);
+        self.finish();
+        written
+    }
+
+    fn write_tables(&mut self, tables: &mut HopTables<W::Lists>) -> Result<(), NoMemory> {
         let lids = self.map.owners.len();
-        let mut table =
-            <W::Lists as Lists>::List::of(lids.next_multiple_of(size_of::<Attribute>()), NO_ROUTE)?;
+        let len = lids.next_multiple_of(size_of::<Attribute>());
         let mut info = [0; 64];
         switch_info::LINEAR_TOP.set(&mut info, Lid(lids.saturating_sub(1) as u16));
         switch_info::LIFETIME.set(&mut info, super::PACKET_LIFETIME);
@@ -201,6 +215,7 @@ impl<W: World> Exchange<'_, W> {
             if self.is_displaced() {
                 break;
             }
+            let mut table = <W::Lists as Lists>::List::of(len, NO_ROUTE)?;
             tables.fill_table(position, &mut table);
             let blocks = table
                 .chunks_exact(size_of::<Attribute>())
@@ -210,8 +225,8 @@ impl<W: World> Exchange<'_, W> {
             }
             // Last, since the table may have old entries above its present top.
             self.set(station, SWITCH_INFO, 0, &info);
+            tables.tables.add(table)?;
         }
-        self.finish();
         Ok(())
     }
 }

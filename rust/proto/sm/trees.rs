@@ -4,15 +4,17 @@
 //!
 //! A block of a multicast table has 32 groups, and they are worked out together, a bit for each.
 
+use core::ops::RangeInclusive;
+
 use super::{
     administration::Groups,
     exchange::Exchange,
-    map::{End, Map},
+    map::{End, Map, Station},
     World,
 };
 use crate::proto::{
     list::{List, Lists, NoMemory},
-    wire::subnet::MULTICAST_TABLE,
+    wire::{mad::Attribute, subnet::MULTICAST_TABLE},
 };
 
 const PORTS_AT_ONCE: u8 = 16;
@@ -68,6 +70,43 @@ fn exits<L: Lists>(map: &Map<L>, branches: &[Branch], end: End) -> Option<u32> {
     Some(crossing(end, peer).or(crossing(peer, end)).unwrap_or(0) | branches.get(peer.station)?.own)
 }
 
+/// The trees of the groups in one block.
+pub(super) struct Forest<L: Lists>(L::List<Branch>);
+
+impl<L: Lists> Forest<L> {
+    pub(super) fn new(map: &Map<L>) -> Result<Self, NoMemory> {
+        L::List::of(map.stations.len(), Branch::default()).map(Self)
+    }
+
+    pub(super) fn grow(&mut self, map: &Map<L>, groups: &Groups<L>, block: u32) {
+        grow(map, groups, block, &mut self.0);
+    }
+
+    /// A switch's table has one position for each 16 ports.
+    pub(super) fn positions(switch: &Station) -> RangeInclusive<u8> {
+        0..=switch.numbers().end() / PORTS_AT_ONCE
+    }
+
+    /// The part of a switch's table at `position`.
+    pub(super) fn masks(&self, map: &Map<L>, station: usize, position: u8) -> Attribute {
+        let first = position.wrapping_mul(PORTS_AT_ONCE);
+        let ports: [u32; PORTS_AT_ONCE as usize] =
+            core::array::from_fn(|port| self.exits(map, station, first | port as u8));
+        let mut masks = [0; 64];
+        for (group, word) in masks.chunks_exact_mut(2).enumerate() {
+            let mask = ports.iter().rev().fold(0u16, |mask, groups| {
+                (mask << 1) | ((groups >> group) & 1) as u16
+            });
+            word.copy_from_slice(&mask.to_be_bytes());
+        }
+        masks
+    }
+
+    fn exits(&self, map: &Map<L>, station: usize, number: u8) -> u32 {
+        exits(map, &self.0, End { station, number }).unwrap_or(0)
+    }
+}
+
 impl<W: World> Exchange<'_, W> {
     /// Writes these blocks, to the switches that have or had entries in them.
     pub(super) fn plant_trees(
@@ -78,54 +117,36 @@ impl<W: World> Exchange<'_, W> {
         if blocks == 0 {
             return Ok(());
         }
-        let mut branches =
-            <W::Lists as Lists>::List::of(self.map.stations.len(), Branch::default())?;
+        let mut forest = Forest::new(self.map)?;
         let in_use = self
             .map
             .stations
             .iter()
             .fold(groups.blocks(), |blocks, station| blocks | station.blocks);
         for block in (0..u32::BITS).filter(|block| ((blocks & in_use) >> block) & 1 != 0) {
-            grow(self.map, groups, block, &mut branches);
+            forest.grow(self.map, groups, block);
             for station in 0..self.map.stations.len() {
-                self.write_block(station, block, &branches);
+                self.write_block(station, block, &forest);
             }
         }
         self.finish();
         Ok(())
     }
 
-    fn write_block(&mut self, station: usize, block: u32, branches: &[Branch]) -> Option<()> {
-        let numbers = self
-            .map
-            .managed(station)
-            .filter(|station| station.is_switch())?
-            .numbers();
-        let exits =
-            |map: &Map<_>, number| exits(map, branches, End { station, number }).unwrap_or(0);
-        let has_entries = numbers.clone().any(|number| exits(self.map, number) != 0);
+    fn write_block(&mut self, station: usize, block: u32, forest: &Forest<W::Lists>) -> Option<()> {
+        let switch = self.map.managed(station).filter(|it| it.is_switch())?;
+        let (mut numbers, positions) = (switch.numbers(), Forest::<W::Lists>::positions(switch));
+        let has_entries = numbers.any(|number| forest.exits(self.map, station, number) != 0);
         let blocks = &mut self.map.stations.get_mut(station)?.blocks;
         let bit = 1u32.wrapping_shl(block);
         if !has_entries && *blocks & bit == 0 {
             return None;
         }
         *blocks = (*blocks & !bit) | if has_entries { bit } else { 0 };
-        for first in numbers.step_by(PORTS_AT_ONCE.into()) {
-            let ports: [u32; PORTS_AT_ONCE as usize] =
-                core::array::from_fn(|port| exits(self.map, first | port as u8));
-            let mut masks = [0; 64];
-            for (group, word) in masks.chunks_exact_mut(2).enumerate() {
-                let mask = ports.iter().rev().fold(0u16, |mask, groups| {
-                    (mask << 1) | ((groups >> group) & 1) as u16
-                });
-                word.copy_from_slice(&mask.to_be_bytes());
-            }
-            self.set(
-                station,
-                MULTICAST_TABLE,
-                (u32::from(first / PORTS_AT_ONCE) << 28) | block,
-                &masks,
-            );
+        for position in positions {
+            let masks = forest.masks(self.map, station, position);
+            let modifier = (u32::from(position) << 28) | block;
+            self.set(station, MULTICAST_TABLE, modifier, &masks);
         }
         Some(())
     }

@@ -7,7 +7,7 @@ use super::{
     receive::arrival,
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    Cause, Completion, Inbound, Opcode, QpState, Responder, Source, Status, Via,
+    Cause, Completion, Inbound, Opcode, QpState, Responder, Source, Via,
 };
 use crate::proto::{
     counter::Counter,
@@ -49,10 +49,10 @@ impl<S: Storage> Responder<S> {
             return Ok(());
         }
 
-        // The payload goes first, so that a receive that is too short stays untouched.
+        let len = packet.len().saturating_add(GRH_LEN as u32);
         let placed = self
             .receive
-            .take(world)
+            .take_for(len, world)
             .and_then(|()| {
                 self.receive
                     .fill(GRH_LEN as u32, packet.payload, packet.len(), world)
@@ -80,7 +80,6 @@ impl<S: Storage> Responder<S> {
                         _ => false,
                     },
                 };
-                let len = packet.len().saturating_add(GRH_LEN as u32);
                 let completion = Completion {
                     source: Some(source),
                     ..arrival(packet, Opcode::Receive, len)
@@ -88,10 +87,7 @@ impl<S: Storage> Responder<S> {
                 self.receive.complete(completion, world);
             }
             Err(Refusal::BadReceive(status)) => {
-                // Anybody can send a long datagram, so that must not fail the queue pair.
-                if status != Status::LocalLength {
-                    world.fail(QpState::Error, Cause::Receive(status));
-                }
+                world.fail(QpState::Error, Cause::Receive(status));
                 self.receive.fail(status, world);
             }
             Err(Refusal::Later) => return Err(Later),

@@ -40,12 +40,13 @@ impl<S: Storage> Responder<S> {
             }
             (Body::Read(range), None) => {
                 self.start_read(psn, range, world)?;
+                self.history.add_read(range.key);
                 psns = self.attributes.mtu.packets(range.len);
             }
             (Body::Atomic { key, address, op }, None) => {
                 let word = self.authorise_word(key, address, Access::REMOTE_ATOMIC, world)?;
                 let original = world.atomic(word, op)?;
-                self.remember(psn, original);
+                self.history.add_atomic(psn, original);
                 self.reply = Some(Reply {
                     psn,
                     content: Content::Original(original),
@@ -128,10 +129,16 @@ impl<S: Storage> Responder<S> {
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Refusal> {
         let first = target.is_some();
+        let notifies = packet.header.body.immediate().is_some();
         let (target, placed) = match (target, self.partial) {
             (Some(target), None) => {
-                self.authorise(target, Access::REMOTE_WRITE, world)?;
-                (target, 0)
+                let verdict = self.authorise(target, Access::REMOTE_WRITE, world);
+                // The receive reports the violation, but only a message's last packet shows that it has one.
+                let has_receive = notifies && packet.packets == 1 && !packet.header.unreliable;
+                if has_receive && verdict == Err(Refusal::Forbidden) {
+                    let _ = self.receive.take(world);
+                }
+                verdict.map(|()| (target, 0))?
             }
             (None, Some(Partial::Write { target, placed })) => (target, placed),
             _ => return Err(Refusal::Invalid),
@@ -141,7 +148,6 @@ impl<S: Storage> Responder<S> {
         if end > target.len || last != (end == target.len) {
             return Err(Refusal::Invalid);
         }
-        let notifies = packet.header.body.immediate().is_some();
         if notifies {
             self.receive.take(world)?;
         }

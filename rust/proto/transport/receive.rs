@@ -20,7 +20,7 @@ pub(super) fn arrival(packet: &Inbound<'_>, opcode: Opcode, len: u32) -> Complet
         len,
         immediate: packet.header.body.immediate(),
         solicited: packet.header.solicited,
-        ..Completion::new(0, opcode, Status::Success)
+        ..Completion::new(0, opcode)
     }
 }
 
@@ -39,16 +39,32 @@ impl<S: Storage> Receive<S> {
     /// Takes a request from the queue, unless one is in use already.
     #[inline(always)]
     pub(super) fn take(&mut self, world: &mut impl ReceiveWorld) -> Result<(), Refusal> {
+        self.take_for(0, world)
+    }
+
+    /// Like [`Self::take`], but a request with room for fewer than `len` bytes stays in the queue.
+    #[inline(always)]
+    pub(super) fn take_for(
+        &mut self,
+        len: u32,
+        world: &mut impl ReceiveWorld,
+    ) -> Result<(), Refusal> {
+        let mut is_short = false;
         if self.request.is_none() {
-            self.request = world.next_receive(&mut self.sges);
+            self.request = world.next_receive(&mut self.sges, |request, sges| {
+                is_short = len != 0
+                    && SgeList::new(sges, request.sges).is_some_and(|sges| sges.len() < len);
+                !is_short
+            });
             if let Some(status) = self.request.and_then(|_| world.injected_failure()) {
                 return Err(Refusal::BadReceive(status));
             }
         }
         match self.request {
             Some(_) => Ok(()),
+            None if is_short => Err(Refusal::Invalid),
             None if world.awaits_receive() => Err(Refusal::Later),
-            None => Err(Refusal::NoReceive),
+            None => Err(Refusal::NotReady),
         }
     }
 
@@ -75,14 +91,14 @@ impl<S: Storage> Receive<S> {
         let Some(ReceiveRequest { id, .. }) = self.request.take() else {
             return;
         };
-        if (completion.opcode, completion.status) == (Opcode::Receive, Status::Success) {
+        if completion.opcode == Opcode::Receive {
             world.count(Counter::Receives);
         }
         world.complete_receive(Completion { id, ..completion });
     }
 
     pub(super) fn fail(&mut self, status: Status, world: &mut impl ReceiveWorld) {
-        self.complete(Completion::new(0, Opcode::Receive, status), world);
+        self.complete(Completion::failed(0, status), world);
     }
 
     pub(super) fn forget(&mut self) {

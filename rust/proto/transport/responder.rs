@@ -8,24 +8,26 @@ use core::cmp::Ordering;
 use super::{
     execute::Partial,
     gso::{GsoTrust, Loss},
+    history::History,
     receive::Receive,
     reply::{Content, Reply},
+    timeouts::fault_patience,
+    unreliable::WrongKeys,
     world::{spend, take_one, Inbox, Later, ReceiveWorld, Rejection, SendError},
     Attributes, Cause, Event, Fault, Inbound, QpState, Service, Status, Step,
 };
 use crate::proto::{
     counter::Counter,
-    fifo::{Fifo, Storage},
+    fifo::Storage,
+    time::Instant,
     wire::{psn_compare, Body, Header, Nak, Psn, Syndrome},
 };
-
-/// The results of the latest atomic requests, to answer their duplicates. As bytes, they need no padding.
-pub type AtomicHistory<S> = Fifo<(Psn, [u8; 8]), S>;
 
 /// Why a request was not executed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
-    NoReceive,
+    /// It has no receive, or its memory has been absent for long.
+    NotReady,
     Invalid,
     Forbidden,
     /// A fault rule has the responder fail by its own fault.
@@ -41,7 +43,7 @@ impl Refusal {
     fn injected(packet: &Inbound<'_>, world: &mut impl ReceiveWorld) -> Result<(), Self> {
         match world.injected_refusal(&packet.header) {
             None => Ok(()),
-            Some(Rejection::NotReady) => Err(Self::NoReceive),
+            Some(Rejection::NotReady) => Err(Self::NotReady),
             Some(Rejection::Nak(Nak::Access)) => Err(Self::Forbidden),
             Some(Rejection::Nak(Nak::Operation)) => Err(Self::Broken),
             Some(Rejection::Nak(_)) => Err(Self::Invalid),
@@ -70,7 +72,8 @@ pub struct Responder<S: Storage> {
     msn: u32,
     pub(super) partial: Option<Partial>,
     pub(super) receive: Receive<S>,
-    atomics: AtomicHistory<S>,
+    pub(super) history: History<S>,
+    pub(super) wrong_keys: WrongKeys,
     pub(super) reply: Option<Reply>,
     /// The PSN after that of the last response to a READ or an atomic. A duplicate from before it means
     /// that responses were lost.
@@ -80,6 +83,8 @@ pub struct Responder<S: Storage> {
     ack_due: bool,
     /// A NAK has asked for the expected PSN, so later packets are dropped in silence.
     nak_sent: bool,
+    /// An RNR NAK has broken off a READ response at this PSN, so later requests are dropped in silence.
+    paused_at: Option<Psn>,
     established: bool,
 }
 
@@ -92,12 +97,14 @@ impl<S: Storage> Responder<S> {
             msn: 0,
             partial: None,
             receive: Receive::new(max_sges)?,
-            atomics: Fifo::new(0)?,
+            history: History::new(0)?,
+            wrong_keys: WrongKeys::default(),
             reply: None,
             responded: Psn::default(),
             gso: GsoTrust::new(),
             ack_due: false,
             nak_sent: false,
+            paused_at: None,
             established: false,
         })
     }
@@ -107,13 +114,11 @@ impl<S: Storage> Responder<S> {
         self.attributes = attributes;
     }
 
-    /// Moves the saved atomic results to `history`, which must be empty and have room for
-    /// `max_dest_rd_atomic` of them. Hands back the old memory, to be freed outside any lock.
-    pub fn replace_history(&mut self, history: AtomicHistory<S>) -> AtomicHistory<S> {
-        let old = core::mem::replace(&mut self.atomics, history);
-        old.iter()
-            .for_each(|&(psn, original)| self.remember(psn, u64::from_ne_bytes(original)));
-        old
+    /// Moves the responder resources to `history`, which is new. Hands back the old memory, to be freed
+    /// outside any lock.
+    pub fn replace_history(&mut self, mut history: History<S>) -> History<S> {
+        history.inherit(&self.history);
+        core::mem::replace(&mut self.history, history)
     }
 
     /// Drops all work without completing it, and expects `psn` next.
@@ -122,12 +127,14 @@ impl<S: Storage> Responder<S> {
         self.msn = 0;
         self.partial = None;
         self.receive.forget();
-        self.atomics.clear();
+        self.history.clear();
+        self.wrong_keys = WrongKeys::default();
         self.reply = None;
         self.responded = psn;
         self.gso = GsoTrust::new();
         self.ack_due = false;
         self.nak_sent = false;
+        self.paused_at = None;
         self.established = false;
     }
 
@@ -145,6 +152,9 @@ impl<S: Storage> Responder<S> {
     ) -> Step {
         self.attributes.load_pkey(self.attributes.pkey_index, world);
         self.abandon_repeated_read(inbox, world);
+        if self.paused_at.is_some() && world.paging_since().is_none() {
+            self.resume();
+        }
         let mut more = spend(budget, |left| {
             if let Some(reply) = self.reply {
                 return self.send_reply(reply, left, world);
@@ -171,8 +181,24 @@ impl<S: Storage> Responder<S> {
         }
         Step {
             more,
-            deadline: None,
+            deadline: self.rnr_due(world).filter(|&due| due > world.now()),
         }
+    }
+
+    /// When the peer has to be told of the page fault in progress, before its retries run out.
+    #[inline]
+    fn rnr_due(&self, world: &impl ReceiveWorld) -> Option<Instant> {
+        let since = world.paging_since()?;
+        (self.attributes.service == Service::Reliable)
+            .then(|| since.after(fault_patience(self.attributes.timeout)))
+    }
+
+    fn is_rnr_due(&self, world: &impl ReceiveWorld) -> bool {
+        self.rnr_due(world).is_some_and(|due| due <= world.now())
+    }
+
+    fn resume(&mut self) {
+        (self.paused_at, self.nak_sent) = (None, false);
     }
 
     /// Drops the READ response in progress if the requester has gone back to a PSN that it has passed. The
@@ -224,6 +250,12 @@ impl<S: Storage> Responder<S> {
                 self.reply = reply.after(packets, self.attributes.mtu);
                 return Some(packets);
             }
+            Err(SendError::Busy)
+                if matches!(reply.content, Content::Data { .. }) && self.is_rnr_due(world) =>
+            {
+                self.paused_at = Some(reply.psn);
+                self.refuse(reply.psn, Refusal::NotReady, world);
+            }
             Err(SendError::Busy) => return None,
             // The region was deregistered in the middle of a READ. See `repeat` for a replay.
             Err(_) if matches!(reply.content, Content::Data { replay: true, .. }) => {
@@ -255,6 +287,14 @@ impl<S: Storage> Responder<S> {
         if self.attributes.service == Service::Unreliable {
             return self.on_unreliable(packet, world);
         }
+        match self.paused_at {
+            Some(psn) if psn.precedes(packet.header.psn) => {
+                count_each(packet.packets, Counter::EarlyRequests, world);
+                return Ok(());
+            }
+            Some(_) => self.resume(),
+            None => {}
+        }
         let resumed = packet.resumed_at(self.expected);
         if resumed.is_some() {
             count_each(
@@ -268,6 +308,9 @@ impl<S: Storage> Responder<S> {
             Ordering::Equal => {
                 match Refusal::injected(packet, world).and_then(|()| self.execute(packet, world)) {
                     Ok(()) => self.acknowledge(packet, world),
+                    Err(Refusal::Later) if self.is_rnr_due(world) => {
+                        self.refuse(packet.header.psn, Refusal::NotReady, world)
+                    }
                     Err(Refusal::Later) => return Err(Later),
                     Err(refusal) => self.refuse(packet.header.psn, refusal, world),
                 }
@@ -321,17 +364,18 @@ impl<S: Storage> Responder<S> {
         match packet.header.body {
             Body::Read(range) => {
                 // A stale copy may name a region that has gone since, which is nobody's fault. So
-                // only a duplicate that can be served is answered.
+                // only a duplicate that can be served is answered. Since a wrong key goes unpunished
+                // here, no new one may be tried.
                 let repeats = self.attributes.mtu.packets(range.len) <= self.expected.since(psn);
-                if repeats && self.start_read(psn, range, world).is_err() {
+                let is_known = range.len == 0 || self.history.has_read(range.key);
+                if repeats && (!is_known || self.start_read(psn, range, world).is_err()) {
                     world.count(Counter::Misdirected);
                 }
             }
             Body::Atomic { .. } => {
-                let saved = self.atomics.iter().rfind(|saved| saved.0 == psn);
-                self.reply = saved.map(|&(psn, original)| Reply {
+                self.reply = self.history.original(psn).map(|original| Reply {
                     psn,
-                    content: Content::Original(u64::from_ne_bytes(original)),
+                    content: Content::Original(original),
                 });
             }
             Body::Flush(_) | Body::AtomicWrite { .. } => self.reply = Some(Reply::done(psn)),
@@ -339,19 +383,11 @@ impl<S: Storage> Responder<S> {
         }
     }
 
-    pub(super) fn remember(&mut self, psn: Psn, original: u64) {
-        if self.atomics.room() == 0 {
-            self.atomics.pop();
-        }
-        // This fails only if the peer may send no atomics, and then there is nothing to keep.
-        let _ = self.atomics.push((psn, original.to_ne_bytes()));
-    }
-
-    /// Answers with a NAK. Any refusal but for a missing receive also fails the queue pair, which
+    /// Answers with a NAK. Any but an RNR NAK also fails the queue pair, which
     /// is reported by the receive in use, or else by an event.
     fn refuse(&mut self, psn: Psn, refusal: Refusal, world: &mut impl ReceiveWorld) {
         let (nak, status, event) = match refusal {
-            Refusal::NoReceive => {
+            Refusal::NotReady => {
                 world.count(Counter::RnrNaksSent);
                 return self.nak(psn, Syndrome::NotReady(self.attributes.min_rnr_timer));
             }

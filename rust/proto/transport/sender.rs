@@ -198,11 +198,13 @@ impl<S: Storage> Sender<S> {
         if (opcode, status) == (Opcode::Send, Status::Success) {
             world.count(Counter::Sends);
         }
-        let completion = Completion {
-            len,
-            ..Completion::new(request.id, opcode, status)
-        };
-        world.retire_send((request.signalled || status != Status::Success).then_some(completion));
+        world.retire_send(match status {
+            Status::Success => request.signalled.then(|| Completion {
+                len,
+                ..Completion::new(request.id, opcode)
+            }),
+            _ => Some(Completion::failed(request.id, status)),
+        });
     }
 
     /// When a wait for the oldest packet's acknowledgement ends, if it begins at `start`.

@@ -21,6 +21,14 @@ pub(super) fn ack_timeout(code: u8, retries_used: u8, retries_allowed: u8) -> Op
     (code != 0).then_some(nominal << doublings)
 }
 
+/// Nanoseconds for which a responder waits for a page in silence, given its own ACK timeout `code`.
+///
+/// The peer's timeout is not known, but most often the same. An RNR NAK for every fault would fail the
+/// many programs that allow no RNR retry.
+pub(super) fn fault_patience(code: u8) -> u64 {
+    (2048u64 << code.min(31)).clamp(100_000_000, 500_000_000)
+}
+
 /// Nanoseconds that an RNR NAK with the 5-bit `code` asks the requester to wait.
 pub(super) fn rnr_delay(code: u8) -> u64 {
     const UNIT: u64 = 10_000;

@@ -5,9 +5,39 @@
 use super::{
     responder::Refusal,
     world::{Later, ReceiveWorld},
-    Cause, Inbound, QpState, Responder,
+    Cause, Event, Inbound, QpState, Responder,
 };
-use crate::proto::{counter::Counter, fifo::Storage, wire::Body};
+use crate::proto::{
+    counter::Counter,
+    fifo::Storage,
+    time::Instant,
+    wire::{Body, Nak},
+};
+
+/// A wrong key costs the peer nothing here, so more than this many in a period count as guessing.
+const MAX_WRONG_KEYS: u16 = 256;
+const PERIOD_NS: u64 = 60_000_000_000;
+
+/// The keys that have been refused in the present period.
+#[derive(Default)]
+pub(super) struct WrongKeys {
+    period_end: Instant,
+    count: u16,
+    last: u32,
+}
+
+impl WrongKeys {
+    /// Counts `key`, unless it repeats the last. Returns whether there have been too many.
+    fn add(&mut self, key: u32, now: Instant) -> bool {
+        if now >= self.period_end {
+            (self.period_end, self.count) = (now.after(PERIOD_NS), 0);
+        }
+        if core::mem::replace(&mut self.last, key) != key {
+            self.count = self.count.saturating_add(1);
+        }
+        self.count > MAX_WRONG_KEYS
+    }
+}
 
 impl<S: Storage> Responder<S> {
     pub(super) fn on_unreliable(
@@ -15,15 +45,10 @@ impl<S: Storage> Responder<S> {
         packet: &Inbound<'_>,
         world: &mut impl ReceiveWorld,
     ) -> Result<(), Later> {
-        let first = match packet.header.body {
-            Body::Send { part, .. } => part.first,
-            body => matches!(
-                body,
-                Body::Write {
-                    target: Some(_),
-                    ..
-                }
-            ),
+        let (first, target) = match packet.header.body {
+            Body::Send { part, .. } => (part.first, None),
+            Body::Write { target, .. } => (target.is_some(), target),
+            _ => (false, None),
         };
         let in_sequence = packet.header.psn == self.expected;
 
@@ -35,9 +60,14 @@ impl<S: Storage> Responder<S> {
         match outcome {
             Err(Refusal::Later) => return Err(Later),
             Ok(()) => {}
-            Err(Refusal::NoReceive) => world.count(Counter::ReceiveOverflow),
-            Err(Refusal::Invalid | Refusal::Forbidden | Refusal::Broken) => {
-                world.count(Counter::Misdirected)
+            Err(Refusal::NotReady) => world.count(Counter::ReceiveOverflow),
+            Err(Refusal::Invalid | Refusal::Broken) => world.count(Counter::Misdirected),
+            Err(Refusal::Forbidden) => {
+                world.count(Counter::Misdirected);
+                if target.is_some_and(|range| self.wrong_keys.add(range.key, world.now())) {
+                    world.fail(QpState::Error, Cause::Refused(Nak::Access));
+                    world.raise(Event::AccessViolation);
+                }
             }
             Err(Refusal::BadReceive(status)) => {
                 world.fail(QpState::Error, Cause::Receive(status));

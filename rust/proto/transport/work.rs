@@ -203,7 +203,7 @@ pub struct Completion {
     pub id: u64,
     /// How it ended.
     pub status: Status,
-    /// What it was.
+    /// What it was, if it has succeeded.
     pub opcode: Opcode,
     /// The bytes transferred.
     pub len: u32,
@@ -291,10 +291,18 @@ impl Operation {
 }
 
 impl Completion {
-    pub(super) fn new(id: u64, opcode: Opcode, status: Status) -> Self {
+    /// Adapters give a failed request neither its opcode nor a length, so both are zero.
+    pub(super) fn failed(id: u64, status: Status) -> Self {
+        Self {
+            status,
+            ..Self::new(id, Opcode::Send)
+        }
+    }
+
+    pub(super) fn new(id: u64, opcode: Opcode) -> Self {
         Self {
             id,
-            status,
+            status: Status::Success,
             opcode,
             len: 0,
             immediate: None,

@@ -135,16 +135,22 @@ pub trait SendWorld: Link + Memory + Keys + QueuePair {
     /// being flushed.
     fn injected_failure(&mut self, operation: &Operation) -> Option<Status>;
 
-    /// Frees the oldest entry that was read, and then reports its completion, if it has one.
+    /// Ends the oldest entry that was read. A completion frees it, with the unsignalled ones before it.
     fn retire_send(&mut self, completion: Option<Completion>);
 }
 
 /// The world of the responder.
 pub trait ReceiveWorld: Link + Memory + Keys + QueuePair {
-    /// Takes the next entry of the receive queue, and as many of its SGEs as fit `sges`.
-    ///
-    /// A shared queue gives nothing to a queue pair in the error state.
-    fn next_receive(&mut self, sges: &mut [u8]) -> Option<ReceiveRequest>;
+    /// Takes the next entry of the receive queue, and as many of its SGEs as fit `sges`, unless `suits` turns it
+    /// down. A shared queue gives nothing to a queue pair in the error state.
+    fn next_receive(
+        &mut self,
+        sges: &mut [u8],
+        suits: impl FnOnce(&ReceiveRequest, &[u8]) -> bool,
+    ) -> Option<ReceiveRequest>;
+
+    /// Since when the responder has been waiting for a page, if it is.
+    fn paging_since(&self) -> Option<Instant>;
 
     /// The status with which a fault rule ends the receive that was taken last. None does so to one that is
     /// being flushed.

@@ -4,7 +4,7 @@
 
 #![expect(missing_docs, reason = "the constants have the specification's names")]
 
-use super::{mad::Mad, Component, Field, Template};
+use super::{mad::Mad, Component, Field, Rate, Template};
 
 pub const VERSION: u8 = 2;
 /// Bytes of records in one MAD.
@@ -33,18 +33,8 @@ pub struct Selected {
     pub scale: &'static [u8],
 }
 
-/// The codes of the rates that our links can have.
-pub mod rate {
-    pub const GBPS_2_5: u8 = 2;
-    pub const GBPS_5: u8 = 5;
-    pub const GBPS_10: u8 = 3;
-    pub const GBPS_20: u8 = 6;
-    pub const GBPS_40: u8 = 7;
-}
-
 const MTUS: &[u8] = &[1, 2, 3, 4, 5];
-/// 2.5, 5, 10, 14, 20, 25, 28, 30 and 40 Gb/s.
-const RATES: &[u8] = &[2, 5, 3, 11, 6, 15, 19, 4, 7];
+const RATES: &[u8] = &Rate::SCALE;
 const LIFETIMES: &[u8] = &[
     0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18,
 ];
@@ -59,7 +49,7 @@ impl Selected {
         let Some(bound) = self.value.given(template) else {
             return true;
         };
-        let rank = |code| self.scale.iter().take_while(|&&each| each != code).count();
+        let rank = |code| self.rank(code);
         match self.selector.given(template).unwrap_or(Self::EXACTLY) {
             Self::MORE_THAN => rank(code) > rank(bound),
             Self::LESS_THAN => rank(code) < rank(bound),
@@ -68,13 +58,14 @@ impl Selected {
         }
     }
 
-    /// Writes the greatest value that `template` allows, and that is within all `limits`.
-    pub fn choose(self, template: Template<'_>, limits: &[u8], record: &mut [u8]) -> Option<()> {
-        let most = self.scale.iter().position(|code| limits.contains(code));
-        let choices = self
-            .scale
-            .iter()
-            .take(most.unwrap_or(usize::MAX).saturating_add(1));
+    /// The place of a code on the scale. An unknown one comes last.
+    pub fn rank(self, code: u8) -> usize {
+        self.scale.iter().take_while(|&&each| each != code).count()
+    }
+
+    /// Writes the greatest value that `template` allows, up to the one with the code `limit`.
+    pub fn choose(self, template: Template<'_>, limit: u8, record: &mut [u8]) -> Option<()> {
+        let choices = self.scale.iter().take(self.rank(limit).saturating_add(1));
         let best = choices
             .filter(|&&code| self.allows(template, code))
             .last()?;
@@ -146,16 +137,16 @@ pub mod class_info {
     pub const MATCHES_CAPABILITIES: Field<bool> = Field::at(18, 1);
     pub const HAS_MULTICAST: Field<bool> = Field::at(22, 1);
     pub const HAS_SEND_ONLY_MEMBERS: Field<bool> = Field::at(46, 1);
+    pub const HAS_MULTICAST_TOP: Field<bool> = Field::at(55, 1);
     pub const RESPONSE_TIME: Field<u8> = Field::at(59, 5);
 }
 
 /// A LID, a NodeInfo and a NodeDescription.
 pub mod node_record {
-    use crate::proto::wire::{Component, Layout, Lid};
+    use crate::proto::wire::Layout;
 
     pub const LEN: usize = 112;
     pub const LAYOUT: Layout = Layout(&[16, 16, 8, 8, 8, 8, 64, 64, 64, 16, 16, 32, 8, 24, 512]);
-    pub const LID: Component<Lid> = LAYOUT.component(0);
 }
 
 /// A LID, a port's number and its PortInfo.
@@ -194,6 +185,7 @@ pub mod path_record {
     pub const HOP_LIMIT: Component<u32> = LAYOUT.component(9);
     pub const TRAFFIC_CLASS: Component<u32> = LAYOUT.component(10);
     pub const REVERSIBLE: Component<bool> = LAYOUT.component(11);
+    pub const PATHS: Component<u8> = LAYOUT.component(12);
     pub const PKEY: Component<u16> = LAYOUT.component(13);
     pub const QOS_CLASS: Component<u32> = LAYOUT.component(14);
     pub const SL: Component<u32> = LAYOUT.component(15);

@@ -15,6 +15,8 @@ pub mod mad;
 pub mod opcode;
 pub mod performance;
 mod psn;
+mod rate;
+pub mod records;
 mod routing;
 pub mod subnet;
 
@@ -25,6 +27,7 @@ pub use envelope::{Addressing, Envelope, Gid, Network, ROCE_OVERHEAD, ROCE_PORT}
 pub use field::{Field, Scalar};
 pub use header::{has_sequel, peek, read_len, with_psn, Header, Malformed, Packet};
 pub use psn::{psn_compare, Psn};
+pub use rate::{Rate, Speed, Speeds, Width};
 pub use routing::{GlobalRoute, Lid, Routing};
 
 /// Bytes in the base transport header.

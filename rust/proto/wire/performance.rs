@@ -9,6 +9,8 @@ use super::{
 
 const CLASS_PORT_INFO: u16 = 0x0001;
 const PORT_COUNTERS: u16 = 0x0012;
+const RECEIVE_ERROR_DETAILS: u16 = 0x0015;
+const DISCARD_DETAILS: u16 = 0x0016;
 const PORT_COUNTERS_EXTENDED: u16 = 0x001d;
 
 const DATA_OFFSET: usize = 64;
@@ -34,6 +36,18 @@ pub enum Tally {
     ReceiveConstraints,
     /// Subnet management packets that found no room.
     ManagementDropped,
+    /// Those of the receive errors that were damaged.
+    PhysicalErrors,
+    /// The other receive errors.
+    MalformedPackets,
+    /// Those of the relay errors that had no route.
+    MappingErrors,
+    /// The other relay errors.
+    LoopingErrors,
+    /// Those of the discards that found the link down.
+    InactiveDiscards,
+    /// Those of the discards that were longer than the link's MTU.
+    MtuDiscards,
     /// Times that a full receiver held the port back.
     Waits,
     /// Words of four bytes.
@@ -57,12 +71,13 @@ pub enum Tally {
 /// The standard counters of a port.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PortCounters {
-    /// No attribute has more than 32 bits for any of these.
-    errors: [u32; ERRORS],
-    traffic: [u64; Tally::ReceivedMulticast as usize + 1 - ERRORS],
+    /// No attribute has more bits for these two.
+    errors: [u16; Tally::Waits as usize],
+    waits: u32,
+    traffic: [u64; Tally::ReceivedMulticast as usize + 1 - TRAFFIC],
 }
 
-const ERRORS: usize = Tally::SentWords as usize;
+const TRAFFIC: usize = Tally::SentWords as usize;
 
 /// A counter's place in an attribute, and the bit of a request that resets it.
 type Place = (Tally, Field<u64>, Field<bool>);
@@ -89,6 +104,18 @@ const NARROW: &[Place] = &[
     (Tally::Waits, Field::at(320, 32), Field::at(151, 1)),
 ];
 
+const RECEIVE_DETAILS: &[Place] = &[
+    place(Tally::PhysicalErrors, 32, 16, 0),
+    place(Tally::MalformedPackets, 48, 16, 1),
+    place(Tally::MappingErrors, 80, 16, 3),
+    place(Tally::LoopingErrors, 112, 16, 5),
+];
+
+const TRANSMIT_DETAILS: &[Place] = &[
+    place(Tally::InactiveDiscards, 32, 16, 0),
+    place(Tally::MtuDiscards, 48, 16, 1),
+];
+
 const WIDE: &[Place] = &[
     place(Tally::SentWords, 64, 64, 0),
     place(Tally::ReceivedWords, 128, 64, 1),
@@ -100,29 +127,49 @@ const WIDE: &[Place] = &[
     place(Tally::ReceivedMulticast, 512, 64, 7),
 ];
 
+impl Tally {
+    /// The counter of which this one is a detail.
+    #[inline]
+    fn total(self) -> Option<Self> {
+        match self {
+            Self::PhysicalErrors | Self::MalformedPackets => Some(Self::ReceiveErrors),
+            Self::MappingErrors | Self::LoopingErrors => Some(Self::RelayErrors),
+            Self::InactiveDiscards | Self::MtuDiscards => Some(Self::Discards),
+            _ => None,
+        }
+    }
+}
+
 impl PortCounters {
     /// Reads one.
     #[inline]
     pub fn get(&self, tally: Tally) -> u64 {
-        match (tally as usize).checked_sub(ERRORS) {
-            None => self.errors.get(tally as usize).map(|&count| count.into()),
-            Some(index) => self.traffic.get(index).copied(),
+        match (tally as usize).checked_sub(TRAFFIC) {
+            Some(index) => self.traffic.get(index).copied().unwrap_or(0),
+            None => match self.errors.get(tally as usize) {
+                Some(&count) => count.into(),
+                None => self.waits.into(),
+            },
         }
-        .unwrap_or(0)
     }
 
-    /// Adds to one.
+    /// Adds to one and, if that is a detail, to its total.
     #[inline]
     pub fn add(&mut self, tally: Tally, amount: u64) {
         self.set(tally, self.get(tally).saturating_add(amount));
+        if let Some(total) = tally.total() {
+            self.set(total, self.get(total).saturating_add(amount));
+        }
     }
 
     #[inline]
     fn set(&mut self, tally: Tally, value: u64) {
         if let Some(count) = self.errors.get_mut(tally as usize) {
-            *count = value.try_into().unwrap_or(u32::MAX);
-        } else if let Some(count) = self.traffic.get_mut((tally as usize).wrapping_sub(ERRORS)) {
+            *count = value.try_into().unwrap_or(u16::MAX);
+        } else if let Some(count) = self.traffic.get_mut((tally as usize).wrapping_sub(TRAFFIC)) {
             *count = value;
+        } else {
+            self.waits = value.try_into().unwrap_or(u32::MAX);
         }
     }
 }
@@ -146,6 +193,8 @@ pub fn answer(mad: &mut Mad, counters: Option<&mut PortCounters>) {
                 return Ok(());
             }
             PORT_COUNTERS => NARROW,
+            RECEIVE_ERROR_DETAILS => RECEIVE_DETAILS,
+            DISCARD_DETAILS => TRANSMIT_DETAILS,
             PORT_COUNTERS_EXTENDED => WIDE,
             _ => return Err(Refused::UnknownAttribute),
         };

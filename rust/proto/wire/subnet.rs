@@ -16,6 +16,7 @@ pub const VL_ARBITRATION: u16 = 0x18;
 pub const LINEAR_TABLE: u16 = 0x19;
 pub const MULTICAST_TABLE: u16 = 0x1b;
 pub const SM_INFO: u16 = 0x20;
+pub const MELLANOX_PORT_INFO: u16 = 0xff90;
 
 pub mod notice {
     use crate::proto::wire::{Field, Lid};
@@ -62,11 +63,13 @@ pub mod node_info {
     pub const NODE_GUID: Field<u64> = Field::at(96, 64);
     pub const PORT_GUID: Field<u64> = Field::at(160, 64);
     pub const PARTITION_CAP: Field<u16> = Field::at(224, 16);
+    pub const DEVICE: Field<u16> = Field::at(240, 16);
     pub const LOCAL_PORT: Field<u8> = Field::at(288, 8);
     pub const VENDOR: Field<u32> = Field::at(296, 24);
 
     pub const ADAPTER: u8 = 1;
     pub const SWITCH: u8 = 2;
+    pub const ROUTER: u8 = 3;
     /// The IEEE's value for no organisation. Programs take zero for a device that is not set up.
     pub const NO_VENDOR: u32 = 0xff_ffff;
 }
@@ -80,20 +83,40 @@ pub mod switch_info {
     pub const LIFETIME: Field<u8> = Field::at(88, 5);
     pub const PORT_STATE_CHANGE: Field<bool> = Field::at(93, 1);
 
+    /// Bytes in the attribute.
+    pub const LEN: usize = 20;
     /// In a linear table.
     pub const NO_ROUTE: u8 = 0xff;
     /// The entries in the multicast table of each of our switches.
     pub const GROUPS: u16 = 1024;
 }
 
-pub mod sm_info {
+/// Mellanox's addition to PortInfo, where FDR10 shows.
+pub mod mellanox_port_info {
     use crate::proto::wire::Field;
+
+    pub const FDR10_SUPPORTED: Field<bool> = Field::at(63, 1);
+    pub const FDR10_ENABLED: Field<bool> = Field::at(95, 1);
+    pub const FDR10_ACTIVE: Field<bool> = Field::at(127, 1);
+}
+
+pub mod sm_info {
+    use crate::proto::wire::{mad::Attribute, Field};
 
     pub const GUID: Field<u64> = Field::at(0, 64);
     pub const ACTIVITY: Field<u32> = Field::at(128, 32);
     pub const STATE: Field<u8> = Field::at(164, 4);
 
     pub const MASTER: u8 = 3;
+
+    /// The SMInfo of a master with the least priority and no key.
+    pub fn of_master(guid: u64, activity: u32) -> Attribute {
+        let mut info = [0; 64];
+        GUID.set(&mut info, guid);
+        ACTIVITY.set(&mut info, activity);
+        STATE.set(&mut info, MASTER);
+        info
+    }
 }
 
 pub mod port_info {
@@ -136,6 +159,17 @@ pub mod port_info {
     pub const SUBNET_TIMEOUT: Field<u8> = Field::at(411, 5);
     pub const RESPONSE_TIME: Field<u8> = Field::at(419, 5);
     pub const ERROR_THRESHOLDS: Field<u8> = Field::at(424, 8);
+    pub const CAPABILITIES_2: Field<u16> = Field::at(480, 16);
+
+    /// The fields of LinkSpeed, LinkSpeedExt and LinkSpeedExt2.
+    pub const SPEEDS_ACTIVE: [Field<u8>; 3] = [SPEED_ACTIVE, Field::at(496, 4), Field::at(449, 2)];
+    pub const SPEEDS_SUPPORTED: [Field<u8>; 3] =
+        [SPEED_SUPPORTED, Field::at(500, 4), Field::at(451, 2)];
+    pub const SPEEDS_ENABLED: [Field<u8>; 3] =
+        [SPEED_ENABLED, Field::at(507, 5), Field::at(453, 3)];
+    /// In a Set of LinkSpeedExtEnabled.
+    pub const NO_EXTENDED_SPEED: u8 = 30;
+    pub const ALL_EXTENDED_SPEEDS: u8 = 31;
 
     /// In a Set, for a field that may also be left as it is.
     pub const UNCHANGED: u8 = 0;
@@ -161,9 +195,20 @@ pub mod port_info {
         pub const IS_SM: u32 = 1 << 1;
         pub const TRAPS: u32 = 1 << 3;
         pub const SYSTEM_GUID: u32 = 1 << 11;
+        pub const EXTENDED_SPEEDS: u32 = 1 << 14;
+        pub const SECOND_MASK: u32 = 1 << 15;
         pub const CONNECTION_MANAGER: u32 = 1 << 16;
         pub const CAPABILITY_NOTICE: u32 = 1 << 22;
         pub const CLIENT_REREGISTRATION: u32 = 1 << 25;
         pub const LOCAL_CHANGES_NOTICE: u32 = 1 << 26;
+    }
+
+    /// Bits of [`CAPABILITIES_2`].
+    pub mod capability_2 {
+        pub const WIDTH_2X: u16 = 1 << 4;
+        pub const HDR: u16 = 1 << 5;
+        pub const NDR: u16 = 1 << 10;
+        pub const EXTENDED_SPEEDS_2: u16 = 1 << 11;
+        pub const XDR: u16 = 1 << 12;
     }
 }

@@ -8,20 +8,21 @@ use softib::proto::{
     wire::{
         administration::*,
         mad::{self, method::*, Mad, Refused},
+        records,
         subnet::{notice, port_info, PKEY_TABLE},
-        Lid,
+        Gid, Lid, Rate,
     },
 };
 use softib_sim::{
     client::{acknowledgement, ask, request, table, take_mads, tell},
     for_each_seed,
     routes::{assert_fresh_routes, lid},
-    Managed, Mishap, Tree,
+    Managed, Mishap, Subnet, Tree,
 };
 
 const STATIONS: usize = 11;
 
-fn all(attribute: u16) -> Mad {
+pub fn all(attribute: u16) -> Mad {
     request(GET_TABLE, attribute, 0, &[])
 }
 
@@ -68,7 +69,7 @@ fn a_path_has_both_lids_and_what_was_asked_for() {
         );
         assert_eq!(
             [MTU, RATE, LIFETIME].map(|each| each.value.get(&found)),
-            [5, 7, 18]
+            [5, 7, if from == to { 0 } else { 18 }]
         );
     }
 }
@@ -96,6 +97,62 @@ fn a_path_keeps_to_its_bounds() {
         });
         assert_eq!(found.map(|found| bounded.value.get(&found)), expected);
     }
+}
+
+pub fn set_cable_rate(net: &mut Subnet, at: PortId, rate: &str) {
+    let Subnet { fabric, hosts } = net;
+    let rate = Rate::parse(rate).unwrap();
+    fabric.set_cable_rate(at, rate, hosts).unwrap();
+}
+
+#[test]
+fn a_path_has_the_rate_and_the_mtu_of_its_worst_link() {
+    use path_record::*;
+    let Tree {
+        mut net,
+        hosts,
+        leaves,
+        ..
+    } = Tree::default();
+    for (host, leaf) in hosts.into_iter().zip(leaves) {
+        set_cable_rate(&mut net, host, "4xHDR");
+        let trunks = if leaf == leaves[2] { "1xDDR" } else { "4xEDR" };
+        set_cable_rate(&mut net, leaf.port(3), trunks);
+        set_cable_rate(&mut net, leaf.port(4), trunks);
+    }
+    net.settle();
+    for number in [3, 4] {
+        net.control(leaves[1].port(number), |info| {
+            port_info::NEIGHBOUR_MTU.set(info, 3)
+        });
+    }
+    net.plug(hosts[2], false);
+    net.plug(hosts[2], true);
+    net.settle();
+    let found = hosts.map(|to| {
+        let record = path(&mut net, hosts[0], to, |_| 0).unwrap();
+        [RATE, MTU].map(|each| each.value.get(&record))
+    });
+    // 200, 100 and 5 Gb/s.
+    assert_eq!(found, [[17, 5], [16, 3], [5, 5]]);
+}
+
+#[test]
+fn a_path_to_a_group_has_its_lid_and_its_mtu() {
+    use path_record::*;
+    let Tree { mut net, hosts, .. } = Tree::settled();
+    let mut to = |last| {
+        path(&mut net, hosts[1], hosts[1], |record| {
+            DGID.set(
+                record,
+                Gid::new(0xff12, 0x401b, 0xffff, 0, 0, 0, 0xffff, last),
+            );
+            0
+        })
+        .map(|record| (DLID.get(&record), MTU.value.get(&record)))
+    };
+    assert_eq!(to(0xffff), Ok((Lid(0xc000), 4)));
+    assert_eq!(to(7), Err(Refused::NoRecords as u16));
 }
 
 #[test]
@@ -132,7 +189,7 @@ fn tables_have_every_record() {
     let nodes = table(&mut net, hosts[1], all(NODE_RECORD));
     let mut lids: Vec<_> = nodes
         .iter()
-        .map(|record| node_record::LID.get(record).0)
+        .map(|record| records::LID.get(record).0)
         .collect();
     lids.sort();
     assert!(lids.into_iter().eq(1..=STATIONS as u16));
@@ -167,7 +224,7 @@ fn records_are_picked_by_their_components() {
         request(GET, NODE_RECORD, 1 << 14, &wanted),
     )
     .unwrap();
-    assert_eq!(node_record::LID.get(&found), lid(&net, stubs[1]));
+    assert_eq!(records::LID.get(&found), lid(&net, stubs[1]));
 
     let mut wanted = [0; port_record::LEN];
     port_record::CAPABILITIES.set(&mut wanted, 1 << 19);
@@ -194,7 +251,7 @@ fn what_it_cannot_do_gets_the_standard_status() {
     for (query, status) in [
         (old, Refused::BadVersion),
         (request(0x14, PATH_RECORD, 0, &[]), Refused::UnknownMethod),
-        (all(0x31), Refused::UnknownAttribute),
+        (all(0x3a), Refused::UnknownAttribute),
         (request(SET, NODE_RECORD, 0, &[]), Refused::UnknownAttribute),
         (request(GET, NODE_RECORD, 0, &[]), Refused::TooManyRecords),
         (request(GET, NODE_RECORD, 1, &[0, 99]), Refused::NoRecords),
@@ -350,7 +407,9 @@ fn random_requests_do_no_harm() {
                 PORT_INFO_RECORD,
                 PATH_RECORD,
                 MEMBER_RECORD,
-            ][random.gen_range(0..5)];
+                records::service::ID,
+                random.gen_range(0x11..0x37),
+            ][random.gen_range(0..7)];
             let mask = [0, 0x1_30c7, random.gen()][random.gen_range(0..3)];
             let mut query = request(method, attribute, mask, &record);
             for _ in 0..random.gen_range(0..6) {

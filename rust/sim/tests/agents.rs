@@ -112,7 +112,7 @@ fn a_malformed_smp_gets_the_standard_status() {
         (switch, 2, method::GET, NODE_INFO, 0, 0x04),
         (switch, 1, 0x12, NODE_INFO, 0, 0x08),
         (switch, 1, method::SET, NODE_INFO, 0, 0x0c),
-        (switch, 1, method::GET, 0xff90, 0, 0x0c),
+        (switch, 1, method::GET, 0xff91, 0, 0x0c),
         (adapter, 1, method::GET, SWITCH_INFO, 0, 0x0c),
         (adapter, 1, method::GET, PORT_INFO, 2, INVALID_VALUE),
         (adapter, 1, method::GET, PKEY_TABLE, 1, INVALID_VALUE),

@@ -92,18 +92,19 @@ fn the_qkey_must_match_and_its_top_bit_means_the_senders_own() {
 }
 
 #[test]
-fn a_missing_or_short_receive_costs_only_that_datagram() {
+fn a_datagram_is_dropped_if_its_receive_is_short_or_missing() {
     let [mut a, mut b] = pair(Network::Ipv4);
     let short = post_receive(&mut b, 8, GRH_LEN + MTU - 1);
-    post_receive(&mut b, 9, GRH_LEN + MTU);
-    for id in 0..3 {
-        post(&mut a, id, datagram(PEER), MTU);
-    }
+    post(&mut a, 1, datagram(PEER), MTU);
     exchange(&mut a, &mut b);
-    let expected = [(8, Status::LocalLength), (9, Status::Success)];
-    assert_eq!(statuses(&b.host.received), expected);
+    assert_eq!(b.host.received, []);
     assert_eq!(b.host.memory.read(short), [0; GRH_LEN + MTU - 1]);
-    assert_eq!(b.host.counted(Counter::ReceiveOverflow), 1);
+
+    post(&mut a, 2, datagram(PEER), MTU - 1);
+    post(&mut a, 3, datagram(PEER), 1);
+    exchange(&mut a, &mut b);
+    assert_eq!(statuses(&b.host.received), [(8, Status::Success)]);
+    assert_eq!(b.host.counted(Counter::ReceiveOverflow), 2);
     assert_eq!(b.host.state, QpState::ReadyToSend);
 }
 

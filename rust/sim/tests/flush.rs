@@ -24,8 +24,9 @@ fn outcome(queue_pair: Access, region: Access, change: fn(&mut Flush)) -> Status
     change(&mut flush);
     a.post_send(PostedSend::new(1, Operation::Flush(flush), &[]));
     exchange(&mut a, &mut b);
-    assert_eq!(a.host.sent[0].opcode, Opcode::Flush);
-    a.host.sent[0].status
+    let sent = a.host.sent[0];
+    assert_eq!(sent.opcode == Opcode::Flush, sent.status == Status::Success);
+    sent.status
 }
 
 #[test]

@@ -15,6 +15,7 @@ use softib::proto::{
 use softib_sim::{for_each_seed, Subnet};
 
 const LOAD: Load = Load {
+    packet_len: 100,
     packets: 2,
     bytes: 80,
 };
@@ -263,4 +264,24 @@ fn random_smps_end_and_get_at_most_one_answer() {
             assert_eq!(ring.subnet.hosts.mads, []);
         }
     });
+}
+
+#[test]
+fn a_link_discards_and_counts_a_packet_above_its_mtu() {
+    let mut ring = Ring::routed();
+    ring.subnet.control(ring.switches[1].port(1), |info| {
+        port_info::NEIGHBOUR_MTU.set(info, 3)
+    });
+    let arrives = [(1, 2048), (2, 1024), (2, 2048)].map(|(host, payload)| {
+        let load = Load {
+            packet_len: payload + 32,
+            ..LOAD
+        };
+        let routing = routing(lid(ring.hosts[host].node));
+        let fabric = &mut ring.subnet.fabric;
+        fabric.route(ring.hosts[0], &routing, load).is_some()
+    });
+    assert_eq!(arrives, [true, true, false]);
+    assert_eq!(ring.counted(Tally::MtuDiscards), [(1, 1, 2)]);
+    assert_eq!(ring.counted(Tally::Discards), [(1, 1, 2)]);
 }

@@ -10,7 +10,7 @@ use softib::proto::{
     wire::{
         administration::{member_record::*, MEMBER_RECORD, SM_KEY},
         mad::{method, Mad, Refused},
-        subnet::port_info::{capability, state, STATE},
+        subnet::port_info::{capability, state, NEIGHBOUR_MTU, STATE},
         Gid, Lid,
     },
 };
@@ -21,7 +21,7 @@ use softib_sim::{
     Managed, Tree,
 };
 
-use crate::sweeps::change_something;
+use crate::{administration::set_cable_rate, sweeps::change_something};
 
 const BROADCAST: Gid = Gid::new(0xff12, 0x401b, 0xffff, 0, 0, 0, 0xffff, 0xffff);
 const JOINS: u64 = MGID.bit | PORT_GID.bit | JOIN_STATE.bit | PKEY.bit;
@@ -53,7 +53,7 @@ fn join(net: &mut Managed, port: PortId, gid: Gid) -> Lid {
 fn receivers(net: &mut Managed, from: PortId, group: Lid) -> Vec<PortId> {
     let mut reached = Vec::new();
     net.fabric
-        .flood(from, &routing(Lid(0), group), Load::NONE, |at| {
+        .flood(from, &routing(Lid(0), group), Load::probe(0), |at| {
             reached.push(NodeId(at.host).port(at.number))
         });
     reached.retain(|&port| port != from);
@@ -88,6 +88,23 @@ fn the_broadcast_group_is_there_from_the_start() {
         .map(|record| PORT_GID.get(record))
         .collect();
     assert_eq!(gids, [hosts[1], hosts[2]].map(|host| net.port(host).gid()));
+}
+
+#[test]
+fn a_port_that_is_too_slow_or_too_narrow_cannot_join() {
+    let Tree { mut net, hosts, .. } = Tree::default();
+    set_cable_rate(&mut net, hosts[1], "1xSDR");
+    net.control(hosts[2], |info| NEIGHBOUR_MTU.set(info, 3));
+    net.settle();
+    let joins = hosts.map(|host| act(&mut net, method::SET, host, BROADCAST, JOINS).err());
+    let refused = Some(Refused::InvalidRequest as u16);
+    assert_eq!(joins, [None, refused, refused]);
+
+    // A new group suits them all.
+    for host in hosts {
+        let record = act(&mut net, method::SET, host, group(1), CREATES).unwrap();
+        assert_eq!([RATE, MTU].map(|each| each.value.get(&record)), [2, 3]);
+    }
 }
 
 #[test]

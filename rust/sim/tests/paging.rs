@@ -5,6 +5,7 @@
 use softib::proto::{
     counter::Counter,
     transport::{Service, Status},
+    wire::Syndrome,
 };
 use softib_sim::{PostedReceive, PostedSend, ALL_ACCESS, SECOND};
 
@@ -57,4 +58,29 @@ fn an_answer_that_waits_for_our_own_memory_uses_up_no_retry() {
     expire(&mut a);
     assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
     assert_eq!(a.host.memory.read(local), [9; 100]);
+}
+
+#[test]
+fn a_fault_that_lasts_gets_rnr_naks_instead_of_timeouts() {
+    for operation in [write, read, increment] {
+        let [mut a, mut b] = connect(|settings| settings.attributes.retry_count = 0);
+        let remote = b.host.memory.register(pattern(8), ALL_ACCESS);
+        (b.host.memory.absent, b.host.paging_since) = (Some(remote.key), Some(b.host.now));
+        post(&mut a, 1, operation(remote), 8);
+        assert!(answer(&mut b, a.run()).is_empty());
+
+        b.host.now = b.host.now.after(SECOND / 2);
+        let mut naks = b.run();
+        for _ in 0..20 {
+            assert!(matches!(verdicts(&naks)[..], [(0, Syndrome::NotReady(_))]));
+            answer(&mut a, naks);
+            naks = answer(&mut b, expire(&mut a).1);
+        }
+
+        (b.host.memory.absent, b.host.paging_since) = (None, None);
+        answer(&mut a, naks);
+        let answers = answer(&mut b, expire(&mut a).1);
+        answer(&mut a, answers);
+        assert_eq!(statuses(&a.host.sent), [(1, Status::Success)]);
+    }
 }

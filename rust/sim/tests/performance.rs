@@ -64,6 +64,30 @@ fn wide_counters_count_words_and_packets() {
 }
 
 #[test]
+fn each_detail_has_its_place_and_adds_to_its_total() {
+    let mut counters = PortCounters::default();
+    for (tally, amount) in [
+        (Tally::PhysicalErrors, 1),
+        (Tally::MalformedPackets, 2),
+        (Tally::MappingErrors, 3),
+        (Tally::LoopingErrors, 4),
+        (Tally::InactiveDiscards, 5),
+        (Tally::MtuDiscards, 6),
+    ] {
+        counters.add(tally, amount);
+    }
+    for (attribute, expected) in [
+        ("0015", "00010000 00010002 00000003 00000004"),
+        ("0016", "00010000 00050006 00000000 00000000"),
+        ("0012", "00010000 00000000 00030000 0007000b"),
+    ] {
+        let mut mad = request(&format!("01040101 00000000 1122334455667788 {attribute}"));
+        answer(&mut mad, Some(&mut counters));
+        assert_eq!(mad.0[64..80], hex(expected));
+    }
+}
+
+#[test]
 fn a_set_resets_just_the_selected_counters() {
     let (mut mad, mut counters) = (
         request("01040102 00000000 1122334455667788 0012"),

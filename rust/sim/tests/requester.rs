@@ -5,7 +5,7 @@
 use softib::proto::{
     counter::Counter,
     transport::{Opcode, Operation, Progress, MAX_WINDOW},
-    wire::{AtomicOp, Flush, Nak, Range, Syndrome, BTH_LEN},
+    wire::{AtomicOp, Body, Flush, Nak, Part, Range, Syndrome, BTH_LEN},
 };
 use softib_sim::{PostedSend, Task};
 
@@ -54,10 +54,40 @@ fn each_operation_has_the_opcodes_that_it_says() {
         });
         assert_eq!(a.run()[0].packet()[0], on_the_wire);
         assert_eq!(operation.packet_opcode(), Some(on_the_wire));
-        inject(&mut a, header(0, verdict(Syndrome::Nak(Nak::Access))), 0);
+        let part = Part {
+            first: true,
+            last: true,
+        };
+        let response = Body::ReadResponse { part, msn: 0 };
+        let (answer, len) = match operation {
+            Operation::Atomic { .. } => (
+                Body::AtomicAck {
+                    msn: 0,
+                    original: 0,
+                },
+                0,
+            ),
+            Operation::Read { .. } => (response, 8),
+            Operation::Flush(_) | Operation::AtomicWrite { .. } => (response, 0),
+            _ => (verdict(Syndrome::Ack), 0),
+        };
+        inject(&mut a, header(0, answer), len);
         assert_eq!(a.host.sent[0].opcode, in_the_completion);
     }
     assert_eq!(Operation::Invalid.packet_opcode(), None);
+}
+
+#[test]
+fn a_failed_completion_has_no_opcode_and_no_length() {
+    let [mut a, mut b] = connect(|_| {});
+    let remote = buffer(&mut b, 8);
+    post(&mut a, 1, read(remote), 9);
+    post(&mut a, 2, write(remote), 8);
+    post_receive(&mut a, 3, 8);
+    exchange(&mut a, &mut b);
+    let all = a.host.sent.iter().chain(&a.host.received);
+    let fields: Vec<_> = all.map(|it| (it.opcode as u8, it.len)).collect();
+    assert_eq!(fields, [(0, 0); 3]);
 }
 
 #[test]

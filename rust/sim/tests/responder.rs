@@ -5,8 +5,7 @@
 use rand::Rng;
 use softib::proto::{
     counter::Counter,
-    fifo::Fifo,
-    transport::{Access, Event, Inbound, QpState, Status},
+    transport::{Access, Event, History, Inbound, QpState, Status},
     wire::{opcode, Aeth, AtomicOp, Body, Header, Nak, Part, Range, Syndrome},
 };
 use softib_sim::{for_each_seed, Endpoint, Frame, Task};
@@ -87,7 +86,7 @@ fn duplicate_atomics_get_their_saved_results_even_after_the_history_moves() {
     }
     let sent = a.run();
     answer(&mut b, sent.clone());
-    let Ok(history) = Fifo::new(8);
+    let Ok(history) = History::new(8);
     b.responder.replace_history(history);
     let again = answer(&mut b, sent);
     let bodies: Vec<_> = again.iter().map(|frame| frame.header().body).collect();
@@ -260,6 +259,36 @@ fn a_duplicate_read_cannot_reach_past_what_was_executed() {
     let remote = buffer(&mut b, 1024);
     let mut responses = |len| inject(&mut b, header(0, Body::Read(remote.slice(0, len))), 0).len();
     assert_eq!([512, 512, 513].map(&mut responses), [2, 2, 0]);
+}
+
+#[test]
+fn a_duplicate_read_cannot_try_a_key_that_no_read_has_used() {
+    let [_, mut b] = connect(|_| {});
+    let [first, second, secret] = [(); 3].map(|()| buffer(&mut b, 8));
+    let mut responses =
+        |(offset, range)| inject(&mut b, header(offset, Body::Read(range)), 0).len();
+    let reads = [
+        (0, first),
+        (1, second),
+        (0, secret),
+        (0, first),
+        (1, second),
+    ];
+    assert_eq!(reads.map(&mut responses), [1, 1, 0, 1, 1]);
+}
+
+#[test]
+fn a_write_with_immediate_and_a_bad_key_fails_its_receive() {
+    let [mut a, mut b] = connect(|_| {});
+    let gone = buffer(&mut b, 8);
+    b.host.memory.deregister(gone);
+    post_receive(&mut b, 7, 0);
+    post_receive(&mut b, 8, 0);
+    post(&mut a, 1, write_with_immediate(gone), 8);
+    exchange(&mut a, &mut b);
+    assert_eq!(statuses(&a.host.sent), [(1, Status::RemoteAccess)]);
+    let expected = [(7, Status::LocalAccess), (8, Status::Flushed)];
+    assert_eq!(statuses(&b.host.received), expected);
 }
 
 #[test]

@@ -4,10 +4,10 @@
 
 use softib::proto::{
     counter::Counter,
-    transport::{Cause, QpState, Service, Status},
-    wire::Syndrome,
+    transport::{Cause, Event, QpState, Service, Status},
+    wire::{Range, Syndrome},
 };
-use softib_sim::Endpoint;
+use softib_sim::{Endpoint, SECOND};
 
 use crate::pair::*;
 
@@ -70,6 +70,36 @@ fn a_bad_key_or_a_missing_receive_costs_only_that_message() {
     assert_eq!(counters.map(|it| b.host.counted(it)), [1, 1]);
     assert_eq!(b.host.memory.bytes_placed, 8);
     assert_eq!(b.host.state, QpState::ReadyToSend);
+}
+
+/// Writes once with each of these keys, none of which is right. Returns the responder's state then.
+fn guess(a: &mut Endpoint, b: &mut Endpoint, keys: impl Iterator<Item = u32>) -> QpState {
+    let target = buffer(b, 8);
+    for key in keys {
+        let key = (1 << 30) + key;
+        post(a, 1, write(Range { key, ..target }), 8);
+        answer(b, a.run());
+    }
+    b.host.state
+}
+
+#[test]
+fn guessing_keys_fails_the_receiver() {
+    let [mut a, mut b] = pair();
+    assert_eq!(guess(&mut a, &mut b, 0..256), QpState::ReadyToSend);
+    assert_eq!(guess(&mut a, &mut b, 256..257), QpState::Error);
+    assert_eq!(b.host.events, [Event::AccessViolation]);
+}
+
+#[test]
+fn a_stale_key_or_an_occasional_one_is_no_guessing() {
+    let [mut a, mut b] = pair();
+    let stale = std::iter::repeat_n(999, 1000);
+    assert_eq!(guess(&mut a, &mut b, stale), QpState::ReadyToSend);
+    for _ in 0..3 {
+        b.host.now = b.host.now.after(60 * SECOND);
+        assert_eq!(guess(&mut a, &mut b, 0..256), QpState::ReadyToSend);
+    }
 }
 
 #[test]

@@ -19,7 +19,6 @@ pub(crate) use kernel::{
 use kernel::{
     device::Device,
     faux,
-    module_param::ModuleParamAccess,
     prelude::*,
     sync::{atomic::Full, barrier},
 };
@@ -32,18 +31,6 @@ pub(in crate::sys) type DeviceLimit = u32;
 
 pub(in crate::sys) const HRTIMER_NORESTART: bindings::hrtimer_restart =
     bindings::hrtimer_restart::HRTIMER_NORESTART;
-
-/// Calls a macro with the type of a module parameter that is a switch, and its values off and on.
-macro_rules! with_switch_type {
-    ($declare:ident) => {
-        $declare!(bool, false, true);
-    };
-}
-pub(crate) use with_switch_type;
-
-pub(crate) fn parameter<T: Copy>(parameter: &ModuleParamAccess<T>) -> T {
-    parameter.value()
-}
 
 pub(in crate::sys) const fn this_module() -> &'static ThisModule {
     kernel::module::this_module::<crate::LocalModule>()

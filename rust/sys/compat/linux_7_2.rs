@@ -8,7 +8,6 @@ pub(crate) use kernel::sync::barrier::smp_mb;
 use kernel::{
     device::Device,
     faux,
-    module_param::ModuleParamAccess,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full},
@@ -39,18 +38,6 @@ pub(in crate::sys) type DeviceLimit = i32;
 
 pub(in crate::sys) const HRTIMER_NORESTART: bindings::hrtimer_restart =
     bindings::hrtimer_restart_HRTIMER_NORESTART;
-
-/// `module!` knows no `bool`.
-macro_rules! with_switch_type {
-    ($declare:ident) => {
-        $declare!(u8, 0, 1);
-    };
-}
-pub(crate) use with_switch_type;
-
-pub(crate) fn parameter<T: Copy>(parameter: &ModuleParamAccess<T>) -> T {
-    *parameter.value()
-}
 
 pub(in crate::sys) const fn this_module() -> &'static ThisModule {
     &crate::THIS_MODULE

@@ -2,6 +2,7 @@
 
 //! The network stack.
 
+mod charge;
 mod device;
 mod fragment;
 mod hook;
@@ -14,6 +15,7 @@ mod send_socket;
 mod skb;
 mod socket;
 
+pub(crate) use charge::{Charge, MemoryAccount};
 pub(super) use device::NO_VLAN;
 pub(crate) use device::{HeldNetDevice, NetDevice};
 pub(crate) use fragment::{Chunk, Fragment};

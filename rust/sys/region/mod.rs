@@ -10,12 +10,15 @@ mod pinned;
 use kernel::{
     page::PAGE_SIZE,
     prelude::*,
-    sync::atomic::{self, Full, Release},
+    sync::{
+        atomic::{self, Full, Release},
+        Arc,
+    },
 };
 
-pub(crate) use on_demand::PageIn;
+pub(crate) use on_demand::{OnDemand, PageIn};
 
-use self::{listed::PageList, on_demand::OnDemand, pinned::Pinned};
+use self::{listed::PageList, pinned::Pinned};
 use super::bindings;
 use crate::proto::{transport::Fault, wire::AtomicOp};
 
@@ -29,7 +32,7 @@ pub(crate) struct Region {
 
 enum Backing {
     Pinned(Pinned),
-    OnDemand(Pin<KBox<OnDemand>>),
+    OnDemand(Arc<OnDemand>),
     /// All of the kernel's linear map, where an offset is an address.
     ///
     /// This is the trust that a kernel client puts in any adapter when it asks for a DMA region:
@@ -116,11 +119,11 @@ impl Region {
         matches!(self.backing, Backing::OnDemand(_))
     }
 
-    /// Brings in the pages of `len` bytes at `offset` of an on-demand region. This sleeps.
-    pub(crate) fn page_in(&self, offset: u64, len: u64, how: PageIn) -> Result {
+    /// Its page table, if it is on demand.
+    pub(crate) fn on_demand(&self) -> Option<&Arc<OnDemand>> {
         match &self.backing {
-            Backing::OnDemand(pages) => pages.page_in(offset as usize, len as usize, how),
-            _ => Err(EINVAL),
+            Backing::OnDemand(pages) => Some(pages),
+            _ => None,
         }
     }
 

@@ -12,7 +12,7 @@ use kernel::{
     mm::{Mm, MmWithUser},
     page::{PAGE_MASK, PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::aref::ARef,
+    sync::{aref::ARef, Arc},
     types::{NotThreadSafe, Opaque, ScopeGuard},
 };
 
@@ -34,7 +34,7 @@ pub(crate) enum PageIn {
     IfMapped,
 }
 
-/// Dropping it sleeps.
+/// The pages of an on-demand region. Dropping it sleeps.
 ///
 /// # Invariants
 ///
@@ -43,7 +43,7 @@ pub(crate) enum PageIn {
 /// The page stays until the entry is erased, which takes the array's lock.
 #[pin_data(PinnedDrop)]
 #[repr(C)]
-pub(super) struct OnDemand {
+pub(crate) struct OnDemand {
     #[pin]
     notifier: Opaque<bindings::mmu_interval_notifier>,
     #[pin]
@@ -77,7 +77,7 @@ impl OnDemand {
         };
 
     /// Follows `len` bytes of the current process. With `persistent`, other memory counts as unmapped.
-    pub(super) fn new(address: usize, len: usize, persistent: bool) -> Result<Pin<KBox<Self>>> {
+    pub(super) fn new(address: usize, len: usize, persistent: bool) -> Result<Arc<Self>> {
         // An address with tag bits would find a page, but no invalidation would name it.
         // SAFETY: There is no precondition.
         let limit = unsafe { bindings::softib_user_address_limit() };
@@ -97,7 +97,7 @@ impl OnDemand {
                 bindings::mmu_interval_notifier_insert(slot, raw_mm, address, len, Self::OPERATIONS)
             })),
         });
-        KBox::pin_init(this, GFP_KERNEL_ACCOUNT)
+        Arc::pin_init(this, GFP_KERNEL_ACCOUNT)
     }
 
     pub(super) fn lock(&self) -> Locked<'_> {
@@ -122,8 +122,19 @@ impl OnDemand {
         }
     }
 
-    /// Brings in the pages of `len` bytes at `offset`, in order. This sleeps.
-    pub(super) fn page_in(&self, offset: usize, len: usize, how: PageIn) -> Result {
+    /// Brings in the pages of `len` bytes at `offset`, in order. This sleeps until they have come, or
+    /// fails with `EINTR` on a fatal signal.
+    pub(crate) fn page_in(&self, offset: u64, len: u64, how: PageIn) -> Result {
+        self.add_range(offset as usize, len as usize, how, 0)
+    }
+
+    /// Like [`Self::page_in`], but stops at the first page that is missing, or that a disk or a program
+    /// would have to supply.
+    pub(crate) fn page_in_at_once(&self, offset: u64, len: u64, how: PageIn) {
+        let _ = self.add_range(offset as usize, len as usize, how, bindings::FOLL_NOWAIT);
+    }
+
+    fn add_range(&self, offset: usize, len: usize, how: PageIn, flags: c_uint) -> Result {
         let last = len.checked_sub(1).and_then(|len| offset.checked_add(len));
         let (first, last) = self
             .address_of(offset)
@@ -137,7 +148,7 @@ impl OnDemand {
             if current!().signal_pending() {
                 return Err(EINTR);
             }
-            let done = match self.add_batch(&mm, index, end.wrapping_sub(index), how) {
+            let done = match self.add_batch(&mm, index, end.wrapping_sub(index), how, flags) {
                 Err(error) if error == EFAULT && how == PageIn::IfMapped => 1,
                 result => result?,
             };
@@ -150,8 +161,15 @@ impl OnDemand {
 
     /// Adds some of the `count` pages from `first` on. Returns how many: none if an invalidation came
     /// in between, as it does when the fault itself copies a page.
-    fn add_batch(&self, mm: &MmWithUser, first: usize, count: usize, how: PageIn) -> Result<usize> {
-        let (flags, tag) = match how {
+    fn add_batch(
+        &self,
+        mm: &MmWithUser,
+        first: usize,
+        count: usize,
+        how: PageIn,
+        flags: c_uint,
+    ) -> Result<usize> {
+        let (access, tag) = match how {
             PageIn::ForReading => (0, PRESENT),
             PageIn::ForWriting => (bindings::FOLL_WRITE, PRESENT | WRITABLE),
             PageIn::IfMapped => (bindings::FOLL_NOFAULT, PRESENT),
@@ -160,18 +178,23 @@ impl OnDemand {
         // SAFETY: The notifier is inserted.
         let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
         let found = {
-            let _mmap_lock = mm.mmap_read_lock();
-            // SAFETY: We hold the lock, which stays held, and the array has room for that many.
-            unsafe {
+            // A fault can wait for userfaultfd only if it may drop the lock.
+            let (mmap_lock, mut is_locked) = (mm.mmap_read_lock(), 1);
+            // SAFETY: We hold the lock, and the array has room for that many.
+            let found = unsafe {
                 bindings::get_user_pages_remote(
                     mm.as_raw(),
                     first << PAGE_SHIFT,
                     count.min(BATCH),
-                    flags,
+                    access | flags,
                     pages.as_mut_ptr(),
-                    ptr::null_mut(),
+                    &mut is_locked,
                 )
+            };
+            if is_locked == 0 {
+                core::mem::forget(mmap_lock);
             }
+            found
         };
         to_result(found as c_int)?;
         let pages = pages

@@ -104,6 +104,7 @@ impl<T: LinkType> Client<T> {
             name: T::NAME.as_char_ptr(),
             add: Some(Self::add),
             remove: Some(Self::remove),
+            rename: Some(Self::rename),
             // SAFETY: Zeros are valid for the rest, which registering initialises.
             ..unsafe { core::mem::zeroed() }
         }
@@ -132,6 +133,14 @@ impl<T: LinkType> Client<T> {
         let agents = unsafe { device::agents::<T::Driver>(raw) };
         agents.may_answer.xchg(false, Full);
         agents.queues.iter().for_each(Agents::flush);
+    }
+
+    /// # Safety
+    ///
+    /// Only the RDMA core may call this, as `rename`.
+    unsafe extern "C" fn rename(raw: *mut bindings::ib_device, _data: *mut c_void) {
+        // SAFETY: The core holds the device, which `add` has accepted.
+        unsafe { device::driver::<T::Driver>(raw) }.renamed();
     }
 }
 

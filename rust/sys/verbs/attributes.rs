@@ -58,14 +58,11 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     _data: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The device is alive, and the attributes are ours to write. Zeros are valid.
-    let (guid, ports, to) = unsafe {
+    let (driver, to) = unsafe {
         attributes.write_bytes(0, 1);
-        (
-            (*raw).node_guid,
-            device::driver::<D>(raw).ports(),
-            &mut *attributes,
-        )
+        (device::driver::<D>(raw), &mut *attributes)
     };
+    let ports = driver.ports();
     let Limits {
         objects,
         queue_depth,
@@ -76,7 +73,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
         groups,
         group_members,
     } = D::LIMITS;
-    to.sys_image_guid = guid;
+    to.sys_image_guid = driver.system_guid().to_be();
     to.vendor_id = NO_VENDOR;
     to.device_cap_flags = (bindings::IB_DEVICE_BAD_PKEY_CNTR
         | bindings::IB_DEVICE_BAD_QKEY_CNTR

@@ -2,7 +2,7 @@
 
 //! Protection domains, memory regions and memory windows.
 
-use core::mem::MaybeUninit;
+use core::{mem::MaybeUninit, ops::Deref};
 
 use kernel::{
     error::{from_result, to_result},
@@ -23,7 +23,22 @@ use crate::{
 const OTHER_FLAGS: u32 =
     bindings::IB_ACCESS_ON_DEMAND | bindings::IB_ACCESS_HUGETLB | bindings::IB_ACCESS_OPTIONAL;
 
-pub(super) type PdObject<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
+pub(super) type PdObject<D> = Object<bindings::ib_pd, PdState<D>>;
+
+/// The core charges its own two objects for a domain to nobody, and they are most of its memory. Room of
+/// their size here makes the owner's cgroup bound them.
+pub(super) struct PdState<D: Driver> {
+    pd: D::Pd,
+    _charge: MaybeUninit<(bindings::ib_pd, bindings::ib_uobject)>,
+}
+
+impl<D: Driver> Deref for PdState<D> {
+    type Target = D::Pd;
+
+    fn deref(&self) -> &D::Pd {
+        &self.pd
+    }
+}
 
 pub(super) type MwObject<D> = Object<bindings::ib_mw, <D as Driver>::Mw>;
 
@@ -69,11 +84,11 @@ pub(super) unsafe extern "C" fn create_pd<D: Driver>(
 ) -> c_int {
     // SAFETY: This is the create verb, and the core has allocated our size and set the device.
     from_result(|| unsafe {
-        PdObject::<D>::attach(
-            raw,
-            device::driver::<D>((*raw).device).create_pd(),
-            GFP_KERNEL_ACCOUNT,
-        )
+        let state = PdState {
+            pd: device::driver::<D>((*raw).device).create_pd()?,
+            _charge: MaybeUninit::uninit(),
+        };
+        PdObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT)
     })
 }
 

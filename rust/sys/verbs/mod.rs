@@ -73,6 +73,11 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// The device has been unregistered, or has failed to register. Its objects are gone.
     fn removed(&self);
 
+    /// The device has been given another name.
+    fn renamed(&self);
+
+    /// The GUID that the adapters of one machine share. This never changes.
+    fn system_guid(&self) -> u64;
     /// This never changes.
     fn ports(&self) -> Ports;
     fn port_status(&self, port: u8) -> Result<PortStatus>;
@@ -89,7 +94,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     /// Sees each MAD for the port before the core's agents do. Interrupts are on.
     fn answer(&self, port: u8, mad: &mut Mad) -> Verdict;
 
-    fn create_pd(&self) -> Self::Pd;
+    fn create_pd(&self) -> Result<Self::Pd>;
     /// On Ethernet, `netdev` is the one that the source address belongs to.
     fn create_ah(
         &self,

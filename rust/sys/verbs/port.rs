@@ -48,9 +48,10 @@ pub(crate) struct PortStatus {
     pub(crate) subnet: Option<SubnetStatus>,
 }
 
-/// What a subnet manager has told an InfiniBand port.
+/// What only an InfiniBand port has.
 pub(crate) struct SubnetStatus {
     pub(crate) gid: Gid,
+    pub(crate) capabilities_2: u16,
     pub(crate) lid: Lid,
     pub(crate) lmc: u8,
     pub(crate) manager: Lid,
@@ -163,6 +164,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
             (to.lid, to.lmc) = (subnet.lid.0.into(), subnet.lmc);
             (to.sm_lid, to.sm_sl) = (subnet.manager.0.into(), subnet.manager_level);
             to.subnet_prefix = (subnet.gid.to_bits() >> 64) as u64;
+            to.port_cap_flags2 = subnet.capabilities_2;
             to.subnet_timeout = subnet.timeout;
         }
         Ok(0)

@@ -62,6 +62,8 @@ pub(crate) struct QpRequest<'a, D: Driver> {
     /// The least that it must hold.
     pub(crate) capacity: Capacity,
     pub(crate) signal_all: bool,
+    /// The module of the kernel client that asks.
+    pub(crate) client: Option<&'a CStr>,
 }
 
 /// What a queue pair is.
@@ -133,10 +135,7 @@ impl QpChange<'_> {
             dest_qp: self
                 .get(bindings::IB_QP_DEST_QPN, raw.dest_qp_num)
                 .unwrap_or(old.dest_qp),
-            mtu: self
-                .get(bindings::IB_QP_PATH_MTU, raw.path_mtu)
-                .and_then(Mtu::from_code)
-                .unwrap_or(old.mtu),
+            mtu: self.path_mtu().unwrap_or(old.mtu),
             access: self
                 .get(bindings::IB_QP_ACCESS_FLAGS, access)
                 .unwrap_or(old.access),
@@ -158,6 +157,10 @@ impl QpChange<'_> {
             max_dest_rd_atomic: self.max_dest_rd_atomic().unwrap_or(old.max_dest_rd_atomic),
             ..old
         }
+    }
+
+    pub(crate) fn path_mtu(&self) -> Option<Mtu> {
+        Mtu::from_code(self.get(bindings::IB_QP_PATH_MTU, self.raw.path_mtu)?)
     }
 
     pub(crate) fn max_dest_rd_atomic(&self) -> Option<u8> {
@@ -282,7 +285,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
         let (driver, pd, send_cq, receive_cq) = unsafe {
             (
                 device::driver::<D>((*raw).device),
-                PdObject::<D>::state((*raw).pd),
+                &**PdObject::<D>::state((*raw).pd),
                 &CqObject::<D>::state(init.send_cq).cq,
                 &CqObject::<D>::state(init.recv_cq).cq,
             )
@@ -297,6 +300,11 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             receive_sges: init.cap.max_recv_sge,
         };
         let signal_all = init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
+        // SAFETY: The core has set it to null, or to the name of the module that is calling.
+        let client = unsafe {
+            let name = (*raw).res.kern_name;
+            (!name.is_null()).then(|| CStr::from_char_ptr(name))
+        };
         let request = QpRequest {
             kind,
             pd,
@@ -305,6 +313,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             srq,
             capacity,
             signal_all,
+            client,
         };
 
         // SAFETY: The owner is dropped in this verb or in the destroy verb.

@@ -47,7 +47,21 @@ static struct endpoint *endpoint_create(struct host *host, const struct options 
 	return endpoint;
 }
 
-static void endpoint_connect(struct endpoint *endpoint, const struct endpoint *remote)
+static struct rdma_ah_attr path(const struct host *from, const struct host *to)
+{
+	struct rdma_ah_attr attr = { .type = rdma_ah_find_type(from->device, PORT), .port_num = PORT };
+	struct ib_port_attr port;
+	union ib_gid gid;
+
+	CHECK_EQ(ib_query_port(to->device, PORT, &port), 0);
+	rdma_ah_set_dlid(&attr, port.lid);
+	CHECK_EQ(rdma_query_gid(to->device, PORT, to->gid_index, &gid), 0);
+	rdma_ah_set_grh(&attr, &gid, 0, from->gid_index, 64, 0);
+	return attr;
+}
+
+static void endpoint_connect(struct endpoint *endpoint, const struct endpoint *remote,
+			     const struct options *options)
 {
 	static const int masks[] = {
 		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
@@ -59,7 +73,7 @@ static void endpoint_connect(struct endpoint *endpoint, const struct endpoint *r
 	struct ib_qp_attr attr = {
 		.port_num = PORT,
 		.qp_access_flags = REMOTE_ACCESS,
-		.ah_attr = { .type = RDMA_AH_ATTR_TYPE_ROCE, .port_num = PORT },
+		.ah_attr = path(endpoint->host, remote->host),
 		.path_mtu = IB_MTU_1024,
 		.dest_qp_num = remote->qp->qp_num,
 		.max_dest_rd_atomic = 4,
@@ -67,12 +81,9 @@ static void endpoint_connect(struct endpoint *endpoint, const struct endpoint *r
 		.min_rnr_timer = IB_RNR_TIMER_001_28,
 		.timeout = 16,
 		.retry_cnt = 7,
-		.rnr_retry = 7,
+		.rnr_retry = options->no_rnr_retry ? 0 : 7,
 	};
-	union ib_gid gid;
 
-	CHECK_EQ(rdma_query_gid(remote->host->device, PORT, remote->host->gid_index, &gid), 0);
-	rdma_ah_set_grh(&attr.ah_attr, &gid, 0, endpoint->host->gid_index, 64, 0);
 	for (attr.qp_state = IB_QPS_INIT; attr.qp_state <= IB_QPS_RTS; attr.qp_state++)
 		CHECK_EQ(ib_modify_qp(endpoint->qp, &attr, IB_QP_STATE | masks[attr.qp_state]), 0);
 }
@@ -85,8 +96,8 @@ struct pair pair_open(const struct options *options)
 	requester.srq = NULL;
 	pair.requester = endpoint_create(&host_a, &requester);
 	pair.responder = endpoint_create(&host_b, options);
-	endpoint_connect(pair.requester, pair.responder);
-	endpoint_connect(pair.responder, pair.requester);
+	endpoint_connect(pair.requester, pair.responder, options);
+	endpoint_connect(pair.responder, pair.requester, options);
 	return pair;
 }
 

@@ -13,6 +13,7 @@ struct options {
 	enum ib_poll_context context;
 	int vector;
 	u32 inline_size;
+	bool no_rnr_retry;
 	/* For the responder. */
 	struct ib_srq *srq;
 };

@@ -116,6 +116,23 @@ TEST_CASE(nothing_is_read_past_a_short_request)
 	vfree(page);
 }
 
+/* A kernel client gets no time to post a receive that it should have posted before. */
+TEST_CASE(a_late_receive_is_too_late)
+{
+	struct pair other = pair_open(OPTIONS(.context = IB_POLL_DIRECT));
+	struct ib_rdma_wr write = { .wr.opcode = IB_WR_RDMA_WRITE };
+
+	pair = pair_open(OPTIONS(.context = IB_POLL_DIRECT, .no_rnr_retry = true));
+	CHECK_EQ(post_send(pair.requester, slot(pair.requester, 0), sent), 0);
+	/* The SEND arrives before these do. */
+	for (int i = 0; i < 10; i++)
+		execute(other.requester, &write.wr, IB_WC_SUCCESS);
+	CHECK_EQ(post_receive(pair.responder, slot(pair.responder, 0), received), 0);
+	expect_outcome(pair.requester, sent, IB_WC_RNR_RETRY_EXC_ERR);
+	pair_close(pair);
+	pair_close(other);
+}
+
 /* In two pieces with no key, from memory that is overwritten at once. */
 static int post_inline(u32 length)
 {

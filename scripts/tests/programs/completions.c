@@ -27,6 +27,65 @@ TEST_CASE(selective_signaling)
 	pair_verify(pair);
 }
 
+TEST_CASE(unsignaled_requests_keep_their_slots)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
+
+	FOR_EACH(type, types) {
+		struct pair pair = pair_open(OPTIONS(.type = *type, .cap.max_send_wr = 12));
+		uint32_t depth = pair.requester->options.cap.max_send_wr;
+
+		describe("type %d", *type);
+		/* The first round ends with a signaled request, which frees them all. */
+		for (uint64_t id = 1; id <= 2 * depth; id++) {
+			post_receive(pair.responder, id, SPAN(pair.responder->buffer, 0, GRH_SIZE));
+			POST(pair.requester, IBV_WR_SEND, .id = id, .unsignaled = id != depth);
+			expect_receive_completion(pair.responder, id, IBV_WC_SUCCESS);
+			if (id == depth)
+				expect_send_completion(pair.requester, id, IBV_WC_SUCCESS);
+		}
+		sleep_ms(QUIET_MS);
+		CHECK_EQ(try_post_request(pair.requester, REQUEST(IBV_WR_SEND)), ENOMEM);
+	}
+}
+
+ISOLATED_CASE(a_failure_has_no_opcode_and_no_length)
+{
+	struct pair pair = pair_open(OPTIONS());
+	struct buffer *own = pair.requester->buffer;
+	struct ibv_wc failures[3];
+
+	post_receive(pair.requester, 2, SPAN(own, 0, 8));
+	endpoint_move(pair.requester, IBV_QPS_SQD);
+	for (uint64_t id = 0; id < 2; id++)
+		POST(pair.requester, IBV_WR_RDMA_READ, .id = id, .local = SPAN(own, 0, 8),
+		     .remote = SPAN(pair.responder->buffer, -1, 8));
+	endpoint_resume(pair.requester);
+	failures[0] = expect_send_completion(pair.requester, 0, IBV_WC_REM_ACCESS_ERR);
+	failures[1] = expect_send_completion(pair.requester, 1, IBV_WC_WR_FLUSH_ERR);
+	failures[2] = expect_receive_completion(pair.requester, 2, IBV_WC_WR_FLUSH_ERR);
+	FOR_EACH(wc, failures) {
+		CHECK_EQ(wc->opcode, 0);
+		CHECK_EQ(wc->byte_len, 0);
+	}
+	expect_async_event(pair.responder->host, IBV_EVENT_QP_ACCESS_ERR, pair.responder->qp);
+}
+
+ISOLATED_CASE(a_forbidden_write_with_immediate_fails_its_receive)
+{
+	struct pair pair = pair_open(OPTIONS());
+
+	post_receive(pair.responder, 1, NULL);
+	post_receive(pair.responder, 2, NULL);
+	pair.responder->buffer->rkey ^= 1;
+	POST(pair.requester, IBV_WR_RDMA_WRITE_WITH_IMM, .local = SPAN(pair.requester->buffer, 0, 8),
+	     .remote = SPAN(pair.responder->buffer, 0, 8));
+	expect_send_completion(pair.requester, 0, IBV_WC_REM_ACCESS_ERR);
+	expect_receive_completion(pair.responder, 1, IBV_WC_LOC_ACCESS_ERR);
+	expect_receive_completion(pair.responder, 2, IBV_WC_WR_FLUSH_ERR);
+	pair_verify(pair);
+}
+
 TEST_CASE(signal_all_overrides_the_flag)
 {
 	struct pair pair = pair_open(OPTIONS(.signal_all = true));

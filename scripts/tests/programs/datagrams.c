@@ -224,12 +224,16 @@ ISOLATED_CASE(dropped_without_a_receive)
 ISOLATED_CASE(larger_than_the_receive)
 {
 	struct pair pair = open_ud_pair();
+	const struct request *fitting = DATAGRAM(pair, 63);
+	uint64_t dropped = host_counter(host_b(), "rcvd_overflow_pkts");
 
-	post_datagram_receive(pair, 1, 63);
+	post_datagram_receive(pair, fitting->id, 63);
 	send_datagram(pair, DATAGRAM(pair, 64));
-	expect_receive_completion(pair.responder, 1, IBV_WC_LOC_LEN_ERR);
-	CHECK_EQ(endpoint_state(pair.responder), IBV_QPS_RTS);
-	deliver(pair, DATAGRAM(pair, 64));
+	expect_counter(host_b(), "rcvd_overflow_pkts", dropped + 1);
+	expect_no_completion(pair.responder);
+
+	send_datagram(pair, fitting);
+	expect_datagram(pair, fitting);
 }
 
 /* Only the send queue stops: it flushes, receiving goes on, and the QP can return to RTS. */

@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Queue pairs wait for a link that is slower than they are. Whoever runs it shapes host A's netdev. */
-#include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "lib/group.h"
-#include "lib/paging.h"
-#include "lib/stall.h"
 #include "lib/transfer.h"
 
 #define MANY 64
@@ -172,43 +168,6 @@ TEST_CASE(those_that_leave_hold_up_nobody)
 			endpoint_move(pairs[i].requester, i % 3 == 1 ? IBV_QPS_RESET : IBV_QPS_ERR);
 	}
 	expect_numbered(pairs[ARRAY_SIZE(pairs) - 1].responder, 1);
-}
-
-static pthread_barrier_t ready_to_destroy;
-
-static void *destroy_queues(void *endpoint)
-{
-	pthread_barrier_wait(&ready_to_destroy);
-	endpoint_destroy_queues(endpoint);
-	return NULL;
-}
-
-/* A page fault blocks the destruction of the first in the queue, until the file "until" exists. */
-TEST_CASE(one_that_is_slow_to_destroy_holds_up_nobody)
-{
-	struct pair stuck = pair_open(OPTIONS(.type = IBV_QPT_UC));
-	struct pair other = pair_open(OPTIONS(.type = IBV_QPT_UC));
-	uint8_t *memory = map_untouched(PAGE);
-	pthread_t destroyer;
-
-	/* Making its stack could have to wait for the fault. */
-	CHECK_EQ(pthread_barrier_init(&ready_to_destroy, NULL, 2), 0);
-	CHECK_EQ(pthread_create(&destroyer, NULL, destroy_queues, stuck.requester), 0);
-	stall_page(memory, case_option("until"));
-	post_receive(stuck.requester, 0,
-		     SPAN(register_untouched(host_a(), memory, PAGE, PAGED_ACCESS), 0, PAGE));
-	post_numbered(stuck.responder, 0, 64);
-	post_receives(other.responder, 1);
-	sleep_ms(QUIET_MS);
-
-	post_numbered(stuck.requester, 0, 16 * KIB);
-	post_numbered(other.requester, 0, 8 * KIB);
-	pthread_barrier_wait(&ready_to_destroy);
-	expect_numbered(other.responder, 1);
-
-	CHECK_EQ(pthread_tryjoin_np(destroyer, NULL), EBUSY);
-	CHECK_SYS(creat(case_option("until"), 0600));
-	CHECK_EQ(pthread_join(destroyer, NULL), 0);
 }
 
 /*

@@ -23,7 +23,7 @@ TEST_CASE(incast)
 	uint32_t next[SENDERS] = { 0 };
 	struct buffer *absent;
 
-	stall_page(memory, case_option("until"));
+	stall_page_with_userfaultfd(memory, case_option("until"));
 	absent = register_untouched(host_b(), memory, size, PAGED_ACCESS);
 	receiver = endpoint_create(host_b(), OPTIONS(
 		.type = IBV_QPT_UD, .cap.max_recv_wr = SENDERS * EACH, .cq_size = SENDERS * EACH));

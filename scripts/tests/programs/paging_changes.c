@@ -423,11 +423,12 @@ ISOLATED_CASE(deregistered_under_traffic)
 	struct buffer *target = pair.responder->buffer;
 
 	describe("the target");
+	memset(pair.requester->buffer->data, 1, target->size);
 	buffer_deregister(target);
 	buffer_page_out(target);
 	CHECK_EQ(first_failure(pair), IBV_WC_REM_ACCESS_ERR);
-	for (size_t offset = 0; offset < target->size; offset += PAGE)
-		CHECK_EQ(page_state(target->data + offset), PAGE_ABSENT);
+	/* A fault that was under way may still bring its pages in, but nothing is written to them. */
+	CHECK(!memchr(target->data, 1, target->size));
 
 	describe("the source");
 	pair = start_faulting_writes();

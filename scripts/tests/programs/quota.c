@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Queues and regions count against their creator's cgroup, whose folder is the option "cgroup". */
+/* Objects and waiting packets count against their creator's cgroup, whose folder is the option "cgroup". */
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "lib/objects.h"
+#include "lib/paging.h"
+#include "lib/stall.h"
 #include "lib/transfer.h"
 
 #define ENTRIES (64 * KIB - 1)
@@ -33,6 +37,20 @@ static long charged(void)
 	long bytes;
 
 	CHECK_EQ(fscanf(file, "%ld", &bytes), 1);
+	fclose(file);
+	return bytes;
+}
+
+/* A line of memory.stat. */
+static long statistic(const char *name)
+{
+	FILE *file = open_in_cgroup("memory.stat", "r");
+	char key[64];
+	long bytes;
+
+	do
+		CHECK_EQ(fscanf(file, "%63s %ld", key, &bytes), 2);
+	while (strcmp(key, name));
 	fclose(file);
 	return bytes;
 }
@@ -85,6 +103,48 @@ TEST_CASE(queues_and_regions_are_charged)
 	EXPECT_CHARGE(ENTRIES * LEAST_REQUEST_SIZE, create_qp(cq, ENTRIES, 1));
 	EXPECT_CHARGE(ENTRIES * LEAST_REQUEST_SIZE, create_qp(cq, 1, ENTRIES));
 	EXPECT_CHARGE(size / PAGE * sizeof(void *), ibv_reg_mr(host_a()->pd, zeros, size, 0));
+}
+
+/* The RDMA core's part of each is larger than this, and is not charged by the core. */
+#define LEAST_OBJECT_SIZE 256
+
+TEST_CASE(small_objects_are_charged)
+{
+	const int count = 6000;
+
+	set("cgroup.procs", 0);
+	FOR_EACH(kind, object_kinds) {
+		long before = statistic("kernel");
+
+		describe("%s", kind->name);
+		for (int i = 0; i < count && statistic("kernel") - before < count * LEAST_OBJECT_SIZE;)
+			for (int batch = i + 200; i < batch; i++)
+				CHECK_PTR(kind->create());
+		CHECK_GE(statistic("kernel") - before, count * LEAST_OBJECT_SIZE - SLACK);
+	}
+}
+
+/* The first datagram meets a page fault, which lasts until the file "until" exists. */
+TEST_CASE(waiting_packets_are_charged)
+{
+	const int count = 2000;
+	uint8_t *memory = map_untouched(PAGE);
+	struct pair pair;
+
+	set("cgroup.procs", 0);
+	pair = pair_open(OPTIONS(.type = IBV_QPT_UD));
+	stall_page_with_userfaultfd(memory, case_option("until"));
+	post_receive(pair.responder, 0,
+		     SPAN(register_untouched(host_b(), memory, PAGE, PAGED_ACCESS), 0, PAGE));
+	for (int i = 0; i < count; i++) {
+		POST(pair.requester, IBV_WR_SEND, .local = SPAN(pair.requester->buffer, 0, KIB));
+		expect_send_completion(pair.requester, 0, IBV_WC_SUCCESS);
+	}
+	WAIT_UNTIL(statistic("sock") >= count * KIB);
+
+	CHECK_SYS(creat(case_option("until"), 0600));
+	expect_receive_completion(pair.responder, 0, IBV_WC_SUCCESS);
+	WAIT_UNTIL(statistic("sock") < SLACK);
 }
 
 /* The kernel's usual answer is to kill a process of the cgroup. */

@@ -72,3 +72,16 @@ fn show(page: &mut Page, value: impl fmt::Display) -> Result<usize> {
 fn text(bytes: &[u8]) -> Result<&str> {
     Ok(core::str::from_utf8(bytes)?.trim())
 }
+
+/// Hexadecimal, with or without `0x`, or with colons as in sysfs.
+fn parse_hex(word: &str) -> Option<u64> {
+    let digits = word
+        .strip_prefix("0x")
+        .or(word.strip_prefix("0X"))
+        .unwrap_or(word);
+    let mut digits = digits.chars().filter(|&digit| digit != ':').peekable();
+    digits.peek()?;
+    digits.try_fold(0u64, |value, digit| {
+        Some(value.checked_mul(16)? | u64::from(digit.to_digit(16)?))
+    })
+}

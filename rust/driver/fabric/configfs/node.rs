@@ -12,15 +12,18 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-use super::{port::PortFolder, show, show_with, text, Page};
+use super::{parse_hex, port::PortFolder, show, show_with, text, Page};
 use crate::{
     driver::{
         fabric::{catalog::Maker, subnet::Node, Name, Native, Subnet},
         hca,
     },
     proto::{
-        fabric::{Kind, NodeId, Nodes, MAX_PORTS},
-        wire::mad::{self, Attribute},
+        fabric::{Ids, Kind, NodeId, Nodes, Port, Preset, MAX_PORTS},
+        wire::{
+            mad::{self, Attribute},
+            Lid,
+        },
     },
     sys::{
         compat::configfs_attrs,
@@ -48,6 +51,7 @@ enum Role {
     Hca,
     Switch,
     Stub,
+    Router,
 }
 
 impl Role {
@@ -56,6 +60,7 @@ impl Role {
             Self::Hca => "hca",
             Self::Switch => "switch",
             Self::Stub => "stub",
+            Self::Router => "router",
         }
     }
 
@@ -63,6 +68,7 @@ impl Role {
         match self {
             Self::Hca | Self::Stub => Kind::Adapter,
             Self::Switch => Kind::Switch,
+            Self::Router => Kind::Router,
         }
     }
 }
@@ -116,7 +122,7 @@ impl NodeFolder {
             container: Group<NodeFolder>,
             data: NodeFolder,
             child: PortFolder,
-            attributes: [type: 0, ports: 1, guid: 2, description: 3, enable: 4],
+            attributes: [type: 0, ports: 1, guid: 2, description: 3, enable: 4, ids: 5, lids: 6],
         };
         let data = try_pin_init!(Self { node, role <- new_mutex!(role) });
         Ok(Group::new(CString::try_from(folder)?, item_type, data))
@@ -126,13 +132,21 @@ impl NodeFolder {
         self.node.subnet().view(self.node.id, look)
     }
 
-    fn port_guids(&self) -> Result<KVec<u64>> {
-        let mut guids = KVec::with_capacity(MAX_PORTS.into(), GFP_KERNEL)?;
+    fn of_end_ports<T>(&self, read: fn(&Port) -> T) -> Result<KVec<T>> {
+        let mut values = KVec::with_capacity(MAX_PORTS.into(), GFP_KERNEL)?;
         self.view(|node| {
-            node.port_guids()
-                .try_for_each(|guid| guids.push_within_capacity(guid))
+            node.end_ports()
+                .try_for_each(|port| values.push_within_capacity(read(port)))
         })??;
-        Ok(guids)
+        Ok(values)
+    }
+
+    /// Lets `apply` change the node, which has to be off. It fails if the node has too few ports.
+    fn change(&self, apply: impl FnOnce(&mut Node) -> Option<()>) -> Result {
+        let _role = self.role.lock();
+        self.require_idle()?;
+        let mut state = self.node.subnet().lock();
+        apply(state.fabric.nodes.get_mut(self.node.id).ok_or(ENODEV)?).ok_or(ERANGE)
     }
 
     /// Fails unless the node is ours, and off. The caller holds `role`.
@@ -148,12 +162,13 @@ impl NodeFolder {
         let mut role = self.role.lock();
         self.require_idle()?;
         let new_role = new_role.unwrap_or(*role);
-        let (old_ports, guid, description) =
-            self.view(|node| (node.port_count(), node.guid(), node.description))?;
+        let (old_ports, guid, description, ids) =
+            self.view(|node| (node.port_count(), node.guid(), node.description, node.ids))?;
         let mut node = Node::new(new_role.kind(), ports.unwrap_or(old_ports), guid)?;
-        node.description = description;
+        (node.description, node.ids) = (description, ids);
         if new_role.kind() == role.kind() {
-            node.set_guids(guid, &self.port_guids()?);
+            node.set_guids(guid, &self.of_end_ports(Port::guid)?);
+            node.set_presets(&self.of_end_ports(Port::preset)?);
         }
         self.node
             .subnet()
@@ -189,7 +204,7 @@ impl AttributeOperations<0> for NodeFolder {
 
     fn store(this: &Self, bytes: &[u8]) -> Result {
         let name = text(bytes)?;
-        let role = [Role::Hca, Role::Switch, Role::Stub]
+        let role = [Role::Hca, Role::Switch, Role::Stub, Role::Router]
             .into_iter()
             .find(|role| role.name().eq_ignore_ascii_case(name));
         this.rebuild(Some(role.ok_or(EINVAL)?), None)
@@ -221,7 +236,7 @@ impl AttributeOperations<2> for NodeFolder {
 
     fn show(this: &Self, page: &mut Page) -> Result<usize> {
         let role = this.role.lock();
-        let (guid, mut ports) = (this.view(Node::guid)?, this.port_guids()?);
+        let (guid, mut ports) = (this.view(Node::guid)?, this.of_end_ports(Port::guid)?);
         let counts_on = ports
             .iter()
             .zip(1..)
@@ -242,34 +257,20 @@ impl AttributeOperations<2> for NodeFolder {
     fn store(this: &Self, bytes: &[u8]) -> Result {
         let mut guids = KVec::new();
         for word in text(bytes)?.split_whitespace() {
-            guids.push(parse_guid(word).ok_or(EINVAL)?, GFP_KERNEL)?;
+            guids.push(
+                parse_hex(word).filter(|&guid| guid != 0).ok_or(EINVAL)?,
+                GFP_KERNEL,
+            )?;
         }
         let (&guid, ports) = guids.split_first().ok_or(EINVAL)?;
-        let role = this.role.lock();
-        this.require_idle()?;
-        let mut state = this.node.subnet().lock();
-        let node = state.fabric.nodes.get_mut(this.node.id).ok_or(ENODEV)?;
-        if !ports.is_empty()
-            && (*role == Role::Switch || ports.len() > node.port_count().min(hca::MAX_PORTS).into())
-        {
-            return Err(ERANGE);
-        }
-        node.set_guids(guid, ports);
-        Ok(())
+        this.change(|node| {
+            let most = match node.kind() {
+                Kind::Switch => 0,
+                _ => node.port_count().min(hca::MAX_PORTS),
+            };
+            (ports.len() <= most.into()).then(|| node.set_guids(guid, ports))
+        })
     }
-}
-
-/// Hexadecimal, with or without `0x`, or with colons as in sysfs.
-fn parse_guid(word: &str) -> Option<u64> {
-    let digits = word
-        .strip_prefix("0x")
-        .or(word.strip_prefix("0X"))
-        .unwrap_or(word);
-    let mut digits = digits.chars().filter(|&digit| digit != ':');
-    let guid = digits.try_fold(0u64, |guid, digit| {
-        Some(guid.checked_mul(16)? | u64::from(digit.to_digit(16)?))
-    });
-    guid.filter(|&guid| guid != 0)
 }
 
 /// `description`.
@@ -322,11 +323,83 @@ impl AttributeOperations<4> for NodeFolder {
             _ if enable == this.node.subnet().is_enabled(*id)? => Ok(()),
             _ if *maker != Maker::Configfs => Err(EBUSY),
             (true, Role::Hca) => native.link_type().start_hca(native, *id),
-            (true, Role::Switch | Role::Stub) => this.node.subnet().enable(*id),
+            (true, _) => this.node.subnet().enable(*id),
             (false, _) => {
                 this.node.disable();
                 Ok(())
             }
         }
+    }
+}
+
+/// `ids`: those of the vendor and of the device, and then the system image GUID if it is not the node's own.
+#[vtable]
+impl AttributeOperations<5> for NodeFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        let ids = this.view(|node| node.ids)?;
+        show_with(page, |line| {
+            write!(line, "{:#x} {:#x}", ids.vendor, ids.device)?;
+            match ids.system_guid {
+                0 => Ok(()),
+                guid => write!(line, " {guid:#018x}"),
+            }
+        })
+    }
+
+    fn store(this: &Self, bytes: &[u8]) -> Result {
+        let mut words = text(bytes)?.split_whitespace().map(parse_hex);
+        let (Some(Some(vendor @ ..=0xff_ffff)), Some(Some(device)), Some(system_guid), None) = (
+            words.next(),
+            words.next(),
+            words.next().unwrap_or(Some(0)),
+            words.next(),
+        ) else {
+            return Err(EINVAL);
+        };
+        let ids = Ids {
+            vendor: vendor.try_into()?,
+            device: device.try_into()?,
+            system_guid,
+        };
+        this.change(|node| {
+            node.ids = ids;
+            Some(())
+        })
+    }
+}
+
+/// `lids`: `LID` or `LID/LMC` for a switch, or for each of another node's first ports.
+#[vtable]
+impl AttributeOperations<6> for NodeFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        let mut presets = this.of_end_ports(Port::preset)?;
+        while presets.last() == Some(&Preset::default()) {
+            presets.pop();
+        }
+        show_with(page, |line| {
+            let mut each = presets.iter().enumerate();
+            each.try_for_each(|(index, Preset { lid, lmc })| {
+                write!(line, "{}{}/{lmc}", if index == 0 { "" } else { " " }, lid.0)
+            })
+        })
+    }
+
+    fn store(this: &Self, bytes: &[u8]) -> Result {
+        let mut presets = KVec::new();
+        for word in text(bytes)?.split_whitespace() {
+            let (lid, lmc) = word.split_once('/').unwrap_or((word, "0"));
+            let (Ok(lid), Ok(lmc)) = (lid.parse().map(Lid), lmc.parse()) else {
+                return Err(EINVAL);
+            };
+            presets.push(Preset::new(lid, lmc).ok_or(EINVAL)?, GFP_KERNEL)?;
+        }
+        this.change(|node| {
+            let fits = presets.len() <= node.end_ports().len();
+            fits.then(|| node.set_presets(&presets))
+        })
     }
 }

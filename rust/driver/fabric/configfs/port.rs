@@ -17,7 +17,10 @@ use kernel::{
 use super::{show, show_with, text, Page};
 use crate::{
     driver::{fabric::Name, registry::Registry},
-    proto::fabric::{NodeId, Port, PortId},
+    proto::{
+        fabric::{NodeId, Port, PortId},
+        wire::Rate,
+    },
     sys::compat::configfs_attrs,
 };
 
@@ -56,7 +59,7 @@ impl PortFolder {
         let item_type = configfs_attrs! {
             container: Group<PortFolder>,
             data: PortFolder,
-            attributes: [peer: 0, plugged: 1],
+            attributes: [peer: 0, plugged: 1, rate: 2],
         };
         Ok(Group::new(CString::try_from(name)?, item_type, Ok(folder)))
     }
@@ -140,5 +143,21 @@ impl AttributeOperations<1> for PortFolder {
             .registry
             .subnet
             .manage(|fabric, hosts| fabric.plug(this.id, plugged, hosts))?)
+    }
+}
+
+/// `rate`: that of the cable, such as `4xQDR`.
+#[vtable]
+impl AttributeOperations<2> for PortFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        show(page, this.view(Port::cable_rate)?)
+    }
+
+    fn store(this: &Self, bytes: &[u8]) -> Result {
+        let rate = Rate::parse(text(bytes)?).ok_or(EINVAL)?;
+        let subnet = &this.registry.subnet;
+        Ok(subnet.manage(|fabric, hosts| fabric.set_cable_rate(this.id, rate, hosts))?)
     }
 }

@@ -4,12 +4,12 @@
 //!
 //! All parts of the fabric share them, so that a group has one LID when parts are joined.
 
-use super::{records::Table, reports::Reports, Query};
+use super::{paths::Bottleneck, records::Table, reports::Reports, Query};
 use crate::proto::{
     list::{List, Lists},
     sm::{map::Map, PACKET_LIFETIME},
     wire::{
-        administration::{member_record::*, rate},
+        administration::member_record::*,
         mad::Refused,
         subnet::{notice, port_info, switch_info::GROUPS},
         Gid, Lid, Template, DEFAULT_PKEY, FULL_MEMBER,
@@ -48,6 +48,7 @@ pub(in crate::proto::sm) struct Groups<L: Lists> {
 /// an interface's MTU is the same with either manager.
 fn broadcast_group(pkey: u16) -> Record {
     const MTU_2048: u8 = 4;
+    const GBPS_10: u8 = 3;
     let mut record = [0; LEN];
     MGID.set(
         &mut record,
@@ -58,7 +59,7 @@ fn broadcast_group(pkey: u16) -> Record {
     PKEY.set(&mut record, pkey);
     SCOPE.set(&mut record, LINK_LOCAL);
     MTU.set(&mut record, MTU_2048);
-    RATE.set(&mut record, rate::GBPS_10);
+    RATE.set(&mut record, GBPS_10);
     LIFETIME.set(&mut record, PACKET_LIFETIME);
     record
 }
@@ -74,7 +75,8 @@ fn fits(template: Template<'_>, group: &Record) -> bool {
 }
 
 /// The group that a join would create. Without a GID it gets one in the subnet's prefix.
-fn describe(template: Template<'_>, lid: Lid, prefix: u64) -> Result<Record, Refused> {
+fn describe<L: Lists>(query: &Query<'_, L>, lid: Lid) -> Result<Record, Refused> {
+    let (template, prefix) = (query.template, query.map.prefix(query.part));
     let (mut record, mut gid) = ([0; LEN], MGID.get(template.record));
     let broadcast = broadcast_group(gid.segments()[2] | FULL_MEMBER);
     if gid == MGID.get(&broadcast) {
@@ -82,9 +84,9 @@ fn describe(template: Template<'_>, lid: Lid, prefix: u64) -> Result<Record, Ref
     } else if !template.has(QKEY.bit | PKEY.bit | SL.bit | FLOW_LABEL.bit | TRAFFIC_CLASS.bit) {
         return Err(Refused::TooFewComponents);
     } else {
+        let mut scope = SCOPE.given(template);
         if gid.is_unspecified() {
-            let head =
-                0xff10_a01b | (u128::from(SCOPE.given(template).unwrap_or(LINK_LOCAL)) << 16);
+            let head = 0xff10_a01b | (u128::from(*scope.get_or_insert(LINK_LOCAL)) << 16);
             gid = Gid::from_bits((head << 96) | (u128::from(prefix) << 32) | u128::from(lid.0));
         }
         MGID.set(
@@ -93,14 +95,25 @@ fn describe(template: Template<'_>, lid: Lid, prefix: u64) -> Result<Record, Ref
                 .filter(Gid::is_multicast)
                 .ok_or(Refused::InvalidGid)?,
         );
-        SCOPE.set(&mut record, gid.octets()[1] & 0xf);
+        SCOPE.set(&mut record, scope.unwrap_or(0));
         PKEY.set(&mut record, PKEY.get(template.record) | FULL_MEMBER);
         for given in [QKEY, SL, FLOW_LABEL, TRAFFIC_CLASS, HOP_LIMIT] {
             given.set(&mut record, given.given(template).unwrap_or(0));
         }
-        for bounded in [MTU, RATE, LIFETIME] {
-            bounded
-                .choose(template, &[], &mut record)
+        // Every adapter can join, unless the template asks for more than that.
+        let (own, common) = query.bottlenecks().ok_or(Refused::InvalidRequest)?;
+        let lifetime = LIFETIME
+            .value
+            .given(template)
+            .map_or(0, |_| PACKET_LIFETIME);
+        for (bounded, limits) in [
+            (MTU, [common.mtu, own.mtu]),
+            (RATE, [common.rate, own.rate]),
+            (LIFETIME, [lifetime; 2]),
+        ] {
+            limits
+                .into_iter()
+                .find_map(|limit| bounded.choose(template, limit, &mut record))
                 .ok_or(Refused::InvalidRequest)?;
         }
     }
@@ -141,6 +154,25 @@ impl<L: Lists> Query<'_, L> {
         (station == self.client && state != 0)
             .then_some((port.to_bits() as u64, state))
             .ok_or(Refused::InvalidRequest)
+    }
+
+    /// What the client's port allows, and what all adapters' do.
+    fn bottlenecks(&self) -> Option<(Bottleneck, Bottleneck)> {
+        let own = Bottleneck::of(self.map.own_port(self.client)?);
+        let adapters = self.map.stations_of(self.part);
+        let ports = adapters
+            .filter(|(_, station)| !station.is_switch())
+            .filter_map(|(index, _)| self.map.own_port(index));
+        Some((own, ports.fold(own, Bottleneck::and)))
+    }
+
+    /// Whether the client's link has the MTU and the rate of `group`.
+    fn can_carry(&self, group: &Record) -> bool {
+        let own = self.map.own_port(self.client).map(Bottleneck::of);
+        own.is_some_and(|own| {
+            MTU.value.get(group) <= own.mtu
+                && RATE.rank(RATE.value.get(group)) <= RATE.rank(own.rate)
+        })
     }
 
     fn is_in_partition_of(&self, group: &Record) -> bool {
@@ -211,13 +243,13 @@ impl<L: Lists> Groups<L> {
                     .find(|&group| self.get(group).is_none())
                     .ok_or(Refused::NoResources)?;
                 let lid = Lid(Lid::FIRST_MULTICAST.0 | free);
-                (
-                    free,
-                    describe(query.template, lid, query.map.prefix(query.part))?,
-                )
+                (free, describe(query, lid)?)
             }
         };
-        if !fits(query.template.only(!MGID.bit), &record) || !query.is_in_partition_of(&record) {
+        if !fits(query.template.only(!MGID.bit), &record)
+            || !query.is_in_partition_of(&record)
+            || !query.can_carry(&record)
+        {
             return Err(Refused::InvalidRequest);
         }
 
@@ -271,13 +303,8 @@ impl<L: Lists> Groups<L> {
         ))
     }
 
-    /// A record for each group or, if the query `is_trusted` or names a member, for each member.
-    pub(super) fn list(
-        &self,
-        query: &Query<'_, L>,
-        is_trusted: bool,
-        table: &mut Table<L>,
-    ) -> Result<(), Refused> {
+    /// A record for each group or, if the query is trusted or names a member, for each member.
+    pub(super) fn list(&self, query: &Query<'_, L>, table: &mut Table<L>) -> Result<(), Refused> {
         let (map, template) = (
             query.map,
             query.template.only(PORT_GID.bit | JOIN_STATE.bit),
@@ -297,7 +324,7 @@ impl<L: Lists> Groups<L> {
                     Some(with_member(record, map.gid(station), member.state))
                 })
                 .peekable();
-            if template.mask == 0 && (!is_trusted || members.peek().is_none()) {
+            if template.mask == 0 && (!query.is_trusted || members.peek().is_none()) {
                 table.add(&record)?;
             } else {
                 members
@@ -306,6 +333,11 @@ impl<L: Lists> Groups<L> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn record(&self, gid: Gid) -> Option<Record> {
+        let mut records = self.all().map(|(_, record)| record);
+        records.find(|record| MGID.get(record) == gid)
     }
 
     fn get(&self, group: u16) -> Option<Record> {

@@ -6,12 +6,15 @@ mod groups;
 mod paths;
 mod records;
 mod reports;
+mod services;
+mod tables;
 mod transfers;
 
 pub(super) use self::groups::Groups;
-use self::{records::Table, reports::Reports, transfers::Transfers};
+use self::{records::Table, reports::Reports, services::Services, transfers::Transfers};
 use super::{
     map::{Map, Part},
+    routes::HopTables,
     World, PACKET_LIFETIME,
 };
 use crate::proto::{
@@ -20,6 +23,10 @@ use crate::proto::{
     wire::{
         administration::*,
         mad::{self, method, Attribute, Datagram, Mad, Refused},
+        records::{
+            guid_info, linear_table, link, multicast_table, pkey_table, service, sl_to_vl, sm_info,
+            subscription, switch_info, vl_arbitration,
+        },
         Template,
     },
 };
@@ -27,14 +34,19 @@ use crate::proto::{
 pub(super) struct Administrator<L: Lists> {
     groups: Groups<L>,
     reports: Reports<L>,
+    services: Services<L>,
     transfers: Transfers<L>,
 }
 
 /// A request, and who has made it.
 struct Query<'a, L: Lists> {
     map: &'a Map<L>,
+    routes: &'a HopTables<L>,
     part: Part,
+    now: Instant,
     client: usize,
+    /// It has an SM_Key. The manager has none to compare that with.
+    is_trusted: bool,
     template: Template<'a>,
 }
 
@@ -49,6 +61,7 @@ impl<L: Lists> Administrator<L> {
         Self {
             groups: Groups::new(),
             reports: Reports::new(),
+            services: Services::new(),
             transfers: Transfers::new(),
         }
     }
@@ -82,7 +95,14 @@ impl<L: Lists> Administrator<L> {
     }
 
     /// Takes a MAD that is addressed to its sender already. Returns whether it has become an answer to send.
-    pub(super) fn serve(&mut self, map: &Map<L>, part: Part, datagram: &mut Datagram) -> bool {
+    pub(super) fn serve(
+        &mut self,
+        map: &Map<L>,
+        routes: &HopTables<L>,
+        part: Part,
+        datagram: &mut Datagram,
+        world: &mut impl World,
+    ) -> bool {
         let request = datagram.mad;
         if request.get(mad::METHOD) == method::REPORT_RESPONSE {
             self.reports.acknowledge(&request);
@@ -95,8 +115,11 @@ impl<L: Lists> Administrator<L> {
         };
         let query = Query {
             map,
+            routes,
             part,
+            now: world.now(),
             client,
+            is_trusted: request.get(SM_KEY) != 0,
             template: request.template(),
         };
         let answer = &mut datagram.mad;
@@ -104,7 +127,7 @@ impl<L: Lists> Administrator<L> {
         answer.set(SM_KEY, 0);
         answer.set(STRIDE, 0);
         let outcome = self
-            .answer(&query, &request, datagram.dest_qp)
+            .answer(&query, &request, datagram.dest_qp, world)
             .and_then(|table| {
                 datagram.mad.set(STRIDE, table.stride());
                 match request.get(mad::METHOD) {
@@ -127,6 +150,7 @@ impl<L: Lists> Administrator<L> {
         query: &Query<'_, L>,
         request: &Mad,
         qp: u32,
+        world: &mut impl World,
     ) -> Result<Table<L>, Refused> {
         use method::*;
         if (
@@ -147,11 +171,25 @@ impl<L: Lists> Administrator<L> {
             (GET | GET_TABLE, PORT_INFO_RECORD) => {
                 query.ports(request.get(mad::MODIFIER), &mut table)
             }
-            (GET | GET_TABLE, PATH_RECORD) => query.paths(&mut table),
-            (GET | GET_TABLE, MEMBER_RECORD) => {
-                self.groups
-                    .list(query, request.get(SM_KEY) != 0, &mut table)
+            (GET | GET_TABLE, PATH_RECORD) => query.paths(&self.groups, &mut table),
+            (GET | GET_TABLE, MEMBER_RECORD) => self.groups.list(query, &mut table),
+            (GET | GET_TABLE, link::ID) => query.links(&mut table),
+            (GET | GET_TABLE, sm_info::ID) => {
+                query.managers(world.mail(|mailbox| mailbox.activity), &mut table)
             }
+            (GET | GET_TABLE, guid_info::ID) => query.guids(&mut table),
+            (GET | GET_TABLE, pkey_table::ID) => query.pkey_tables(&mut table),
+            (GET | GET_TABLE, sl_to_vl::ID) => query.sl_to_vl_tables(&mut table),
+            (GET | GET_TABLE, vl_arbitration::ID) => query.arbitration_tables(&mut table),
+            (GET | GET_TABLE, switch_info::ID) => query.switches(&mut table),
+            (GET | GET_TABLE, linear_table::ID) => query.linear_tables(&mut table),
+            (GET | GET_TABLE, multicast_table::ID) => {
+                query.multicast_tables(&self.groups, &mut table)
+            }
+            (GET | GET_TABLE, subscription::ID) => self.reports.list(query, &mut table),
+            (GET | GET_TABLE, service::ID) => self.services.list(query, &mut table),
+            (SET, service::ID) => table.add(&self.services.register(query)?),
+            (DELETE, service::ID) => table.add(&self.services.unregister(query)?),
             (SET, MEMBER_RECORD) => table.add(&self.groups.join(query, &mut self.reports)?),
             (DELETE, MEMBER_RECORD) => table.add(&self.groups.leave(query, &mut self.reports)?),
             (SET, INFORM_INFO) => table.add(&self.reports.subscribe(query, qp)?),
@@ -172,7 +210,12 @@ fn class_port_info() -> [u8; class_info::LEN] {
     let mut info = [0; LEN];
     BASE_VERSION.set(&mut info, 1);
     CLASS_VERSION.set(&mut info, VERSION);
-    for capability in [MATCHES_CAPABILITIES, HAS_MULTICAST, HAS_SEND_ONLY_MEMBERS] {
+    for capability in [
+        MATCHES_CAPABILITIES,
+        HAS_MULTICAST,
+        HAS_MULTICAST_TOP,
+        HAS_SEND_ONLY_MEMBERS,
+    ] {
         capability.set(&mut info, true);
     }
     RESPONSE_TIME.set(&mut info, PACKET_LIFETIME);

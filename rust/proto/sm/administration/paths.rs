@@ -1,44 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Path records: one for each pair of ports that share a partition.
+//! Path records: one for each pair of ports that share a partition, and one for each group.
 
 use core::ops::Range;
 
 use super::{
     records::{just, Table},
-    Query,
+    Groups, Query,
 };
 use crate::proto::{
     list::Lists,
-    sm::{map::Port, PACKET_LIFETIME},
+    sm::{
+        map::{End, Port},
+        PACKET_LIFETIME,
+    },
     wire::{
-        administration::{path_record::*, rate},
-        mad::Refused,
+        administration::{member_record, path_record::*},
+        mad::{Refused, MAX_HOPS},
         shares_partition,
         subnet::port_info,
-        Component, Gid, Lid, DEFAULT_PKEY, FULL_MEMBER,
+        Component, Gid, Lid, Rate, DEFAULT_PKEY, FULL_MEMBER,
     },
 };
 
-/// The code for the rate that a port reports.
-fn rate(port: &Port) -> u8 {
-    const WIDTH_1X: u8 = 1;
-    const SDR: u8 = 1;
-    const DDR: u8 = 2;
-    match (
-        port.get(port_info::WIDTH_ACTIVE),
-        port.get(port_info::SPEED_ACTIVE),
-    ) {
-        (WIDTH_1X, SDR) => rate::GBPS_2_5,
-        (WIDTH_1X, DDR) => rate::GBPS_5,
-        (WIDTH_1X, _) | (_, SDR) => rate::GBPS_10,
-        (_, DDR) => rate::GBPS_20,
-        _ => rate::GBPS_40,
+/// The codes of the greatest MTU and rate that some ports all allow.
+#[derive(Clone, Copy)]
+pub(super) struct Bottleneck {
+    pub(super) mtu: u8,
+    pub(super) rate: u8,
+}
+
+impl Bottleneck {
+    pub(super) fn of(port: &Port) -> Self {
+        Self {
+            mtu: port.get(port_info::NEIGHBOUR_MTU),
+            rate: Rate::of(&port.info).code(),
+        }
+    }
+
+    pub(super) fn and(self, port: &Port) -> Self {
+        let other = Self::of(port);
+        Self {
+            mtu: self.mtu.min(other.mtu),
+            rate: core::cmp::min_by_key(self.rate, other.rate, |&code| RATE.rank(code)),
+        }
     }
 }
 
 impl<L: Lists> Query<'_, L> {
-    pub(super) fn paths(&self, table: &mut Table<L>) -> Result<(), Refused> {
+    pub(super) fn paths(&self, groups: &Groups<L>, table: &mut Table<L>) -> Result<(), Refused> {
+        if let Some(gid) = DGID.given(self.template).filter(Gid::is_multicast) {
+            let path = groups.record(gid).and_then(|it| self.path_to_group(&it));
+            return path.map_or(Ok(()), |record| table.add(&record));
+        }
         let (sources, destinations) = (self.ends(SGID, SLID), self.ends(DGID, DLID));
         // Before the search, which could be long and find nothing.
         if sources.len().saturating_mul(destinations.len()) > table.max_len / LEN {
@@ -99,14 +113,72 @@ impl<L: Lists> Query<'_, L> {
             free.set(&mut record, free.given(template).unwrap_or(0));
         }
         REVERSIBLE.set(&mut record, true);
-        let ports = [self.map.own_port(from)?, self.map.own_port(to)?];
-        MTU.choose(
-            template,
-            &ports.map(|port| port.get(port_info::NEIGHBOUR_MTU)),
-            &mut record,
-        )?;
-        RATE.choose(template, &ports.map(rate), &mut record)?;
-        LIFETIME.choose(template, &[PACKET_LIFETIME], &mut record)?;
+        let Bottleneck { mtu, rate } = self.bottleneck(from, to, DLID.get(&record))?;
+        MTU.choose(template, mtu, &mut record)?;
+        RATE.choose(template, rate, &mut record)?;
+        // A packet for its own port spends no time in the subnet.
+        let lifetime = if from == to { 0 } else { PACKET_LIFETIME };
+        LIFETIME.choose(template, lifetime, &mut record)?;
+        Some(record)
+    }
+
+    /// Follows the linear tables from one station to another, which has `lid`.
+    fn bottleneck(&self, from: usize, to: usize, lid: Lid) -> Option<Bottleneck> {
+        let mut least = Bottleneck::of(self.map.own_port(from)?).and(self.map.own_port(to)?);
+        let mut station = from;
+        // Neither end is farther from the seat than a directed route reaches.
+        for _ in 0..=2 * MAX_HOPS {
+            if station == to {
+                return Some(least);
+            }
+            let number = match self.map.stations.get(station)? {
+                it if it.is_switch() => *self.routes.table(station).get(usize::from(lid.0))?,
+                it => it.entered(),
+            };
+            let exit = self.map.port(End { station, number })?;
+            least = least.and(exit).and(self.map.port(exit.peer?)?);
+            station = exit.peer?.station;
+        }
+        None
+    }
+
+    /// The template itself, with what the group prescribes.
+    fn path_to_group(&self, group: &[u8; member_record::LEN]) -> Option<[u8; LEN]> {
+        use member_record as member;
+        let (template, pkey) = (self.template, member::PKEY.get(group));
+        if PKEY
+            .given(template)
+            .is_some_and(|own| own | FULL_MEMBER != pkey)
+            || self.ends(SGID, SLID).is_empty()
+        {
+            return None;
+        }
+        let mut record: [u8; LEN] = *template.record.first_chunk()?;
+        DGID.set(&mut record, member::MGID.get(group));
+        DLID.set(&mut record, member::MLID.get(group));
+        PKEY.set(&mut record, pkey);
+        PATHS.set(&mut record, 1);
+        for (own, of_group) in [
+            (SL, member::SL),
+            (FLOW_LABEL, member::FLOW_LABEL),
+            (HOP_LIMIT, member::HOP_LIMIT),
+            (TRAFFIC_CLASS, member::TRAFFIC_CLASS),
+        ] {
+            let value = of_group.get(group);
+            own.given(template)
+                .is_none_or(|given| given == value)
+                .then_some(())?;
+            own.set(&mut record, value);
+        }
+        for (own, of_group) in [
+            (MTU, member::MTU),
+            (RATE, member::RATE),
+            (LIFETIME, member::LIFETIME),
+        ] {
+            let code = of_group.value.get(group);
+            own.allows(template, code).then_some(())?;
+            own.set(&mut record, code);
+        }
         Some(record)
     }
 }

@@ -11,8 +11,9 @@ use crate::proto::{
     wire::{
         administration::{node_record, port_record},
         mad::Refused,
-        subnet::port_info,
-        Component, Lid,
+        records,
+        subnet::{node_info, port_info},
+        Component, Layout, Lid,
     },
 };
 
@@ -82,19 +83,41 @@ impl<L: Lists> Query<'_, L> {
             .filter(|station| station.lid.is_unicast())
     }
 
+    /// The stations that have a LID, or only the one whose LID the template gives.
+    pub(super) fn stations(&self) -> impl Iterator<Item = (usize, &Station)> {
+        self.candidates(records::LID)
+            .filter_map(|index| Some((index, self.addressed(index)?)))
+    }
+
+    /// Gives `record` the LID of `station`, and adds it if the rest matches the template.
+    pub(super) fn offer(
+        &self,
+        station: &Station,
+        layout: Layout,
+        record: &mut [u8],
+        table: &mut Table<L>,
+    ) -> Result<(), Refused> {
+        records::LID.set(record, station.lid);
+        match self
+            .template
+            .only(!records::LID.bit)
+            .matches(layout, record)
+        {
+            true => table.add(record),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn nodes(&self, table: &mut Table<L>) -> Result<(), Refused> {
         use node_record::*;
-        for station in self
-            .candidates(LID)
-            .filter_map(|index| self.addressed(index))
-        {
+        for (_, station) in self.stations() {
             let mut record = [0; LEN];
-            LID.set(&mut record, station.lid);
             record[4..44].copy_from_slice(&station.info[..NODE_INFO_LEN]);
-            record[44..108].copy_from_slice(&station.description);
-            if self.template.only(!LID.bit).matches(LAYOUT, &record) {
-                table.add(&record)?;
+            if station.is_switch() {
+                node_info::LOCAL_PORT.set(&mut record[4..], 0);
             }
+            record[44..108].copy_from_slice(&station.description);
+            self.offer(station, LAYOUT, &mut record, table)?;
         }
         Ok(())
     }
@@ -107,17 +130,23 @@ impl<L: Lists> Query<'_, L> {
         let exact = self
             .template
             .only(!(LID.bit | at_least.map_or(0, |_| CAPABILITIES.bit)));
-        for station in self
-            .candidates(LID)
-            .filter_map(|index| self.addressed(index))
-        {
+        for (index, station) in self.stations() {
+            // The port does not tell the manager itself that it has one.
+            let is_seat = index == self.part.stations().start;
             for (number, port) in self.map.ports_of(station) {
                 let mut record = [0; LEN];
                 LID.set(&mut record, station.lid);
                 NUMBER.set(&mut record, number);
                 record[4..68].copy_from_slice(&port.info);
                 M_KEY.set(&mut record, 0);
-                let lacks = at_least.unwrap_or(0) & !port.get(port_info::CAPABILITIES);
+                let capabilities = port.get(port_info::CAPABILITIES)
+                    | if is_seat {
+                        port_info::capability::IS_SM
+                    } else {
+                        0
+                    };
+                CAPABILITIES.set(&mut record, capabilities);
+                let lacks = at_least.unwrap_or(0) & !capabilities;
                 if port.get(port_info::STATE) != 0 && lacks == 0 && exact.matches(LAYOUT, &record) {
                     table.add(&record)?;
                 }

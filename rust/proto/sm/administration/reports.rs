@@ -2,7 +2,7 @@
 
 //! Subscriptions to notices, and the reports that they bring.
 
-use super::Query;
+use super::{records::Table, Query};
 use crate::proto::{
     fabric::{
         window::{Due, Outcome, Window},
@@ -17,6 +17,7 @@ use crate::proto::{
     wire::{
         administration::{inform_info, report, VERSION},
         mad::{self, class, method, Attribute, Datagram, Mad, Refused},
+        records::subscription,
         subnet::{node_info, notice::*, NOTICE},
         Gid, Lid,
     },
@@ -154,6 +155,29 @@ impl<L: Lists> Reports<L> {
             _ => return Err(Refused::InvalidRequest),
         }
         Ok(answer)
+    }
+
+    /// A record for each subscription from the query's part. Only a trusted query gets the queue pairs.
+    pub(super) fn list(&self, query: &Query<'_, L>, table: &mut Table<L>) -> Result<(), Refused> {
+        use subscription::*;
+        for &(subscriber, mut filter) in self.subscriptions.iter() {
+            let found = query.map.find_addressed(subscriber.guid);
+            let Some((_, station)) = found.filter(|it| query.part.stations().contains(&it.0))
+            else {
+                continue;
+            };
+            inform_info::SUBSCRIBE.set(&mut filter, 1);
+            if !query.is_trusted {
+                inform_info::QP.set(&mut filter, 0);
+            }
+            let mut record = [0; LEN];
+            SUBSCRIBER.set(&mut record, query.map.gid(station));
+            record[24..].copy_from_slice(&filter);
+            if query.template.matches(LAYOUT, &record) {
+                table.add(&record)?;
+            }
+        }
+        Ok(())
     }
 
     /// Reports how the part of each subscriber has changed between two maps.

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The page is a FUSE file system's only file. The debug kernel has no userfaultfd. */
 #include "stall.h"
 
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -52,7 +56,8 @@ static void serve(int device, const char *until)
 	}
 }
 
-void stall_page(void *address, const char *until)
+/* The page is the file system's only file. */
+void stall_page_with_fuse(void *address, const char *until)
 {
 	int device = CHECK_SYS(open("/dev/fuse", O_RDWR)), context = CHECK_SYS(fsopen("fuse", 0)), file;
 	char text[32];
@@ -77,4 +82,39 @@ void stall_page(void *address, const char *until)
 	/* Only this makes the kernel ask for the size. */
 	CHECK_EQ(lseek(file, 0, SEEK_END), PAGE);
 	CHECK(mmap(address, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, file, 0) == address);
+	/* Closing it later would wait for the server. */
+	close(file);
+}
+
+struct missing_page {
+	int fd;
+	void *address;
+	const char *until;
+};
+
+static void *supply(void *argument)
+{
+	static const char contents[PAGE] __attribute__((aligned(PAGE)));
+	const struct missing_page *page = argument;
+	struct uffdio_copy copy = { (uintptr_t)page->address, (uintptr_t)contents, PAGE, 0, 0 };
+
+	WAIT_UNTIL(!access(page->until, F_OK));
+	CHECK_SYS(ioctl(page->fd, UFFDIO_COPY, &copy));
+	return NULL;
+}
+
+void stall_page_with_userfaultfd(void *address, const char *until)
+{
+	struct missing_page *page = CHECK_PTR(malloc(sizeof(*page)));
+	struct uffdio_api api = { .api = UFFD_API };
+	struct uffdio_register range = {
+		.range = { (uintptr_t)address, PAGE },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	pthread_t thread;
+
+	*page = (struct missing_page){ CHECK_SYS(syscall(SYS_userfaultfd, 0)), address, until };
+	CHECK_SYS(ioctl(page->fd, UFFDIO_API, &api));
+	CHECK_SYS(ioctl(page->fd, UFFDIO_REGISTER, &range));
+	CHECK_EQ(pthread_create(&thread, NULL, supply, page), 0);
 }

@@ -7,6 +7,9 @@
  * Replaces the page at that address with a private one, whose first fault waits until the file "until"
  * exists. Some kernels hold the lock of the address space meanwhile, so mmap() may wait too.
  */
-void stall_page(void *address, const char *until);
+void stall_page_with_fuse(void *address, const char *until);
+
+/* The same for a private page that has never been touched. It holds no lock. */
+void stall_page_with_userfaultfd(void *address, const char *until);
 
 #endif /* STALL_H */

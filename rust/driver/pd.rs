@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use kernel::{
+    prelude::*,
+    sync::{Arc, SetOnce},
+};
+
+use super::quota::Share;
+use crate::sys::net::MemoryAccount;
+
+pub(crate) struct Pd {
+    /// It is never reused.
+    pub(super) number: u64,
+    account: SetOnce<Arc<MemoryAccount>>,
+    _share: Share,
+}
+
+impl Pd {
+    pub(super) fn new(number: u64, share: Share) -> Self {
+        Self {
+            number,
+            account: SetOnce::new(),
+            _share: share,
+        }
+    }
+
+    /// What the packets that wait for its queue pairs are charged to: the cgroup of the first caller.
+    pub(super) fn account(&self) -> Result<Arc<MemoryAccount>> {
+        if let Some(account) = self.account.as_ref() {
+            return Ok(account.clone());
+        }
+        // A caller that loses a race has one of its own.
+        let account = MemoryAccount::new()?;
+        self.account.populate(account.clone());
+        Ok(account)
+    }
+}

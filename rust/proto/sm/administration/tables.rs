@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The records that show the cables, the manager, and the tables of ports and switches.
+
+use super::{records::Table, Groups, Query};
+use crate::proto::{
+    list::Lists,
+    sm::trees::Forest,
+    wire::{
+        mad::{Attribute, Refused},
+        records::*,
+        subnet,
+    },
+};
+
+type BlockRecord = [u8; BLOCK_RECORD_LEN];
+
+fn with_block(block: &Attribute) -> BlockRecord {
+    let mut record = [0; BLOCK_RECORD_LEN];
+    record[8..].copy_from_slice(block);
+    record
+}
+
+impl<L: Lists> Query<'_, L> {
+    pub(super) fn links(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        use link::*;
+        let far_ends = self.candidates(TO_LID);
+        let template = self.template.only(FROM_PORT.bit | TO_PORT.bit);
+        for (_, station) in self.stations() {
+            for (number, port) in self.map.ports_of(station) {
+                let peer = port.peer.filter(|peer| far_ends.contains(&peer.station));
+                let Some((peer, far)) = peer.zip(peer.and_then(|it| self.addressed(it.station)))
+                else {
+                    continue;
+                };
+                let mut record = [0; LEN];
+                LID.set(&mut record, station.lid);
+                FROM_PORT.set(&mut record, number);
+                TO_PORT.set(&mut record, peer.number);
+                TO_LID.set(&mut record, far.lid);
+                if template.matches(LAYOUT, &record) {
+                    table.add(&record)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn managers(&self, activity: u32, table: &mut Table<L>) -> Result<(), Refused> {
+        let seat = self.part.stations().start;
+        let mut seats = self.stations().filter(|&(index, _)| index == seat);
+        seats.try_for_each(|(_, station)| {
+            let info = subnet::sm_info::of_master(station.guid(), activity);
+            let mut record = [0; sm_info::LEN];
+            record[4..].copy_from_slice(&info[..sm_info::LEN - 4]);
+            self.offer(station, sm_info::LAYOUT, &mut record, table)
+        })
+    }
+
+    pub(super) fn guids(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        self.stations().try_for_each(|(_, station)| {
+            let mut record = [0; BLOCK_RECORD_LEN];
+            guid_info::FIRST_GUID.set(&mut record, station.guid());
+            self.offer(station, guid_info::LAYOUT, &mut record, table)
+        })
+    }
+
+    pub(super) fn pkey_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        self.stations().try_for_each(|(_, station)| {
+            let mut record = with_block(&station.pkeys.unwrap_or([0; 64]));
+            pkey_table::PORT.set(&mut record, *station.numbers().start());
+            self.offer(station, pkey_table::LAYOUT, &mut record, table)
+        })
+    }
+
+    /// Every service level is on lane 0, so the tables are all zeros.
+    pub(super) fn sl_to_vl_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        use sl_to_vl::*;
+        for (_, station) in self.stations() {
+            let numbers = match station.is_switch() {
+                true => station.numbers(),
+                false => 0..=0,
+            };
+            for output in numbers.clone() {
+                for input in numbers.clone() {
+                    let mut record = [0; LEN];
+                    INPUT_PORT.set(&mut record, input);
+                    OUTPUT_PORT.set(&mut record, output);
+                    self.offer(station, LAYOUT, &mut record, table)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// With one lane there is nothing to arbitrate, so the four blocks of each port are all zeros.
+    pub(super) fn arbitration_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        use vl_arbitration::*;
+        for (_, station) in self.stations() {
+            for number in station.numbers() {
+                for block in 1..=4 {
+                    let mut record = [0; BLOCK_RECORD_LEN];
+                    PORT.set(&mut record, number);
+                    BLOCK.set(&mut record, block);
+                    self.offer(station, LAYOUT, &mut record, table)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn switches(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        let mut switches = self.stations().filter(|(_, station)| station.is_switch());
+        switches.try_for_each(|(_, station)| {
+            let mut record = [0; switch_info::LEN];
+            record[4..].copy_from_slice(&station.switch_info);
+            self.offer(station, switch_info::LAYOUT, &mut record, table)
+        })
+    }
+
+    pub(super) fn linear_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
+        for (index, station) in self.stations() {
+            let blocks = self
+                .routes
+                .table(index)
+                .chunks_exact(size_of::<Attribute>());
+            for (block, ports) in (0..).zip(blocks.filter_map(<[u8]>::first_chunk)) {
+                let mut record = with_block(ports);
+                linear_table::BLOCK.set(&mut record, block);
+                self.offer(station, linear_table::LAYOUT, &mut record, table)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The blocks up to the last that has members, and at least that of the broadcast group.
+    pub(super) fn multicast_tables(
+        &self,
+        groups: &Groups<L>,
+        table: &mut Table<L>,
+    ) -> Result<(), Refused> {
+        use multicast_table::*;
+        let mut forest = Forest::new(self.map)?;
+        for block in 0..=groups.blocks().checked_ilog2().unwrap_or(0) {
+            forest.grow(self.map, groups, block);
+            for (index, station) in self.stations().filter(|(_, station)| station.is_switch()) {
+                for position in Forest::<L>::positions(station) {
+                    let mut record = with_block(&forest.masks(self.map, index, position));
+                    POSITION.set(&mut record, position);
+                    BLOCK.set(&mut record, block);
+                    self.offer(station, LAYOUT, &mut record, table)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

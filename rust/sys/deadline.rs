@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Ending a kernel thread's killable sleeps after a while.
+//!
+//! A page fault on userfaultfd or FUSE memory sleeps for as long as a program likes, and only a signal
+//! ends that.
+
+use kernel::{prelude::*, sync::aref::ARef, task::Task, types::ScopeGuard};
+
+use super::{
+    bindings,
+    callback::Callback,
+    cpus,
+    timer::{self, Timer},
+};
+
+const SIGKILL: c_int = bindings::SIGKILL as c_int;
+
+struct Kill(ARef<Task>);
+
+impl Callback for Kill {
+    fn call(&self) {
+        // SAFETY: We hold a reference to the task.
+        unsafe { bindings::send_sig(SIGKILL, self.0.as_ptr(), 1) };
+    }
+}
+
+/// Runs `action`, which finds a fatal signal pending once `ns` have passed. Fails with `EPERM` in a program's
+/// thread, which that would kill.
+pub(crate) fn with_deadline(ns: u64, action: impl FnOnce() -> Result) -> Result {
+    if cpus::in_program() {
+        return Err(EPERM);
+    }
+    // SAFETY: This is a kernel thread, whose signal handlers are its own.
+    unsafe { bindings::softib_allow_kernel_signal(SIGKILL) };
+    // SAFETY: As above. It also discards the signal, which the timer can no longer send by then.
+    let _allowed = ScopeGuard::new(|| unsafe { bindings::softib_disallow_signal(SIGKILL) });
+    let thread: &Task = current!();
+    let timer = KBox::pin_init(Timer::new(Kill(thread.into())), GFP_KERNEL)?;
+    Timer::set(&timer, timer::now().after(ns));
+    action()
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Charging received buffers to a cgroup.
+//!
+//! Only a socket can do that from a softirq. The buffers count as its memory does: under `sock` in the
+//! cgroup's `memory.stat`, and against the machine's `net.ipv4.udp_mem`.
+
+use kernel::{prelude::*, sync::Arc};
+
+use super::socket::UdpSocket;
+use crate::{
+    proto::wire::Network,
+    sys::{
+        bindings,
+        lock::{new_bh_lock, BhLock},
+    },
+};
+
+/// A charge grows in steps of whole pages, of any size that Linux has on a 64-bit machine.
+const STEP: usize = 64 << 10;
+/// The socket counts in an `int`.
+const MAX_TOTAL: usize = 1 << 30;
+
+/// Stands for the cgroup of the task that has created it. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// `total` is the socket's forward allocation, which changes only under that lock.
+#[pin_data]
+pub(crate) struct MemoryAccount {
+    socket: UdpSocket,
+    #[pin]
+    total: BhLock<usize>,
+}
+
+// SAFETY: The socket is never bound, so only we use it, and we do so under the lock.
+unsafe impl Send for MemoryAccount {}
+// SAFETY: As above.
+unsafe impl Sync for MemoryAccount {}
+
+/// Bytes that are charged to an account. Dropping it may sleep.
+pub(crate) struct Charge {
+    account: Arc<MemoryAccount>,
+    bytes: usize,
+}
+
+impl MemoryAccount {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        // SAFETY: The initial namespace is never dismantled.
+        let socket = unsafe { UdpSocket::new(&raw mut bindings::init_net, Network::Ipv4) }?;
+        let account = pin_init!(Self { socket, total <- new_bh_lock!(0) });
+        Arc::pin_init(account, GFP_KERNEL_ACCOUNT)
+    }
+}
+
+impl Charge {
+    pub(crate) fn new(account: Arc<MemoryAccount>) -> Self {
+        Self { account, bytes: 0 }
+    }
+
+    /// Grows to at least `bytes`, and returns whether it could.
+    #[inline]
+    pub(crate) fn cover(&mut self, bytes: usize) -> bool {
+        bytes <= self.bytes || self.grow(bytes.saturating_sub(self.bytes))
+    }
+
+    /// Shrinks to nothing.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        if self.bytes != 0 {
+            let mut total = self.account.total.lock();
+            // SAFETY: The socket is ours, we hold its lock, and it has been charged these pages.
+            unsafe { bindings::__sk_mem_reclaim(self.account.socket.sock(), self.bytes as c_int) };
+            *total = total.saturating_sub(core::mem::take(&mut self.bytes));
+        }
+    }
+
+    fn grow(&mut self, least: usize) -> bool {
+        let more = least.saturating_add(STEP - 1) & !(STEP - 1);
+        let mut total = self.account.total.lock();
+        let (sock, kind) = (self.account.socket.sock(), bindings::SOFTIB_SK_MEM_RECV);
+        let is_granted = total.saturating_add(more) <= MAX_TOTAL
+            // SAFETY: The socket is ours, and we hold its lock.
+            && unsafe { bindings::__sk_mem_schedule(sock, more as c_int, kind as c_int) } != 0;
+        if is_granted {
+            *total = total.saturating_add(more);
+            self.bytes = self.bytes.saturating_add(more);
+        }
+        is_granted
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Freeing after an RCU grace period, without waiting for one.
+
+use kernel::{prelude::*, sync::Arc, types::Opaque};
+
+use super::{bindings, compat::rcu_barrier};
+
+/// Keeps the module's code for the callbacks that have been queued through it. Dropping it sleeps until
+/// they have run, so a module wants only one.
+pub(crate) struct Reclaimer(());
+
+/// A value that a [`Reclaimer`] can free.
+#[repr(C)]
+pub(super) struct Reclaimable<T> {
+    head: Opaque<bindings::callback_head>,
+    pub(super) value: T,
+}
+
+impl<T> Reclaimable<T> {
+    pub(super) fn new(value: T) -> Self {
+        let head = Opaque::uninit();
+        Self { head, value }
+    }
+}
+
+impl Reclaimer {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(()), GFP_KERNEL)?)
+    }
+
+    /// Drops `node` after a grace period, in a softirq.
+    ///
+    /// # Safety
+    ///
+    /// `node` is a `KBox` that the caller gives up, and that only present RCU readers can still reach.
+    pub(super) unsafe fn retire<T: Send + 'static>(&self, node: *mut Reclaimable<T>) {
+        /// # Safety
+        ///
+        /// `head` starts a `KBox<Reclaimable<T>>` that nobody else can reach.
+        unsafe extern "C" fn free<T>(head: *mut bindings::callback_head) {
+            // SAFETY: As the caller promises.
+            drop(unsafe { KBox::from_raw(head.cast::<Reclaimable<T>>()) });
+        }
+
+        // SAFETY: The head starts the node, and after the grace period no reader is left. Our destructor
+        // waits for the callback.
+        unsafe { bindings::call_rcu(node.cast(), Some(free::<T>)) };
+    }
+}
+
+impl Drop for Reclaimer {
+    fn drop(&mut self) {
+        rcu_barrier();
+    }
+}
