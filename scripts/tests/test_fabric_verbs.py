@@ -36,7 +36,7 @@ def test_by_lid(network, case):
 @each_case("limits", "rings", "streams", "cq_resize", "paging")
 def test_more_by_lid(network, case):
     with network.use(TREE) as pair:
-        case.run_between(pair)
+        case.run_between(pair, region="explicit")
 
 
 @each_case("mads")

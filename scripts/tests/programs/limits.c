@@ -132,7 +132,9 @@ ISOLATED_CASE(queue_pair_attributes)
 	EXPECT_REFUSED(endpoint, IBV_QPS_RTR, path_mtu, 0);
 	EXPECT_REFUSED(endpoint, IBV_QPS_RTR, path_mtu, IBV_MTU_4096 + 1);
 	EXPECT_REFUSED(endpoint, IBV_QPS_RTR, min_rnr_timer, 32);
-	EXPECT_REFUSED(endpoint, IBV_QPS_RTR, ah_attr.is_global, 0);
+	/* Only RoCE needs a global route. */
+	if (!host_a()->lid)
+		EXPECT_REFUSED(endpoint, IBV_QPS_RTR, ah_attr.is_global, 0);
 	endpoint_move(endpoint, IBV_QPS_RTR);
 
 	EXPECT_REFUSED(endpoint, IBV_QPS_RTS, max_rd_atomic, MAX_RD_ATOMIC + 1);
@@ -204,7 +206,8 @@ ISOLATED_CASE(bad_address_handles)
 	CHECK_ERRNO(!ibv_create_ah(host_a()->pd, &path), EINVAL);
 	path = good;
 	path.is_global = 0;
-	CHECK_ERRNO(!ibv_create_ah(host_a()->pd, &path), EINVAL);
+	if (!host_a()->lid)
+		CHECK_ERRNO(!ibv_create_ah(host_a()->pd, &path), EINVAL);
 	CHECK_EQ(ibv_destroy_ah(CHECK_PTR(ibv_create_ah(host_a()->pd, &good))), 0);
 }
 
