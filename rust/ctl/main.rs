@@ -3,6 +3,7 @@
 //! `softibctl`: softib's control tool.
 
 mod capture;
+mod cdi;
 mod cli;
 mod control;
 mod doctor;
@@ -109,6 +110,7 @@ fn run(Cli { command, json }: Cli) -> Result<ExitCode> {
         Command::Inject(args) => status = inject::run(&args, json, out)?,
         Command::Top(args) => top::run(&args, json, out)?,
         Command::Restore(args) => status = restore::run(&args, json, out)?,
+        Command::Cdi { output } => cdi::run(output.as_deref(), out)?,
         Command::Doctor => status = doctor::run(json, out)?,
         Command::WriteManual { folder } => manual::write(&folder)?,
     }

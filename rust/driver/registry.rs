@@ -228,6 +228,14 @@ impl NetDeviceWatcher for Registry {
     }
 
     fn leaving(&self, netdev: &NetDevice) {
-        self.with_hca_of(netdev, Hca::remove);
+        self.with_hca_of(netdev, |hca| {
+            // In exclusive mode a container gets a netdev first, and then its link.
+            let only_moves = hca
+                .ethernet()
+                .is_some_and(|port| port.netdev.is_registered());
+            if !(only_moves && hca.device.is_exclusive()) {
+                hca.remove();
+            }
+        });
     }
 }

@@ -82,6 +82,18 @@ pub enum Command {
   softibctl restore
   softibctl restore --dry-run lab.conf")]
     Restore(RestoreArgs),
+    /// Describe the devices to Podman, Docker and Kubernetes, as a CDI specification
+    ///
+    /// Each is then known as softib/rdma=NAME, and all of them as softib/rdma=all. Run it again
+    /// after adding, deleting or moving a link.
+    #[command(after_help = "Example:
+  sudo softibctl cdi --output /var/run/cdi/softib.json
+  podman run --network host --device softib/rdma=rxe0 IMAGE ibv_devinfo")]
+    Cdi {
+        /// Write it to this file, and not to standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Check what usually goes wrong, and say how to cure it and which GID index to use
     ///
     /// It changes nothing, and looks at the network namespace that it runs in. The exit status is 1

@@ -97,6 +97,12 @@ impl NetDevice {
         }
     }
 
+    /// It stays so while it moves to another namespace.
+    pub(crate) fn is_registered(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::softib_dev_is_registered(self.as_raw()) }
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         // SAFETY: The device is valid.
         unsafe { bindings::softib_netif_running(self.as_raw()) }

@@ -253,6 +253,14 @@ impl Device {
             })
     }
 
+    /// Whether the core is in the mode in which a device belongs to one namespace. This does not sleep.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.0.get().is_some_and(|raw| {
+            // SAFETY: By the invariant the device is allocated. The namespace is only compared with its own.
+            !unsafe { bindings::rdma_dev_access_netns(raw.0.as_ptr(), core::ptr::null()) }
+        })
+    }
+
     fn while_registered<R>(&self, action: impl FnOnce(*mut bindings::ib_device) -> R) -> Option<R> {
         let device = self.0.get()?;
         let raw = device.0.as_ptr();
