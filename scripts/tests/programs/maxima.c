@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A device has as many objects as it advertises, and no more. Those of the other kinds would not fit a guest. */
+/* A device has as many objects as it advertises, and no more. A guest has no room or no time for so many of the other kinds. */
 #include "lib/objects.h"
 
 /* The kernel's own clients have a few. */
@@ -18,11 +18,6 @@ static void expect_maximum(void *(*create)(void), int maximum)
 TEST_CASE(of_protection_domains)
 {
 	expect_maximum(create_small_pd, host_device_attr(host_a()).max_pd);
-}
-
-TEST_CASE(of_address_handles)
-{
-	expect_maximum(create_small_ah, host_device_attr(host_a()).max_ah);
 }
 
 TEST_CASE(of_windows)

@@ -8,7 +8,7 @@ void *create_small_pd(void)
 	return ibv_alloc_pd(host_a()->context);
 }
 
-void *create_small_ah(void)
+static void *create_small_ah(void)
 {
 	struct ibv_ah_attr path = host_path(host_a(), host_a());
 
