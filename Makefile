@@ -4,14 +4,14 @@
 
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
-shell_scripts := .ci/run scripts/run scripts/harness/inside/init \
+shell_scripts := .ci/run scripts/run scripts/action/run scripts/harness/inside/init \
 	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel mutants setup) \
-	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata)
+	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata wheel)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb doc
+.PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb wheel doc
 .PHONY: check check-debug
 .PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean help
 
@@ -64,6 +64,11 @@ run: ## Run CMD='...' in a guest with a link up, in the folder DIR=PATH
 deb: setup ## Build the packages softib-dkms and softibctl into .build/deb
 	$(enter) scripts/packaging/deb
 
+wheel: ## Build the wheel of softib-run into .build/dist
+	@scripts/workbench/setup guest
+	$(call kbuild,guest,guest)
+	$(enter) scripts/packaging/wheel
+
 include scripts/packaging/install.mk
 
 check: module softibctl ## Run the host tests and a smoke set in one guest, in about two minutes
@@ -81,7 +86,7 @@ test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KA
 test-previous: previous-module softibctl ## Run the guest tests, or TEST=NAME, on the previous kernel series
 	@$(enter) python3 scripts/run_tests.py --kernel previous $(if $(TEST),'$(TEST)')
 
-test-long: module softibctl deb ## Run the guest tests that are too long for those above, or TEST=NAME of them
+test-long: module softibctl deb wheel ## Run the guest tests that are too long for those above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
 soak: debug-module softibctl ## Let everything come and go under traffic, for TIME=SECONDS, from SEED=N

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmark import build, chart, rows, runner, tables
 from benchmark.model import BOTH
-from harness.machine import kvm_works
 from harness.workspace import BUILD, Workspace, built_module
+from softib_run.host import kvm_obstacle
 
 OUTPUT = BUILD / "bench"
 
@@ -33,7 +33,7 @@ def main() -> None:
 
     release = Path("/kernel/stock/include/config/kernel.release").read_text().strip()
     report = (
-        f"Linux {release} on two CPUs, {'with KVM' if kvm_works() else 'emulated'}."
+        f"Linux {release} on two CPUs, {'emulated' if kvm_obstacle() else 'with KVM'}."
         f" Rounds: {arguments.rounds}.\n"
         "Each figure is the median (and range); the ratio is softib / rdma_rxe.\n\n"
         f"{tables.markdown(results, chosen)}\n"

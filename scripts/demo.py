@@ -7,9 +7,9 @@ from collections.abc import Callable
 from harness import tools, topology
 from harness.driver import Driver
 from harness.guest import Guest
-from harness.machine import kvm_works
 from harness.topology import Pair
 from harness.workspace import Workspace, built_module
+from softib_run.host import kvm_obstacle
 
 COMMANDS = (
     "ib_write_bw -n 2000",
@@ -45,7 +45,7 @@ def show_roce(guest: Guest) -> None:
 
 
 def present(show: Callable[[Guest], None]) -> None:
-    how = "with KVM" if kvm_works() else "under emulation, which is many times slower than KVM"
+    how = "under emulation, which is many times slower than KVM" if kvm_obstacle() else "with KVM"
     print(f"Booting Debian's stock kernel in QEMU {how}.\n", flush=True)
     with Workspace(module=built_module("stock")) as workspace, Guest(workspace) as guest:
         show(guest)

@@ -13,12 +13,10 @@ from harness.driver import Driver
 from harness.guest import Guest, GuestLostError
 from harness.machine import Options
 from harness.workspace import CHECKOUT, Workspace, built_module
+from softib_run.host import hides_the_system
 
 OUTPUT = "/run/output"
 PROGRAMS = "/run/programs"
-# The guest cannot work with one of these hidden, or with a part of the last three.
-SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/lib", "/bin", "/sbin", "/lib", "/etc", PROGRAMS)
-KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 USAGE = 2
 POLL_SECONDS = 0.2
 # As `timeout` and `git bisect run` have it: the fault is not the command's.
@@ -28,12 +26,6 @@ GUEST_LOST = 125
 def show(output: bytes) -> None:
     sys.stdout.buffer.write(output)
     sys.stdout.buffer.flush()
-
-
-def hides_the_system(path: Path) -> bool:
-    return any(Path(each).is_relative_to(path) for each in SYSTEM_FOLDERS) or (
-        any(map(path.is_relative_to, KERNEL_FOLDERS)) and not path.is_relative_to("/dev/shm")
-    )
 
 
 def mount_work(guest: Guest, path: Path) -> None:

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from harness.kernel_log import NVMET_LOCK_CYCLE, Record
+from harness.kernel_log import NVMET_LOCK_CYCLE
 from harness.machine import USUAL, Machine, Options
 from harness.waiting import HANG_SECONDS, wait_until
 from harness.workspace import Workspace
+from softib_run.kernel_log import Record
 
 # A string is a line for `sh -e`; a sequence is an argument vector.
 type Command = str | Sequence[object]

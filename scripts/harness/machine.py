@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """One QEMU process, with the virtiofsd that serves its files."""
 
-import os
-import re
 import socket
 import subprocess
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from typing import BinaryIO
 
 from harness.waiting import HANG_SECONDS
 from harness.workspace import Workspace
+from softib_run import host
 
 INIT = Path(__file__).resolve().parent / "inside/init"
 # A test needs 2 GiB of huge pages, and the checkers take and scatter much of the rest.
@@ -24,8 +23,8 @@ NVDIMM = (
     " -object memory-backend-memfd,id=nvram,size=32M,share=on -device nvdimm,memdev=nvram"
 )
 
-# QEMU emulates `rep movsb` a byte at a time, so hide the features that make libc and Linux use it.
-EMULATED_CPU = "max,-erms,-fsrm,-fzrm,-fsrs,-fsrc"
+# The workbench's QEMU knows more of the features that make a copy use `rep movsb`.
+EMULATED_CPU = f"{host.EMULATED_CPU},-fzrm,-fsrs,-fsrc"
 
 KERNEL_ARGUMENTS = (
     "rootfstype=virtiofs root=root"
@@ -66,12 +65,6 @@ class Options:
 
 
 USUAL = Options()
-
-
-def kvm_works() -> bool:
-    """Some virtual machines have /dev/kvm without a CPU that can back it."""
-    has_extensions = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
-    return bool(has_extensions) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
 def _listen(path: Path) -> socket.socket:
@@ -143,9 +136,8 @@ class Machine:
         self.cable: Path = cabled_to.cable if cabled_to else workspace.scratch / f"{name}.cable"
         agent_path = workspace.scratch / f"{name}.agent"
         plug = f"server={'off' if cabled_to else 'on'},addr.type=unix,addr.path={self.cable}"
-        accelerator = (
-            "kvm -cpu host" if kvm_works() and not options.counting else f"tcg -cpu {EMULATED_CPU}"
-        )
+        is_emulated = options.counting or host.kvm_obstacle()
+        accelerator = f"tcg -cpu {EMULATED_CPU}" if is_emulated else "kvm -cpu host"
         cpus = COUNTING_OPTIONS if options.counting else f"-smp {options.cpus}"
         memory = DEBUG_MEMORY if workspace.kernel == "debug" else MEMORY
         arguments = f"""

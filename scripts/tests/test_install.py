@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Installing softib into a fresh Debian, from the packages and with `make install`."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -25,9 +24,9 @@ fabric ring.net hcas 2
 
 @pytest.fixture
 def system(pool):
-    system = System(pool.workspace)
-    yield system
-    shutil.rmtree(system.root)
+    pool.stop()
+    with System(pool.workspace) as system:
+        yield system
 
 
 def boot_up(guest, driver):
@@ -80,7 +79,6 @@ def test_the_packages(system):
         assert loaded_modules(guest).keys() & {"softib", "rdma_rxe"} == {"softib"}
         guest.run("rmmod softib")
         guest.run("rdma link add ib0 type softib netdev lo; ls /dev/infiniband/umad0")
-        wait_until(lambda: "ib_ipoib" in loaded_modules(guest), "udev to load IPoIB")
         guest.run("softibctl fabric generate ring >/etc/softib/ring.net")
         guest.write("/etc/softib/softib.conf", CONFIG)
 
@@ -95,6 +93,13 @@ def test_the_packages(system):
         assert "ordering cycle" not in guest.run("journalctl -b").output
         assert "softib.conf, line 2: expected" in guest.run("journalctl -b -u softib").output
         run_perftest(end)
+
+    # It has the udev rules that load the upper protocols for an adapter.
+    system.run("apt-get install -y rdma-core")
+    with system.boot("with-udev") as guest:
+        boot_up(guest, "softib")
+        wait_until(lambda: "ib_ipoib" in loaded_modules(guest), "udev to load IPoIB")
+    system.run("apt-get purge -y rdma-core")
 
     # On a kernel for which it is not built, the name is rdma_rxe's again.
     system.run(f"dkms remove softib/$(ls /var/lib/dkms/softib | head -1) -k {system.release}")

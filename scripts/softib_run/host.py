@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a run needs of this machine."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from softib_run.errors import RunError
+
+QEMU = "qemu-system-x86_64"
+# QEMU emulates `rep movsb` a byte at a time, so hide the features that make libc and Linux use it.
+EMULATED_CPU = "max,-erms,-fsrm"
+PROVIDER_FILES = ("/etc/libibverbs.d/rxe.driver", "/usr/local/etc/libibverbs.d/rxe.driver")
+
+# The guest cannot work with one of these hidden, or with a part of the last three.
+_SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/lib", "/bin", "/sbin", "/lib", "/etc", "/run")
+_KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+
+
+def find_qemu() -> str:
+    if not (path := shutil.which(QEMU)):
+        raise RunError(
+            f"{QEMU} is missing: install qemu-system-x86 (on Fedora, qemu-system-x86-core)"
+        )
+    return path
+
+
+def kvm_obstacle() -> str | None:
+    """Why KVM cannot be used. Some virtual machines have /dev/kvm without a CPU to back it."""
+    if not re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text()):
+        return "this CPU offers no virtualisation"
+    try:
+        os.close(os.open("/dev/kvm", os.O_RDWR))
+    except OSError as error:
+        return f"/dev/kvm: {error.strerror}"
+    return None
+
+
+def lacks_rdma_core() -> bool:
+    """A program may bring its own, so this is no reason to refuse a run."""
+    return not any(Path(each).exists() for each in PROVIDER_FILES)
+
+
+def hides_the_system(folder: Path) -> bool:
+    """Whether a guest would stop working with the host's `folder` mounted at that path."""
+    return any(Path(each).is_relative_to(folder) for each in _SYSTEM_FOLDERS) or (
+        any(map(folder.is_relative_to, _KERNEL_FOLDERS)) and not folder.is_relative_to("/dev/shm")
+    )
