@@ -33,10 +33,17 @@ def test_by_lid(network, case):
 
 
 @pytest.mark.long
-@each_case("limits", "rings", "streams", "cq_resize", "paging")
+@each_case("limits", "rings", "streams", "cq_resize")
 def test_more_by_lid(network, case):
     with network.use(TREE) as pair:
-        case.run_between(pair, region="explicit")
+        case.run_between(pair)
+
+
+@pytest.mark.long
+@each_case("paging")
+def test_paging_with_global_routes(network, case):
+    with network.use(TREE) as pair:
+        case.run_between(pair, ip_version=6, region="explicit")
 
 
 @each_case("mads")

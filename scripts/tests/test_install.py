@@ -105,6 +105,8 @@ def test_the_packages(system):
     system.run(f"dkms remove softib/$(ls /var/lib/dkms/softib | head -1) -k {system.release}")
     with system.boot("unbuilt") as guest:
         end = boot_up(guest, "rxe")
+        # Until then, not even the RDMA core is loaded.
+        wait_until(lambda: "rdma_rxe" in loaded_modules(guest), "rdma_rxe to load")
         wait_until(lambda: end.has_link, "the link to be back")
         end.driver.require_owner_of(end.link)
         guest.run("rdma link delete rxe0; modprobe -r rdma_rxe; modprobe rdma_rxe")

@@ -385,8 +385,10 @@ def test_a_fresh_debian(pool, suite):
     packages = "qemu-system-x86,pipx,perftest,ibverbs-providers"
     with pool.room_for_a_guest(), FreshRoot(pool.workspace, suite, packages) as root:
         lines = pages.blocks("ci.md", "sh")[0]
+        # pipx fetches its own pip, and the host's certificates are those that suit its network.
+        shutil.copy("/etc/host-certificates.crt", root.root)
         (root.root / "script").write_text(
-            f"cd; cp /mnt/*.whl .; PATH=~/.local/bin:$PATH\n"
+            "cd; cp /mnt/*.whl .; export PATH=~/.local/bin:$PATH PIP_CERT=/host-certificates.crt\n"
             f"{lines.replace('make check', f'sh -c {PERFTEST!r}')}"
         )
 
