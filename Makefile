@@ -4,16 +4,16 @@
 
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
-shell_scripts := .ci/run scripts/run scripts/action/run scripts/harness/inside/init \
+shell_scripts := .ci/run scripts/run scripts/action/run \
 	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel mutants setup) \
 	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata wheel)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module previous-module softibctl setup demo demo-fabric shell run deb wheel doc
+.PHONY: all module debug-module previous-module init softibctl setup demo demo-fabric shell run deb wheel doc
 .PHONY: check check-debug
-.PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean help
+.PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean distclean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
@@ -38,6 +38,10 @@ previous-module:
 	@scripts/workbench/setup previous
 	$(call kbuild,previous,previous)
 
+# The first process of every guest.
+init: setup
+	$(cargo) static softib-guest
+
 softibctl: setup ## Build softibctl
 	$(cargo) build --quiet --workspace --bin softibctl
 	cp --remove-destination .build/cargo/debug/softibctl softibctl
@@ -45,13 +49,13 @@ softibctl: setup ## Build softibctl
 setup: ## Build the workbench; the targets below do so when they need it
 	@scripts/workbench/setup
 
-demo: module ## Run perftest over softib in a guest
+demo: module init ## Run perftest over softib in a guest
 	@$(enter) python3 scripts/demo.py
 
-demo-fabric: module softibctl ## Run OpenSM, the diagnostics and IPoIB on a fat tree in a guest
+demo-fabric: module init softibctl ## Run OpenSM, the diagnostics and IPoIB on a fat tree in a guest
 	@$(enter) python3 scripts/demo_fabric.py
 
-shell: module softibctl ## Open a shell in a guest with the module loaded and two links up
+shell: module init softibctl ## Open a shell in a guest with the module loaded and two links up
 	@$(enter) python3 scripts/shell.py
 
 # CMD is shell text, which make must not expand.
@@ -66,30 +70,29 @@ deb: setup ## Build the packages softib-dkms and softibctl into .build/deb
 
 wheel: ## Build the wheel of softib-run into .build/dist
 	@scripts/workbench/setup guest
-	$(call kbuild,guest,guest)
 	$(enter) scripts/packaging/wheel
 
 include scripts/packaging/install.mk
 
-check: module softibctl ## Run the host tests and a smoke set in one guest, in about two minutes
+check: module init softibctl ## Run the host tests and a smoke set in one guest, in about two minutes
 	@$(enter) python3 scripts/run_tests.py --host --smoke
 
-check-debug: debug-module softibctl ## The same, with KASAN, lockdep and kmemleak in the guest
+check-debug: debug-module init softibctl ## The same, with KASAN, lockdep and kmemleak in the guest
 	@$(enter) python3 scripts/run_tests.py --host --smoke --kernel debug
 
-test: module softibctl ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
+test: module init softibctl ## Run the host tests, then the guest tests; TEST=NAME runs one guest test
 	@$(enter) python3 scripts/run_tests.py $(if $(TEST),'$(TEST)',--host)
 
-test-debug: debug-module softibctl ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
+test-debug: debug-module init softibctl ## Run the guest tests, or TEST=NAME, with KASAN, lockdep and kmemleak
 	@$(enter) python3 scripts/run_tests.py --kernel debug $(if $(TEST),'$(TEST)')
 
-test-previous: previous-module softibctl ## Run the guest tests, or TEST=NAME, on the previous kernel series
+test-previous: previous-module init softibctl ## Run the guest tests, or TEST=NAME, on the previous kernel series
 	@$(enter) python3 scripts/run_tests.py --kernel previous $(if $(TEST),'$(TEST)')
 
-test-long: module softibctl deb wheel ## Run the guest tests that are too long for those above, or TEST=NAME of them
+test-long: module init softibctl deb wheel ## Run the guest tests that are too long for those above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')
 
-soak: debug-module softibctl ## Let everything come and go under traffic, for TIME=SECONDS, from SEED=N
+soak: debug-module init softibctl ## Let everything come and go under traffic, for TIME=SECONDS, from SEED=N
 	@$(enter) python3 scripts/soak.py $(if $(TIME),--seconds '$(TIME)') $(if $(SEED),--seed '$(SEED)')
 
 fuzz: ## Run each fuzz target, or TARGETS='NAME...', for TIME=SECONDS
@@ -100,11 +103,11 @@ mutants: ## Plant each fault that cargo-mutants knows in the transport, and see 
 	@scripts/workbench/setup mutants
 	@$(enter) scripts/workbench/mutants run
 
-bench: module softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
+bench: module init softibctl ## Compare softib with rdma_rxe; ROWS=REGEX picks rows, ROUNDS=N sets the rounds
 	@$(enter) python3 scripts/bench.py $(if $(ROWS),--rows '$(ROWS)') \
 		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(DRIVER),--driver $(DRIVER))
 
-profile: module softibctl ## Show where the benchmark's row ROW=REGEX spends its time
+profile: module init softibctl ## Show where the benchmark's row ROW=REGEX spends its time
 	@$(enter) python3 scripts/profiler.py --row '$(ROW)' $(if $(DRIVER),--driver $(DRIVER))
 
 doc: module ## Build the rustdoc of the module and of the host crates into .build/doc
@@ -131,6 +134,9 @@ format: setup ## Format the Rust and Python sources
 
 clean: ## Remove what was built and logged in the checkout; the workbench stays
 	rm -rf .build softib.ko softibctl rust/Cargo.lock rust/fuzz/libfuzzer/Cargo.lock
+
+distclean: clean ## Remove the workbench too
+	scripts/workbench/setup remove
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -11,63 +11,44 @@ from pathlib import Path
 from harness import installation, topology
 from harness.driver import Driver
 from harness.guest import Guest, GuestLostError
-from harness.machine import Options
-from harness.workspace import CHECKOUT, Workspace, built_module
+from harness.hardware import ENVIRONMENT, Options
+from harness.workspace import Workspace, built_module
 from softib_run.host import hides_the_system
+from softib_run.plan import Launch
 
-OUTPUT = "/run/output"
 PROGRAMS = "/run/programs"
 USAGE = 2
-POLL_SECONDS = 0.2
 # As `timeout` and `git bisect run` have it: the fault is not the command's.
 GUEST_LOST = 125
 
 
-def show(output: bytes) -> None:
-    sys.stdout.buffer.write(output)
-    sys.stdout.buffer.flush()
-
-
-def mount_work(guest: Guest, path: Path) -> None:
-    # Suites expect to make their mount points in /mnt.
-    guest.run(f"mount -t tmpfs none /mnt; cp -r {guest.workspace.programs} {PROGRAMS}")
-    guest.request("prepend_path", PROGRAMS)
-    if path.is_relative_to(CHECKOUT):
-        guest.run(["mount", "-t", "tmpfs", "none", CHECKOUT])
-    guest.run(["mount", "--mkdir", "-t", "virtiofs", "work", path])
-
-
 def run(guest: Guest, path: Path, command: str) -> int:
-    """Shows the command's output as it comes, and returns its status as a shell would."""
-    mount_work(guest, path)
-    guest.read_fifo(OUTPUT)
-    redirected = f'cd "$1" && exec bash -c "$0" bash >{OUTPUT} 2>&1'
-    process = guest.start(["sh", "-c", redirected, command, path])
-    while (result := process.poll()) is None:
-        show(guest.read_fifo(OUTPUT, POLL_SECONDS))
-    show(guest.read_fifo(OUTPUT))
-    guest.run(["sync", "-f", path])
-    return result.status if result.status >= 0 else 128 - result.status
+    """Returns the command's status as a shell would."""
+    # Suites expect to make their mount points in /mnt. The folder may hide the programs.
+    guest.run(f"mount -t tmpfs none /mnt; cp -r {guest.workspace.programs} {PROGRAMS}")
+    guest.run(["mount", "--mkdir", "-t", "virtiofs", "work", path])
+    environment = ENVIRONMENT | {"PATH": f"{PROGRAMS}:{ENVIRONMENT['PATH']}"}
+    script = 'bash -c "$0" bash 2>&1; status=$?; sync -f "$1"; exit $status'
+    report = guest.attach(Launch(["sh", "-c", script, command, str(path)], environment, path))
+    for record in report.log:
+        if record.is_complaint:
+            print(f"kernel: {record.text}", file=sys.stderr)
+    status = report.status or 0
+    return status if status >= 0 else 128 - status
 
 
 def main(folder: Path, path: Path, command: str) -> int:
     if hides_the_system(path):
         print(f"{path} would hide the guest's own files: run from another folder", file=sys.stderr)
         return USAGE
-    # The guest cannot write to its root. The checkout is not part of that, and must not change.
-    if not (path.is_relative_to(CHECKOUT) or path.is_relative_to("/dev")):
-        path.mkdir(parents=True, exist_ok=True)
     with (
         Workspace(module=built_module("stock")) as workspace,
-        Guest(workspace, options=Options(work=folder)) as guest,
+        Guest(workspace, options=Options(work=folder, attachable=True)) as guest,
     ):
         installation.install(guest)
         guest.run("modprobe softib")
         topology.lone_endpoint(Driver(guest, "softib"))
-        status = run(guest, path, command)
-        for line in guest.take_complaints():
-            print(f"kernel: {line}", file=sys.stderr)
-        return status
+        return run(guest, path, command)
 
 
 if __name__ == "__main__":

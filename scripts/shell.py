@@ -3,15 +3,15 @@
 
 import os
 import sys
+from pathlib import Path
 
 from harness import installation, topology
 from harness.driver import Driver
 from harness.guest import Guest
-from harness.machine import Options
+from harness.hardware import ENVIRONMENT, Options
 from harness.topology import Pair
 from harness.workspace import Workspace, built_module
-
-TERMINAL = "/dev/ttyS1"
+from softib_run.plan import Launch
 
 
 def greeting(pair: Pair) -> str:
@@ -25,27 +25,25 @@ def greeting(pair: Pair) -> str:
 Try:
   ip netns exec {right.netns} ib_write_bw -d {right.link} &
   ip netns exec {left.netns} ib_write_bw -d {left.link} {right.ipv4}
-The checkout is at /src, read-only. Leaving the shell stops the guest."""
+The checkout is at /src. Leaving the shell stops the guest, and nothing written in it stays."""
 
 
 def main() -> None:
     if not sys.stdin.isatty():
         sys.exit("make shell needs a terminal")
-    columns, rows = os.get_terminal_size(sys.stdin.fileno())
     with Workspace(module=built_module("stock")) as workspace:
         workspace.build_programs()
         print(f"Booting. The kernel's console goes to {workspace.logs.relative_to('/src')}.")
-        with Guest(workspace, options=Options(terminal=True)) as guest:
+        with Guest(workspace, options=Options(attachable=True)) as guest:
             installation.install(guest)
             guest.run("modprobe softib; ip link set lo up")
             print(greeting(topology.veth_pair(Driver(guest, "softib"))), flush=True)
-            # The first terminal that a session's leader opens becomes its controlling one.
-            shell = guest.start(
-                f"exec <>{TERMINAL} >&0 2>&0; stty rows {rows} cols {columns}\n"
-                f"TERM={os.environ['TERM']} PS1='guest# ' exec bash --norc"
-            )
-            while shell.poll(seconds=60) is None:
-                pass
+            environment = ENVIRONMENT | {
+                "PATH": f"{workspace.programs}:{ENVIRONMENT['PATH']}",
+                "PS1": "guest# ",
+                "TERM": os.environ["TERM"],
+            }
+            guest.attach(Launch(["bash", "--norc"], environment, Path("/tmp")))
 
 
 if __name__ == "__main__":

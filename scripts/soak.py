@@ -7,7 +7,7 @@ import secrets
 import time
 
 from harness.guest import Guest
-from harness.machine import Options
+from harness.hardware import Options
 from harness.workspace import KERNELS, Workspace, built_module
 from soaking import epochs
 

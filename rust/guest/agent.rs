@@ -3,15 +3,18 @@
 //! Carrying out the host's plan, and reporting how it went.
 
 use std::{
-    fs,
+    fs::{self, File},
     io::Write,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{chown, symlink, PermissionsExt},
-        process::ExitStatusExt,
+    os::{
+        fd::AsRawFd,
+        unix::{
+            ffi::OsStrExt,
+            fs::{chown, symlink, PermissionsExt},
+        },
     },
     path::Path,
-    process::{ExitCode, ExitStatus, Stdio},
+    process::{ExitCode, Stdio},
+    sync::mpsc::{self, Receiver, Sender},
     thread,
     time::{Duration, Instant},
 };
@@ -19,7 +22,7 @@ use std::{
 use anyhow::{ensure, Context, Result};
 use nix::{
     time::{clock_settime, ClockId},
-    unistd::{pause, sync},
+    unistd::{pause, syncfs},
 };
 use serde::Serialize;
 
@@ -28,9 +31,10 @@ use crate::{
     launch::Launch,
     mounts, nodes,
     plan::{Plan, Step},
-    port::{self, Port},
+    port::{self, Message, Port},
     service::Service,
-    session::Session,
+    session::{self, Session},
+    streams,
 };
 
 pub const NAME: &str = "softib-agent";
@@ -50,24 +54,24 @@ struct Report {
 }
 
 pub fn run() -> Result<ExitCode> {
-    let port: &Port = Box::leak(Box::new(Port::open()?));
+    let port = Port::open()?;
     let mut kernel_log = KernelLog::open()?;
     let boot_log = kernel_log.take()?;
     port.send(port::READY, &[])?;
-    let plan = serde_json::from_slice(&port.receive()?.1)?;
-    thread::spawn(|| {
-        while port.send(port::ALIVE, &[]).is_ok() {
-            thread::sleep(HEARTBEAT);
-        }
-    });
+    let plan: Plan = serde_json::from_slice(&port.receive()?.1)?;
+    if plan.has_heartbeat {
+        thread::spawn(|| {
+            while port.send(port::ALIVE, &[]).is_ok() {
+                thread::sleep(HEARTBEAT);
+            }
+        });
+    }
+    let (orders, waiting) = mpsc::channel();
+    thread::spawn(move || sort_messages(port, &orders));
 
-    let outcome = follow(plan, port);
-    sync();
+    let outcome = follow(&plan, port, waiting);
     let report = Report {
-        status: outcome
-            .as_ref()
-            .ok()
-            .and_then(|it| it.code().or(it.signal().map(|it| -it))),
+        status: outcome.as_ref().ok().copied().flatten(),
         failure: outcome.err().map(|error| format!("{error:#}")),
         tainted: fs::read_to_string("/proc/sys/kernel/tainted")?
             .trim()
@@ -81,32 +85,65 @@ pub fn run() -> Result<ExitCode> {
     }
 }
 
-fn follow(plan: Plan, port: &'static Port) -> Result<ExitStatus> {
+fn sort_messages(port: &'static Port, orders: &Sender<Message>) -> Result<()> {
+    for (kind, bytes) in port.messages() {
+        match (kind, &bytes[..]) {
+            (port::STREAM, message) => streams::deliver(message, port)?,
+            (port::GONE, &[peer]) => streams::forget(peer),
+            _ => drop(orders.send((kind, bytes))),
+        }
+    }
+    Ok(())
+}
+
+/// Gives the status of the host's command. A guest that is only a peer gets none, and is told to stop instead.
+fn follow(plan: &Plan, port: &'static Port, orders: Receiver<Message>) -> Result<Option<i32>> {
     clock_settime(
         ClockId::CLOCK_REALTIME,
         Duration::from_nanos(plan.time).into(),
     )?;
     // Before the present folder is mounted, so that none of this reaches the host.
-    furnish(&plan)?;
-    mounts::share(mounts::WORK, plan.command.folder.path())?;
+    furnish(plan)?;
+    let shares = plan.shares.iter().map(|(tag, path)| {
+        mounts::share(tag, path.path())?;
+        Ok(File::open(path.path())?)
+    });
+    let shares: Vec<_> = shares.collect::<Result<_>>()?;
     nodes::create(&plan.nodes)?;
+    for peer in &plan.peers {
+        streams::listen(peer, port)?;
+    }
     for step in &plan.steps {
         match step {
-            Step::Run(command, input) => run_step(command, input)?,
-            Step::Await(node, file, text) => wait_for(node, file, text)?,
+            Step::Run { command, input } => run_step(command, input)?,
+            Step::Await { node, file, text } => wait_for(node, file, text)?,
         }
     }
-
     let services = plan
         .services
         .iter()
         .map(|service| Service::start(service, port));
     let services: Vec<_> = services.collect::<Result<_>>()?;
-    let mut session = Session::start(plan.command, plan.terminals, plan.size, port)?;
-    let status = session.wait()?;
+    port.send(port::PREPARED, &[])?;
+
+    let mut session = match orders.recv()? {
+        (port::RUN, job) => Some(Session::start(
+            serde_json::from_slice(&job)?,
+            port,
+            orders.into_iter(),
+        )?),
+        _ => None,
+    };
+    let status = session.as_mut().map(Session::wait).transpose()?;
     services.into_iter().try_for_each(Service::stop)?;
-    session.end();
-    Ok(status)
+    if let Some(session) = session {
+        session.end();
+    }
+    // Only these are synced, since a file system of the test's own may have lost its server.
+    for share in shares {
+        syncfs(share.as_raw_fd()).context("cannot write the guest's files to the host")?;
+    }
+    Ok(status.map(session::status_of))
 }
 
 fn furnish(plan: &Plan) -> Result<()> {
@@ -164,7 +201,7 @@ fn run_step(command: &Launch, input: &str) -> Result<()> {
 }
 
 fn wait_for(node: &str, file: &str, text: &str) -> Result<()> {
-    let path = nodes::process_of(node).join(format!("root{file}"));
+    let path = nodes::path_of(node).join(format!("root{file}"));
     let start = Instant::now();
     while !fs::read_to_string(&path).is_ok_and(|found| found.starts_with(text)) {
         ensure!(

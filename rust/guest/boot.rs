@@ -25,21 +25,22 @@ use nix::{
 use crate::{
     agent,
     launch::{own_program, PRIVILEGED, PROGRAM},
-    mounts::{self, attach, mount, share},
+    mounts::{self, attach, mount, mount_if_known, share},
 };
 
 /// Another kernel may need some to reach the host's files. Their names give their order.
 const MODULES: &str = "/modules";
 /// `MODULE_INIT_COMPRESSED_FILE`
 const COMPRESSED: ModuleInitFlags = ModuleInitFlags::from_bits_retain(4);
-const MAX_FILES: u64 = 1 << 20;
+/// The soft and the hard limit on open files.
+const MAX_FILES: (u64, u64) = (1024, 1 << 20);
 
 pub fn run() -> Result<ExitCode> {
     load_modules()?;
     enter_root()?;
     mount_the_rest()?;
     setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY)?;
-    setrlimit(Resource::RLIMIT_NOFILE, MAX_FILES, MAX_FILES)?;
+    setrlimit(Resource::RLIMIT_NOFILE, MAX_FILES.0, MAX_FILES.1)?;
     let agent = own_program(PROGRAM, agent::NAME).spawn()?.id();
     while wait()?.pid().map(|pid| pid.as_raw() as u32) != Some(agent) {}
     // The kernel is about to panic, and the agent's last words are still on their way to the console.
@@ -71,7 +72,7 @@ fn enter_root() -> Result<()> {
     mount("overlay", "/new", layers)?;
 
     mount("tmpfs", "/new/run", "mode=755")?;
-    share(mounts::PAYLOAD, "/new/run/softib/payload")?;
+    fs::create_dir("/new/run/softib")?;
     for (path, mode) in [(PROGRAM, 0o755), (PRIVILEGED, 0o4755)] {
         fs::copy("/init", format!("/new{path}"))?;
         fs::set_permissions(format!("/new{path}"), Permissions::from_mode(mode))?;
@@ -87,7 +88,7 @@ fn mount_the_rest() -> Result<()> {
     mount("proc", "/proc", "")?;
     mount("devtmpfs", "/dev", "")?;
     mount("devpts", "/dev/pts", "gid=5,mode=620,ptmxmode=666")?;
-    mount("hugetlbfs", "/dev/hugepages", "mode=1777")?;
+    mount_if_known("hugetlbfs", "/dev/hugepages", "mode=1777")?;
     mount("tmpfs", "/run/lock", "mode=1777")?;
     mounts::mount_for_node()?;
     for (name, target) in [

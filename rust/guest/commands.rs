@@ -21,6 +21,7 @@ use crate::{
     launch::{Launch, User, PROGRAM},
     nodes,
     plan::Bytes,
+    remote,
 };
 
 /// Options, each a letter with its value if it takes one.
@@ -90,11 +91,19 @@ fn user_named(name: &str) -> Result<User> {
     user.with_context(|| format!("there is no user {name}"))
 }
 
-/// `softib-on NODE [COMMAND...]`
+fn run_on(node: String, mut launch: Launch) -> Result<ExitCode> {
+    if !nodes::is_in_this_guest(&node) {
+        return remote::run(&node, launch);
+    }
+    launch.node = Some(node);
+    launch.exec()
+}
+
+/// `softib-on NODE [COMMAND...]` or `softib-on --kill NODE`
 pub fn on(arguments: &[OsString]) -> Result<ExitCode> {
     let usage = || -> Result<_> {
         Ok(format!(
-            "usage: softib-on NODE [COMMAND...], where NODE is one of {}",
+            "usage: softib-on NODE [COMMAND...] or softib-on --kill NODE, where NODE is one of {}",
             nodes::names()?.join(", ")
         ))
     };
@@ -103,19 +112,19 @@ pub fn on(arguments: &[OsString]) -> Result<ExitCode> {
             println!("{}", usage()?);
             return Ok(ExitCode::SUCCESS);
         }
-        [node, dashes, command @ ..] if dashes == "--" => (node, command),
-        [node, command @ ..] => (node, command),
+        [kill, node] if kill == "--kill" => (node, None),
+        [node, dashes, command @ ..] if dashes == "--" => (node, Some(command)),
+        [node, command @ ..] => (node, Some(command)),
         [] => bail!(usage()?),
     };
     let Some(node) = nodes::resolve(&node.to_string_lossy()) else {
         bail!("there is no node {node:?}; {}", usage()?);
     };
-    let mut launch = match command {
-        [] => Launch::here(&shell(&[])),
-        _ => Launch::here(command),
-    }?;
-    launch.node = Some(node);
-    launch.exec()
+    match command {
+        None => remote::kill(&node),
+        Some([]) => run_on(node, Launch::here(&shell(&[]))?),
+        Some(command) => run_on(node, Launch::here(command)?),
+    }
 }
 
 /// `ssh [OPTION...] [USER@]NODE [OPTION...] [WORD...]`. Any other host is left to the real `ssh`.
@@ -136,7 +145,6 @@ pub fn ssh(arguments: &[OsString]) -> Result<ExitCode> {
     given.extend(more);
 
     let mut launch = Launch::here(&shell(words))?;
-    launch.node = Some(node);
     for (letter, value) in given
         .into_iter()
         .chain(login.map(|it| ('l', Some(it.into()))))
@@ -151,7 +159,7 @@ pub fn ssh(arguments: &[OsString]) -> Result<ExitCode> {
             _ => {}
         }
     }
-    launch.exec()
+    run_on(node, launch)
 }
 
 fn real_ssh(arguments: &[OsString], host: &str) -> Result<ExitCode> {

@@ -18,6 +18,7 @@ use anyhow::{bail, Context, Result};
 use nix::{
     sys::{
         memfd::{memfd_create, MemFdCreateFlag},
+        resource::{getrlimit, setrlimit, Resource},
         stat::{umask, Mode},
     },
     unistd::{self, Gid, Uid},
@@ -38,11 +39,20 @@ pub struct Launch {
     pub folder: Bytes,
     pub argv: Vec<Bytes>,
     pub environment: Vec<(Bytes, Bytes)>,
-    pub umask: Option<u32>,
+    /// Without them, it keeps those of the process that starts it.
+    pub settings: Option<Settings>,
     #[serde(default)]
     pub leads_session: bool,
     /// The controlling terminal of that session.
     pub terminal: Option<Bytes>,
+}
+
+/// What a command takes over from its caller besides the environment. The limits are soft ones.
+#[derive(Deserialize, Serialize)]
+pub struct Settings {
+    umask: u32,
+    max_files: u64,
+    max_stack: u64,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -57,6 +67,30 @@ pub fn own_program(path: &str, name: &str) -> Command {
     let mut command = Command::new(path);
     command.arg0(name).env_clear();
     command
+}
+
+impl Settings {
+    fn own() -> Result<Self> {
+        let mask = umask(Mode::empty());
+        umask(mask);
+        Ok(Self {
+            umask: mask.bits(),
+            max_files: getrlimit(Resource::RLIMIT_NOFILE)?.0,
+            max_stack: getrlimit(Resource::RLIMIT_STACK)?.0,
+        })
+    }
+
+    fn apply(self) -> Result<()> {
+        umask(Mode::from_bits_truncate(self.umask));
+        for (resource, soft) in [
+            (Resource::RLIMIT_NOFILE, self.max_files),
+            (Resource::RLIMIT_STACK, self.max_stack),
+        ] {
+            let (_, hard) = getrlimit(resource)?;
+            setrlimit(resource, soft.min(hard), hard)?;
+        }
+        Ok(())
+    }
 }
 
 impl Launch {
@@ -74,7 +108,7 @@ impl Launch {
             environment: env::vars_os()
                 .map(|(name, value)| (Bytes(name), Bytes(value)))
                 .collect(),
-            umask: None,
+            settings: Some(Settings::own()?),
             leads_session: false,
             terminal: None,
         })
@@ -128,8 +162,8 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         // A session's leader acquires the first terminal that it opens.
         File::open(terminal.path())?;
     }
-    if let Some(mask) = launch.umask {
-        umask(Mode::from_bits_truncate(mask));
+    if let Some(settings) = launch.settings {
+        settings.apply()?;
     }
     env::set_current_dir(launch.folder.path())
         .with_context(|| format!("cannot enter {}", launch.folder.path().display()))?;

@@ -13,8 +13,11 @@ mod mounts;
 mod nodes;
 mod plan;
 mod port;
+mod remote;
 mod service;
 mod session;
+mod streams;
+mod terminal;
 
 use std::{env, ffi::OsString, path::Path, process::ExitCode};
 
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         agent::NAME => agent::run(),
         launch::NAME => launch::run(&arguments),
         nodes::NAME => nodes::hold(&arguments),
+        remote::NAME => remote::serve(),
         "softib-on" => commands::on(&arguments),
         "ssh" => commands::ssh(&arguments),
         "sudo" => commands::sudo(&arguments),

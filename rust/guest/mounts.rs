@@ -7,10 +7,9 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 use nix::mount::{self, MsFlags};
 
-/// The tags of what QEMU shares.
+/// The tags of the host's root and of its present folder.
 pub const ROOT: &str = "root";
-pub const PAYLOAD: &str = "payload";
-pub const WORK: &str = "work";
+const WORK: &str = "work";
 
 /// Makes the mount point if it is missing.
 fn mount_from(source: &str, at: &Path, kind: &str, options: &str) -> Result<()> {
@@ -27,6 +26,15 @@ fn mount_from(source: &str, at: &Path, kind: &str, options: &str) -> Result<()> 
 
 pub fn mount(kind: &str, at: &str, options: &str) -> Result<()> {
     mount_from(kind, Path::new(at), kind, options)
+}
+
+/// For a file system that another kernel may lack.
+pub fn mount_if_known(kind: &str, at: &str, options: &str) -> Result<()> {
+    let known = fs::read_to_string("/proc/filesystems")?;
+    if known.split_whitespace().any(|it| it == kind) {
+        mount(kind, at, options)?;
+    }
+    Ok(())
 }
 
 pub fn share(tag: &str, at: impl AsRef<Path>) -> Result<()> {
@@ -52,7 +60,7 @@ pub fn mount_for_node() -> Result<()> {
         ("mqueue", "/dev/mqueue", ""),
     ]
     .into_iter()
-    .try_for_each(|(kind, at, options)| mount(kind, at, options))?;
+    .try_for_each(|(kind, at, options)| mount_if_known(kind, at, options))?;
     // Any group may ping.
     Ok(fs::write(
         "/proc/sys/net/ipv4/ping_group_range",

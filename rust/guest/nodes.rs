@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The hosts of a cluster. Each is a set of namespaces, which a process of its own keeps alive.
+//! The hosts of a cluster. Each is another guest, or a set of namespaces that a process of its own keeps alive.
 
 use std::{
     ffi::OsString,
@@ -24,8 +24,9 @@ use crate::{
 };
 
 pub const NAME: &str = "softib-node";
-/// It has a link for each node, to its process in `/proc`.
+/// Each node of this guest has a link there, to its process in `/proc`. Each other node has a socket.
 const FOLDER: &str = "/run/softib/nodes";
+const POWER_FOLDER: &str = "/run/softib/power";
 const NAMESPACES: [(&str, CloneFlags); 4] = [
     ("net", CloneFlags::CLONE_NEWNET),
     ("uts", CloneFlags::CLONE_NEWUTS),
@@ -42,7 +43,7 @@ pub fn create(names: &[String]) -> Result<()> {
             0 => sethostname(name).map(|()| 1)?,
             _ => start(name)?,
         };
-        symlink(format!("/proc/{pid}"), process_of(name))?;
+        symlink(format!("/proc/{pid}"), path_of(name))?;
         symlink(format!("/proc/{pid}/ns/net"), format!("/run/netns/{name}"))?;
     }
     Ok(())
@@ -82,8 +83,17 @@ pub fn hold(arguments: &[OsString]) -> Result<ExitCode> {
     }
 }
 
-pub fn process_of(name: &str) -> PathBuf {
+pub fn path_of(name: &str) -> PathBuf {
     PathBuf::from(FOLDER).join(name)
+}
+
+/// A connection to this socket kills the node.
+pub fn power_of(name: &str) -> PathBuf {
+    PathBuf::from(POWER_FOLDER).join(name)
+}
+
+pub fn is_in_this_guest(name: &str) -> bool {
+    path_of(name).is_symlink()
 }
 
 /// The name of the node that has this name or address, or another name in `/etc/hosts`.
@@ -95,7 +105,7 @@ pub fn resolve(host: &str) -> Option<String> {
         .flatten();
     // The other names of a node have a suffix.
     let node = |name: &str| Some(name.split('-').next()?.to_owned());
-    names.find_map(|name| node(name).filter(|node| process_of(node).is_symlink()))
+    names.find_map(|name| node(name).filter(|node| path_of(node).symlink_metadata().is_ok()))
 }
 
 pub fn names() -> Result<Vec<String>> {
@@ -109,7 +119,7 @@ pub fn names() -> Result<Vec<String>> {
 /// Moves the calling process there. Its present folder becomes the root.
 pub fn enter(name: &str) -> Result<()> {
     NAMESPACES.into_iter().try_for_each(|(file, flag)| {
-        let namespace = File::open(process_of(name).join("ns").join(file));
+        let namespace = File::open(path_of(name).join("ns").join(file));
         Ok(setns(
             namespace.with_context(|| format!("{name} is gone"))?,
             flag,

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::launch::Launch;
+use crate::{launch::Launch, terminal::Size};
 
 /// A path or an argument, which need not be UTF-8. In JSON each byte is one character.
 #[derive(Clone, Deserialize, Serialize)]
@@ -27,23 +27,45 @@ pub struct Plan {
     pub links: Vec<(Bytes, Bytes)>,
     /// Each with the user who owns it.
     pub folders: Vec<(Bytes, u32)>,
-    /// The first has the initial namespaces.
+    /// Each is the tag of a share, and where it goes once all of the above is in place.
+    pub shares: Vec<(String, Bytes)>,
+    /// Those of this guest. The first has the initial namespaces.
     pub nodes: Vec<String>,
+    pub peers: Vec<Peer>,
     pub steps: Vec<Step>,
     pub services: Vec<ServicePlan>,
+    pub has_heartbeat: bool,
+}
+
+/// A node that is another guest.
+#[derive(Deserialize)]
+pub struct Peer {
+    pub name: String,
+    /// The number by which the host knows that guest.
+    pub index: u8,
+    pub may_be_killed: bool,
+}
+
+/// A command whose caller is outside the guest.
+#[derive(Deserialize, Serialize)]
+pub struct Job {
     pub command: Launch,
-    /// Which of the command's three standard streams are a terminal.
+    /// Which of its three standard streams are a terminal.
     pub terminals: [bool; 3],
     pub size: Size,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(untagged)]
 pub enum Step {
-    /// Runs a command to its end, with this input.
-    Run(Launch, String),
-    /// Waits on this node until the file starts with the text.
-    Await(String, String, String),
+    /// Runs a command to its end.
+    Run { command: Launch, input: String },
+    /// Waits on the node until the file starts with the text.
+    Await {
+        node: String,
+        file: String,
+        text: String,
+    },
 }
 
 /// A `softibctl` that holds a capture or a rule while the command runs.
@@ -53,13 +75,6 @@ pub struct ServicePlan {
     /// What its first message starts with, once all is set.
     pub banner: String,
     pub is_capture: bool,
-}
-
-/// Of a terminal.
-#[derive(Clone, Copy, Deserialize)]
-pub struct Size {
-    pub rows: u16,
-    pub columns: u16,
 }
 
 impl From<String> for Bytes {

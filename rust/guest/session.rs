@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The user's command, with its streams and signals joined to the host's.
+//! A user's command, with its streams and signals joined to those of its caller, who is outside this guest.
 
 use std::{
     fs::File,
     io::Write,
     os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::fs::fchown,
+        fd::OwnedFd,
+        unix::{fs::fchown, process::ExitStatusExt},
     },
     process::{Child, ExitStatus},
     sync::{
@@ -20,29 +20,25 @@ use std::{
 
 use anyhow::Result;
 use nix::{
-    fcntl::{fcntl, FcntlArg, FdFlag, OFlag},
-    libc,
-    pty::{openpty, Winsize},
-    sys::{
-        signal::{kill, killpg, Signal},
-        termios::{tcgetattr, tcsetattr, OutputFlags, SetArg},
-    },
+    fcntl::OFlag,
+    sys::signal::{kill, killpg, Signal},
     unistd::{pipe2, ttyname, Pid},
 };
 
 use crate::{
-    launch::Launch,
-    plan::{Bytes, Size},
-    port::{self, Port},
+    plan::{Bytes, Job},
+    port::{self, Message, Port},
+    terminal::{Size, Terminal},
 };
 
 /// How long the processes that outlive the command may take to finish its output, as `tee` would.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Whether nobody reads the host's standard output, and its standard error.
+/// Whether nobody reads the caller's standard output, and its standard error.
 static CLOSED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
-nix::ioctl_write_ptr_bad!(set_window_size, libc::TIOCSWINSZ, Winsize);
+/// Whether the command has ended. A process has only one session.
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 pub struct Session {
     process: Child,
@@ -50,47 +46,23 @@ pub struct Session {
     relays: Receiver<()>,
 }
 
-struct Terminal {
-    master: File,
-    slave: OwnedFd,
-}
-
-impl From<Size> for Winsize {
-    fn from(size: Size) -> Self {
-        Self {
-            ws_row: size.rows,
-            ws_col: size.columns,
-            ws_xpixel: 0,
-            ws_ypixel: 0,
-        }
-    }
-}
-
-impl Terminal {
-    /// Unless the host's terminal `is_raw`, that one turns line feeds into new lines itself.
-    fn open(size: Size, owner: u32, is_raw: bool) -> Result<Self> {
-        let pty = openpty(&Winsize::from(size), None)?;
-        for end in [&pty.master, &pty.slave] {
-            fcntl(end.as_raw_fd(), FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-        }
-        fchown(&pty.slave, Some(owner), None)?;
-        let mut modes = tcgetattr(&pty.slave)?;
-        modes.output_flags.set(OutputFlags::OPOST, is_raw);
-        tcsetattr(&pty.slave, SetArg::TCSANOW, &modes)?;
-        Ok(Self {
-            master: pty.master.into(),
-            slave: pty.slave,
-        })
-    }
+/// The exit status, or minus the number of the fatal signal.
+pub fn status_of(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(-status.signal().unwrap_or(0))
 }
 
 impl Session {
+    /// The command's output goes to `port`, and its input and signals come from `orders`.
     pub fn start(
-        mut command: Launch,
-        terminals: [bool; 3],
-        size: Size,
+        job: Job,
         port: &'static Port,
+        orders: impl Iterator<Item = Message> + Send + 'static,
     ) -> Result<Self> {
+        let Job {
+            mut command,
+            terminals,
+            size,
+        } = job;
         let terminal = Terminal::open(size, command.user.uid, terminals[0])?;
         // The command's end of a stream, and ours.
         let stream = |number: usize| -> Result<(OwnedFd, File)> {
@@ -129,12 +101,19 @@ impl Session {
         let (inputs, waiting) = mpsc::channel();
         let leader = Pid::from_raw(process.id().try_into()?);
         thread::spawn(move || feed(input, &waiting, port));
-        thread::spawn(move || obey(port, leader, &terminal.master, &inputs));
+        thread::spawn(move || obey(orders, leader, &terminal.master, &inputs));
         Ok(Self { process, relays })
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        Ok(self.process.wait()?)
+        let status = self.process.wait()?;
+        HAS_ENDED.store(true, Relaxed);
+        Ok(status)
+    }
+
+    /// Returns once every process has closed the command's outputs, and all has been passed on.
+    pub fn drain(self) {
+        let _ = self.relays.recv();
     }
 
     /// Kills all other processes, and returns once the host has their output.
@@ -142,7 +121,7 @@ impl Session {
         let _ = self.relays.recv_timeout(GRACE);
         // This fails if there are none.
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-        let _ = self.relays.recv();
+        self.drain();
     }
 }
 
@@ -157,26 +136,29 @@ fn feed(mut input: File, waiting: &Receiver<Vec<u8>>, port: &Port) -> Result<()>
     }
 }
 
-fn obey(port: &Port, leader: Pid, terminal: &File, inputs: &Sender<Vec<u8>>) -> Result<()> {
-    loop {
-        let (kind, bytes) = port.receive()?;
+fn obey(
+    orders: impl Iterator<Item = Message>,
+    leader: Pid,
+    terminal: &File,
+    inputs: &Sender<Vec<u8>>,
+) -> Result<()> {
+    // A command that is only starting has no group yet, and one that has ended needs no signal.
+    let signal = |signal| _ = killpg(leader, signal).or_else(|_| kill(leader, signal));
+    for (kind, bytes) in orders {
         match (kind, &bytes[..]) {
             // It fails only when the command takes no more.
             (port::INPUT, _) => drop(inputs.send(bytes)),
-            (port::SIGNAL, &[number]) => {
-                let signal = Signal::try_from(i32::from(number))?;
-                // A command that is only starting has no group yet, and one that has ended needs no signal.
-                let _ = killpg(leader, signal).or_else(|_| kill(leader, signal));
-            }
+            (port::SIGNAL, &[number]) => signal(Signal::try_from(i32::from(number))?),
             (port::CLOSED, &[stream]) => {
                 CLOSED[usize::from(stream == port::ERRORS)].store(true, Relaxed)
             }
-            (port::RESIZE, _) => {
-                let size: Size = serde_json::from_slice(&bytes)?;
-                // SAFETY: The descriptor is open, and the request reads just one `winsize`.
-                unsafe { set_window_size(terminal.as_raw_fd(), &size.into()) }?;
-            }
+            (port::RESIZE, _) => serde_json::from_slice::<Size>(&bytes)?.apply(terminal)?,
             _ => {}
         }
     }
+    // The caller has gone.
+    if !HAS_ENDED.load(Relaxed) {
+        signal(Signal::SIGHUP);
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ from benchmark.networks import Network
 from harness import cleanup
 from harness.driver import Driver
 from harness.guest import CommandError, Guest, GuestLostError
-from harness.machine import Options
+from harness.hardware import Options
 from harness.topology import Pair
 from harness.workspace import Workspace
 

@@ -10,6 +10,7 @@ from harness.workspace import Workspace
 
 SOURCES = Path("/etc/apt/sources.list"), Path("/etc/apt/sources.list.d/backports.list")
 OWN_SUITE = "trixie"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 class FreshRoot:
@@ -35,10 +36,24 @@ class FreshRoot:
         mounting = "".join(
             f"mount --rbind --mkdir {ours} {self.root}{theirs}\n" for ours, theirs in mounts.items()
         )
-        entering = f'{mounting}exec chroot {self.root} bash -ec "$0"'
-        # The workbench's root is no mount point, and its mounts are private already.
-        unshare = ["unshare", "--mount", "--propagation=unchanged"]
-        return self._call([*unshare, "sh", "-ec", entering, script])
+        # A process in a plain chroot may not make user namespaces.
+        entering = (
+            f"mount --bind {self.root} {self.root}\n{mounting}"
+            f'cd {self.root}; mount --no-mtab --move . /; exec chroot . bash -ec "$0"'
+        )
+        return self._call(["unshare", "--mount", "sh", "-ec", entering, script])
+
+    def add_user(self) -> None:
+        """The user is called "one"."""
+        # The host's certificates are those that suit its network.
+        shutil.copy("/etc/host-certificates.crt", self.root / CERTIFICATES[1:])
+        self.run("useradd --create-home one")
+
+    def run_as_user(self, script: str, binds: dict[Path, str] | None = None) -> str:
+        """As `run`, in the user's home."""
+        start = f"cd; export PATH=~/.local/bin:$PATH PIP_CERT={CERTIFICATES}"
+        (self.root / "script").write_text(f"{start}\n{script}")
+        return self.run("su one -c 'bash -e /script'", binds)
 
     def _call(self, command: list[str]) -> str:
         result = subprocess.run(

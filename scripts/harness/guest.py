@@ -5,21 +5,28 @@ import json
 import re
 import shlex
 import signal
+import socket
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
+from harness import hardware
+from harness.hardware import USUAL, Options
 from harness.kernel_log import NVMET_LOCK_CYCLE
-from harness.machine import USUAL, Machine, Options
 from harness.waiting import HANG_SECONDS, wait_until
 from harness.workspace import Workspace
 from softib_run.kernel_log import Record
+from softib_run.machine import Machine, Report
+from softib_run.plan import Launch
+from softib_run.session import Ending, Session
 
 # A string is a line for `sh -e`; a sequence is an argument vector.
 type Command = str | Sequence[object]
 
+CONSOLE_LINES = 120
 _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\n]|^\w+=")
 
 
@@ -98,8 +105,8 @@ class Process:
 class Guest:
     """Boots a guest with the RDMA core loaded, and no driver.
 
-    /tmp (the working folder) and /run are writable. The checkout is at /src, read-only. Every
-    command and its output goes to the file `transcript`.
+    Its files are the workbench's, with the checkout at /src, and what it writes vanishes. /tmp is
+    the working folder. Every command and its output goes to the file `transcript`.
     """
 
     def __init__(
@@ -118,9 +125,17 @@ class Guest:
         """lockdep turns itself off after its first report, even one that is excused."""
         self._records: list[Record] = []
         self._expected: list[str] = []
-        other = cabled_to.machine if cabled_to else None
-        self.machine: Machine = Machine(workspace, name, other, options)
-        self._replies = self.machine.agent.makefile("rb")
+        self.cable: Path = cabled_to.cable if cabled_to else workspace.scratch / f"{name}.cable"
+        self._console = workspace.logs / f"{name}.console.log"
+        self._agent, far_end = socket.socketpair()
+        self._replies = self._agent.makefile("rb")
+        self._shares = hardware.start_shares(workspace, options)
+        parts = hardware.hardware(
+            workspace, options, self._console, far_end, self.cable, not cabled_to, self._shares
+        )
+        self._machine = Machine(name, parts, hardware.plan(options))
+        if not options.system:
+            self._prepare()
         self._receive(HANG_SECONDS)
         if not options.system:
             self.request("prepend_path", str(workspace.programs))
@@ -135,9 +150,26 @@ class Guest:
 
     def stop(self) -> None:
         self.alive = False
-        self.machine.stop()
+        self._machine.stop()
+        for share in self._shares:
+            share.stop()
         self._replies.close()
-        self.machine.agent.close()
+        self._agent.close()
+
+    def reboot(self) -> None:
+        """Shuts an installed system down in order. QEMU exits instead of starting it again."""
+        self.start("systemctl reboot")
+        self._machine.qemu.wait(HANG_SECONDS)
+        if not self._machine.qemu.has_shut_down:
+            raise self._lost()
+
+    def attach(self, command: Launch) -> Report:
+        """Runs the guest's last command, with this process's streams, terminal and signals."""
+        ending, _ = Session([self._machine], command).run()
+        report = self._machine.report
+        if ending is not Ending.REPORTED or not report or report.failure:
+            raise self._lost()
+        return report
 
     def start(self, command: Command, netns: str | None = None) -> Process:
         """Starts a command in the background, in a namespace made by `ip netns add`.
@@ -188,10 +220,6 @@ class Guest:
     def list_folder(self, path: str) -> list[str]:
         return list(self.request("list_folder", path))
 
-    def read_fifo(self, path: str, seconds: float = 0) -> bytes:
-        """What has arrived within `seconds`. The first call makes the FIFO, and holds it open."""
-        return str(self.request("read_fifo", path, seconds, patience=seconds)).encode("latin-1")
-
     def kernel_log(self) -> list[str]:
         """The kernel's messages of every level since the test began."""
         for record in map(Record.parse, self.request("new_kernel_records")):
@@ -223,13 +251,21 @@ class Guest:
         if not self.alive:
             raise GuestLostError("the guest is gone")
         try:
-            self.machine.agent.sendall(json.dumps([method, *arguments]).encode() + b"\n")
+            self._agent.sendall(json.dumps([method, *arguments]).encode() + b"\n")
         except OSError:
             raise self._lost() from None
         return self._receive(patience + HANG_SECONDS)
 
+    def _prepare(self) -> None:
+        self._machine.qemu.port.settimeout(HANG_SECONDS)
+        with suppress(TimeoutError):
+            next((each for each in self._machine.messages() if self._machine.is_prepared), None)
+        if not self._machine.is_prepared:
+            raise self._lost()
+        self._machine.qemu.port.settimeout(None)
+
     def _receive(self, timeout: float) -> Any:
-        self.machine.agent.settimeout(timeout)
+        self._agent.settimeout(timeout)
         try:
             reply = json.loads(self._replies.readline())
         except (OSError, ValueError):
@@ -239,5 +275,14 @@ class Guest:
         return reply["result"]
 
     def _lost(self) -> GuestLostError:
+        qemu, report = self._machine.qemu, self._machine.report
+        # A panic goes on to list every task, which would push its cause out of the last lines.
+        before, panic, rest = qemu.console.rpartition("Kernel panic")
+        text = before + panic + rest.partition("\n")[0] if panic else rest
+        if qemu.is_running and not panic:
+            self.note(qemu.dump())
         self.stop()
-        return GuestLostError(f"the guest crashed or hangs:\n{self.machine.console_tail()}")
+        failure = report.failure if report else None
+        lines = [*text.splitlines()[-CONSOLE_LINES:], qemu.messages, failure]
+        said = "\n".join(filter(None, lines))
+        return GuestLostError(f"the guest crashed or hangs; see {self._console}:\n{said}")

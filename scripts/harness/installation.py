@@ -10,7 +10,7 @@ CONFIG = "/run/modprobe.d/softib.conf"
 
 
 def install(guest: Guest) -> None:
-    """The guest's root is read-only, so commands stand in for the module's entry in its index."""
+    """Commands stand in for the module's entry in the index, which depmod is slow to rebuild."""
     packaged = (CHECKOUT / "scripts/packaging/modprobe.conf").read_text()
     # modprobe would ignore the install command of a module that has soft dependencies.
     rules = [line for line in packaged.splitlines() if not line.startswith("softdep")]

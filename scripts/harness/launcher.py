@@ -12,6 +12,9 @@ from harness.workspace import BUILD
 
 USER = 1234
 AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--groups=77"]
+PERFTEST = (
+    "ib_write_bw -F -R -n 50 >/dev/null & until ib_write_bw -F -R -n 50 node0; do sleep 1; done"
+)
 
 
 def wheel() -> Path:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from harness import cleanup
 from harness.driver import Driver
 from harness.guest import Guest
-from harness.machine import Options
+from harness.hardware import Options
 from harness.workspace import BUILD, Workspace
 
 

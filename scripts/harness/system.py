@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.fresh_root import OWN_SUITE, FreshRoot
 from harness.guest import Guest
-from harness.machine import INIT, Options
+from harness.hardware import AGENT, Options
 from harness.workspace import Workspace
 
 RELEASE_FILE = Path("/kernel/version")
@@ -29,7 +29,7 @@ class System(FreshRoot):
         super().__init__(workspace, OWN_SUITE, PACKAGES)
         self.workspace = workspace
         self.release = RELEASE_FILE.read_text().strip()
-        shutil.copy(INIT.with_name("agent.py"), self.root / "opt")
+        shutil.copy(AGENT, self.root / "opt")
         (self.root / "etc/systemd/system/agent.service").write_text(AGENT_UNIT)
         self.run(
             "systemctl enable agent; apt-get install -y linux-base/trixie-backports"
@@ -43,5 +43,4 @@ class System(FreshRoot):
             yield guest
             if complaints := guest.take_complaints():
                 raise RuntimeError("\n".join(["the kernel complained:", *complaints]))
-            guest.start("systemctl reboot")
-            guest.machine.wait_for_reboot()
+            guest.reboot()

@@ -11,13 +11,14 @@ from typing import Self
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / ".build"
 SOFTIBCTL = CHECKOUT / "softibctl"
+INIT = BUILD / "cargo/x86_64-unknown-linux-gnu/wheel/softib-guest"
 KERNELS = ("stock", "previous", "debug")
 
 
 class Workspace:
     """A folder under .build/runs for logs, which stay, and for what the guests use, which goes.
 
-    The module and the test programs are copied, so that a rebuild cannot change them mid-run.
+    The module and the programs are copied, so that a rebuild cannot change them mid-run.
     """
 
     def __init__(self, kernel: str = "stock", module: Path | None = None) -> None:
@@ -31,6 +32,7 @@ class Workspace:
         self.programs.mkdir()
         if SOFTIBCTL.exists():
             shutil.copy(SOFTIBCTL, self.programs)
+        self.init = Path(shutil.copy(INIT, self.scratch))
         self.module = self.scratch / "softib.ko"
         if module:
             shutil.copy(module, self.module)

@@ -9,7 +9,12 @@ from pathlib import Path
 
 from softib_run.errors import RunError
 from softib_run.kernel import PAYLOAD
+from softib_run.plan import Await, Launch, Run, Step
 
+COMMANDS = "/run/softib/bin"
+"""First in the command's PATH."""
+TOOLS = "/run/softib/tools"
+"""Last in it, for a host that lacks them."""
 # RoCE then has the MTU of a cluster's ports, 4096.
 ETHERNET_MTU = 9000
 # The namespace of the bridge, so that no host has its netdevs.
@@ -39,26 +44,8 @@ class Node:
         """The one that rdma_cm can reach."""
         return f"10.1.0.{self.index + 1}" if self.port else self.ethernet_address
 
-
-@dataclass(frozen=True)
-class Run:
-    """A command for root on a node."""
-
-    node: Node
-    argv: list[str]
-    input: str = ""
-
-
-@dataclass(frozen=True)
-class Await:
-    """Until a file of a node starts with the text."""
-
-    node: Node
-    file: str
-    text: str
-
-
-Step = Run | Await
+    def as_root(self, *argv: str) -> Launch:
+        return Launch(argv, {"PATH": f"{COMMANDS}:{TOOLS}"}, node=self.name)
 
 
 def nodes(count: int, fabric: Path | None) -> list[Node]:
@@ -93,13 +80,14 @@ def _cabled_ports(fabric: Path, count: int) -> list[int]:
 
 def _batch(node: Node, *lines: str, program: str = "ip", netns: str | None = None) -> Run:
     elsewhere = ["-netns", netns] if netns else []
-    return Run(node, [program, *elsewhere, "-b", "-"], "".join(f"{line}\n" for line in lines))
+    return Run(node.as_root(program, *elsewhere, "-b", "-"), "".join(f"{line}\n" for line in lines))
 
 
-def _uplinks(all_nodes: list[Node]) -> Iterator[Step]:
-    """Each host gets a card of QEMU's network. The kernel has named them eth0, eth1 and so on."""
-    moves = (f"link set eth{node.index} netns {node.name} name wan0" for node in all_nodes[::-1])
-    yield _batch(all_nodes[0], *moves)
+def _uplinks(all_nodes: list[Node], first_card: int) -> Iterator[Step]:
+    """Each host gets a card of QEMU's network."""
+    cards = enumerate(all_nodes, first_card)
+    moves = [f"link set eth{number} netns {node.name} name wan0" for number, node in cards]
+    yield _batch(all_nodes[0], *reversed(moves))
     for node in all_nodes:
         yield _batch(
             node,
@@ -112,55 +100,60 @@ def _uplinks(all_nodes: list[Node]) -> Iterator[Step]:
 def _cables(all_nodes: list[Node]) -> Iterator[Step]:
     first, mtu = all_nodes[0], f"mtu {ETHERNET_MTU}"
     if len(all_nodes) == 1:
+        yield _batch(first, f"link add eth0 {mtu} type dummy")
         return
     lines = [f"link add switch {mtu} up type bridge mcast_snooping 0"]
     for node in all_nodes:
         peer = f"peer eth0 {mtu} netns {node.name}"
         lines.append(f"link add {node.name} {mtu} master switch up type veth {peer}")
-    yield Run(first, ["ip", "netns", "add", LAN])
+    yield Run(first.as_root("ip", "netns", "add", LAN))
     yield _batch(first, *lines, netns=LAN)
 
 
-def _ethernet(node: Node, is_alone: bool) -> Step:
+def _ethernet(node: Node) -> Step:
     return _batch(
         node,
-        *([f"link add eth0 mtu {ETHERNET_MTU} type dummy"] if is_alone else []),
         "link set lo up",
         f"address add {node.ethernet_address}/24 dev eth0",
         f"address add fd00::{node.index + 1}/64 dev eth0 nodad",
-        "link set eth0 up",
+        f"link set eth0 mtu {ETHERNET_MTU} up",
     )
 
 
 def _infiniband(all_nodes: list[Node], fabric: Path) -> Iterator[Step]:
     first, *others = all_nodes
     load = ["softibctl", "fabric", "load", f"--hcas={len(all_nodes)}", str(fabric.resolve())]
-    yield Run(first, load)
+    yield Run(first.as_root(*load))
     if others:
         moves = (f"dev set {node.device} netns {node.name}" for node in others)
         yield _batch(first, *moves, program="rdma")
-    yield Run(first, ["modprobe", "ib_ipoib"])
+    yield Run(first.as_root("modprobe", "ib_ipoib"))
     for node in all_nodes:
         netdev = f"ib{(node.port or 1) - 1}"
         yield _batch(node, f"address add {node.address}/24 dev {netdev}", f"link set {netdev} up")
     for node in all_nodes:
-        yield Await(node, f"/sys/class/net/ib{(node.port or 1) - 1}/operstate", "up")
+        yield Await(node.name, f"/sys/class/net/ib{(node.port or 1) - 1}/operstate", "up")
 
 
 def _roce(all_nodes: list[Node]) -> Iterator[Step]:
     for node in all_nodes:
-        yield Run(node, ["rdma", "link", "add", node.device, "type", "rxe", "netdev", "eth0"])
+        yield Run(node.as_root("rdma", "link", "add", node.device, "type", "rxe", "netdev", "eth0"))
     for node in all_nodes:
-        yield Await(node, f"/sys/class/infiniband/{node.device}/ports/1/state", "4: ACTIVE")
+        yield Await(node.name, f"/sys/class/infiniband/{node.device}/ports/1/state", "4: ACTIVE")
 
 
-def steps(all_nodes: list[Node], fabric: Path | None, has_uplinks: bool) -> Iterator[Step]:
+def steps(
+    own: list[Node], fabric: Path | None, has_peers: bool, has_uplinks: bool
+) -> Iterator[Step]:
+    """For the hosts of one guest. If it has peers, its first card leads to them."""
+    drivers = ["virtio_net"] if has_peers or has_uplinks else []
+    yield Run(own[0].as_root("modprobe", "--all", "softib", "rdma_ucm", "ib_umad", *drivers))
     if has_uplinks:
-        yield from _uplinks(all_nodes)
-    yield from _cables(all_nodes)
-    for node in all_nodes:
-        yield _ethernet(node, is_alone=len(all_nodes) == 1)
-    yield from _infiniband(all_nodes, fabric) if fabric else _roce(all_nodes)
+        yield from _uplinks(own, first_card=int(has_peers))
+    if not has_peers:
+        yield from _cables(own)
+    yield from map(_ethernet, own)
+    yield from _infiniband(own, fabric) if fabric else _roce(own)
 
 
 def hosts_file(all_nodes: list[Node]) -> str:

@@ -4,13 +4,15 @@
 import os
 import re
 import shutil
+import subprocess
+from functools import cache
 from pathlib import Path
 
 from softib_run.errors import RunError
 
 QEMU = "qemu-system-x86_64"
-# QEMU emulates `rep movsb` a byte at a time, so hide the features that make libc and Linux use it.
-EMULATED_CPU = "max,-erms,-fsrm"
+# QEMU emulates `rep movsb` a byte at a time. These features make libc and Linux use it.
+SLOW_FEATURES = ("erms", "fsrm", "fzrm", "fsrs", "fsrc")
 PROVIDER_FILES = ("/etc/libibverbs.d/rxe.driver", "/usr/local/etc/libibverbs.d/rxe.driver")
 
 # The guest cannot work with one of these hidden, or with a part of the last three.
@@ -24,6 +26,14 @@ def find_qemu() -> str:
             f"{QEMU} is missing: install qemu-system-x86 (on Fedora, qemu-system-x86-core)"
         )
     return path
+
+
+@cache
+def emulated_cpu() -> str:
+    """QEMU refuses to hide a feature that it does not know."""
+    listed = subprocess.run([find_qemu(), "-cpu", "help"], capture_output=True, check=False)
+    known = listed.stdout.decode().split()
+    return ",".join(["max", *(f"-{name}" for name in SLOW_FEATURES if name in known)])
 
 
 def kvm_obstacle() -> str | None:

@@ -11,7 +11,7 @@ PAYLOAD = Path(__file__).resolve().parent / "payload"
 """What scripts/packaging/wheel has built."""
 GUEST_PAYLOAD = Path("/run/softib/payload")
 
-_BOOT_MODULES = ("virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay")
+_BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 # In the boot header of a bzImage.
 _MAGIC, _VERSION_POINTER, _SETUP = 0x202, 0x20E, 0x200
 
@@ -33,7 +33,8 @@ def own() -> Kernel:
     return Kernel(PAYLOAD / "vmlinux", modules.name, GUEST_PAYLOAD / "modules" / modules.name, [])
 
 
-def other(image: Path, modules: Path | None) -> Kernel:
+def other(image: Path, modules: Path | None, *required: str) -> Kernel:
+    """It must have the `required` modules, besides those that any guest needs."""
     release = _release(image)
     folder = (modules or Path("/lib/modules", release)).resolve()
     if not (folder / "modules.dep").exists():
@@ -41,7 +42,7 @@ def other(image: Path, modules: Path | None) -> Kernel:
     lines = (folder / "modules.dep").read_text().replace(":", "").splitlines()
     loadable = {_name(paths[0]): paths[::-1] for paths in map(str.split, lines)}
     built_in = set(map(_name, (folder / "modules.builtin").read_text().split()))
-    if missing := sorted({"softib", *_BOOT_MODULES} - loadable.keys() - built_in):
+    if missing := sorted({*required, *_BOOT_MODULES} - loadable.keys() - built_in):
         raise RunError(f"{folder} lacks these modules: {', '.join(missing)}")
     needed = dict.fromkeys(path for name in _BOOT_MODULES for path in loadable.get(name, []))
     return Kernel(image, release, folder, [folder / path for path in needed])
@@ -67,11 +68,11 @@ def _entry(name: str, mode: int, data: bytes = b"") -> bytes:
     return b"".join(part + bytes(-len(part) % 4) for part in (header, data))
 
 
-def initramfs(kernel: Kernel) -> bytes:
+def initramfs(kernel: Kernel, init: Path) -> bytes:
     modules = (
         _entry(f"modules/{index:02}-{path.name}", stat.S_IFREG | 0o644, path.read_bytes())
         for index, path in enumerate(kernel.boot_modules)
     )
-    init = _entry("init", stat.S_IFREG | 0o755, (PAYLOAD / "bin/softib-guest").read_bytes())
+    program = _entry("init", stat.S_IFREG | 0o755, init.read_bytes())
     folder = _entry("modules", stat.S_IFDIR | 0o755)
-    return b"".join([init, folder, *modules, _entry("TRAILER!!!", 0)])
+    return b"".join([program, folder, *modules, _entry("TRAILER!!!", 0)])

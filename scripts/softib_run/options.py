@@ -39,6 +39,7 @@ class Options:
     capture: Path | None
     inject: list[list[str]]
     nodes: int
+    separate: bool
     fabric: Path | None
 
 
@@ -98,6 +99,7 @@ def _parser() -> _Parser:
     add("--timeout", type=_seconds, metavar="TIME", help="end the guest this long after its start")
     add("--root", action="store_true", help="run the command as root in the guest")
     add("--nodes", type=_up_to(MAX_NODES), default=1, metavar="N", help="hosts, with a device each")
+    add("--separate", action="store_true", help="make each host a virtual machine of its own")
     add("--fabric", type=Path, metavar="FILE", help="give them HCAs of this topology, not RoCE")
     add("--capture", type=Path, metavar="FILE", help="write the first host's packets as pcapng")
     add(
@@ -130,4 +132,6 @@ def parse(arguments: Sequence[str] | None) -> Options:
         parser.error("there is no command")
     if found.modules and not found.kernel:
         parser.error("--modules needs --kernel")
+    if found.separate and found.fabric:
+        parser.error("--separate is for RoCE hosts, since a fabric cannot leave its kernel")
     return Options(**vars(found))

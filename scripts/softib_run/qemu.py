@@ -8,11 +8,12 @@ import re
 import signal
 import socket
 import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from softib_run import host
-from softib_run.kernel import PAYLOAD, Kernel, initramfs
-from softib_run.options import Options
+from softib_run.kernel import Kernel, initramfs
 
 PR_SET_PDEATHSIG = 1
 DUMP_SECONDS = 30
@@ -25,20 +26,50 @@ KERNEL_PARAMETERS = (
 )
 
 
-def _memory_file(data: bytes = b"") -> int:
-    descriptor = os.memfd_create("softib-run")
-    Path(_path(descriptor)).write_bytes(data)
-    return descriptor
+@dataclass(frozen=True)
+class Share:
+    tag: str
+    folder: Path
+    is_writable: bool = False
+
+    def arguments(self) -> list[str]:
+        # QEMU reads two commas as one that belongs to the value.
+        path = str(self.folder).replace(",", ",,")
+        where = f"mount_tag={self.tag},path={path},readonly={'off' if self.is_writable else 'on'}"
+        return ["-virtfs", f"local,{where},security_model=none,multidevs=remap"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    kernel: Kernel
+    init: Path | None
+    """The program of rust/guest. Without it, `parameters` have to name a root."""
+    cpus: int
+    memory: int
+    """In MiB."""
+    kvm: bool
+    parameters: Sequence[str] = ()
+    shares: Sequence[Share] = ()
+    """Besides the root."""
+    arguments: Sequence[str] = ()
+    """More for QEMU."""
+    sockets: Sequence[socket.socket] = ()
+    """Those that `arguments` name. QEMU takes them over."""
+    console: Path | None = None
+    """A file to which the console is added."""
+
+
+def card(netdev: str, address: int) -> list[str]:
+    """The arguments for a network card. A guest names its cards eth0 and so on, in their order."""
+    return ["-device", f"virtio-net-pci,netdev={netdev},romfile=,mac=02:00:00:00:00:{address:02x}"]
 
 
 def _path(descriptor: int) -> str:
     return f"/proc/self/fd/{descriptor}"
 
 
-def _share(tag: str, folder: Path, is_writable: bool = False) -> list[str]:
-    # QEMU reads two commas as one that belongs to the value.
-    where = f"path={str(folder).replace(',', ',,')},readonly={'off' if is_writable else 'on'}"
-    return ["-virtfs", f"local,mount_tag={tag},{where},security_model=none,multidevs=remap"]
+def _text(descriptor: int) -> str:
+    return Path(_path(descriptor)).read_text(errors="replace").replace("\r", "")
 
 
 def _die_with_parent() -> None:
@@ -48,50 +79,71 @@ def _die_with_parent() -> None:
 class Qemu:
     """Start it from the main thread, whose end is what kills it."""
 
-    def __init__(self, options: Options, kernel: Kernel, parameters: list[str], kvm: bool) -> None:
-        self._messages, self._console = _memory_file(), _memory_file()
-        ramdisk = _memory_file(initramfs(kernel))
+    def __init__(self, hardware: Hardware) -> None:
+        self._messages, ramdisk = os.memfd_create("messages"), os.memfd_create("initramfs")
+        self._console = (
+            os.open(hardware.console, os.O_RDWR | os.O_CREAT, 0o666)
+            if hardware.console
+            else os.memfd_create("console")
+        )
         self.port, port = socket.socketpair()
         self._monitor, monitor = socket.socketpair()
         arguments = f"""
-            -M q35,sata=off,smbus=off -smp {options.cpus} -m {options.memory}M
-            -accel {"kvm -cpu host" if kvm else f"tcg -cpu {host.EMULATED_CPU}"}
-            -nodefaults -no-user-config -display none -no-reboot -initrd {_path(ramdisk)}
-            -chardev file,id=console,path={_path(self._console)} -serial chardev:console
+            -M q35,sata=off,smbus=off -smp {hardware.cpus} -m size={hardware.memory}M
+            -accel {"kvm -cpu host" if hardware.kvm else f"tcg -cpu {host.emulated_cpu()}"}
+            -nodefaults -no-user-config -display none -no-reboot
+            -chardev file,id=console,path={_path(self._console)},append=on -serial chardev:console
             -chardev socket,id=monitor,fd={monitor.fileno()} -mon monitor
             -chardev socket,id=port,fd={port.fileno()}
-            -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=port
+            -device virtio-serial-pci,max_ports=3 -device virtserialport,chardev=port,nr=1
             -device virtio-rng-pci
         """.split()
-        for index in range(options.nodes if options.net else 0):
-            arguments += ["-netdev", f"user,id=wan{index},ipv6=off"]
-            arguments += ["-device", f"virtio-net-pci,netdev=wan{index},romfile="]
-        arguments += [
-            *_share("root", Path("/")),
-            *_share("payload", PAYLOAD),
-            *_share("work", Path.cwd(), is_writable=True),
-            *["-kernel", str(kernel.image), "-append", " ".join([KERNEL_PARAMETERS, *parameters])],
-        ]
-        with port, monitor:
-            self._process = subprocess.Popen(
-                [host.find_qemu(), *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=self._messages,
-                stderr=self._messages,
-                pass_fds=[ramdisk, self._console, port.fileno(), monitor.fileno()],
-                # The terminal's signals are for the command.
-                start_new_session=True,
-                preexec_fn=_die_with_parent,
-            )
+        if hardware.init:
+            Path(_path(ramdisk)).write_bytes(initramfs(hardware.kernel, hardware.init))
+            arguments += ["-initrd", _path(ramdisk), *Share("root", Path("/")).arguments()]
+        for share in hardware.shares:
+            arguments += share.arguments()
+        parameters = " ".join([KERNEL_PARAMETERS, *hardware.parameters])
+        arguments += ["-kernel", str(hardware.kernel.image), "-append", parameters]
+        sockets = [port, monitor, *hardware.sockets]
+        self._process = subprocess.Popen(
+            [host.find_qemu(), *arguments, *hardware.arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=self._messages,
+            stderr=self._messages,
+            pass_fds=[ramdisk, self._console, *(each.fileno() for each in sockets)],
+            # The terminal's signals are for the command.
+            start_new_session=True,
+            preexec_fn=_die_with_parent,
+        )
+        os.close(ramdisk)
+        for each in sockets:
+            each.close()
+
+    def __del__(self) -> None:
+        os.close(self._messages)
+        os.close(self._console)
 
     @property
     def messages(self) -> str:
         """QEMU's own."""
-        return Path(_path(self._messages)).read_text(errors="replace")
+        return _text(self._messages)
 
     @property
     def console(self) -> str:
-        return Path(_path(self._console)).read_text(errors="replace").replace("\r", "")
+        return _text(self._console)
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def has_shut_down(self) -> bool:
+        """Whether the guest has turned itself off or restarted, as against crashed."""
+        return bool(re.search(r"reboot: (Power down|Restarting system)\n(.*\n)?\Z", self.console))
+
+    def wait(self, timeout: float) -> None:
+        self._process.wait(timeout)
 
     def dump(self) -> str:
         """Makes the kernel print its CPUs and tasks, which ends it. Returns the registers."""
@@ -107,3 +159,4 @@ class Qemu:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._monitor.close()

@@ -7,6 +7,8 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from softib_run.plan import Size
+
 STREAMS = (0, 1, 2)
 
 
@@ -27,10 +29,10 @@ def shared_streams() -> list[bool]:
     return [is_interactive, os.isatty(1), os.isatty(2)]
 
 
-def size() -> dict[str, int]:
+def size() -> Size:
     stream = next(filter(os.isatty, STREAMS), None)
     columns, rows = (0, 0) if stream is None else os.get_terminal_size(stream)
-    return {"rows": rows, "columns": columns}
+    return Size(rows, columns)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 from harness import pages, topology
 from harness.driver import Driver
 from harness.endpoint import Endpoint
-from harness.machine import Options
+from harness.hardware import Options
 from harness.waiting import wait_until
 
 

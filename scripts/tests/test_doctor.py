@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness import fabric, tools, traffic
-from harness.machine import Options
+from harness.hardware import Options
 from harness.waiting import wait_until
 
 MODULES = "/usr/lib/modules/$(uname -r)"

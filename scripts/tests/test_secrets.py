@@ -6,7 +6,7 @@ import pytest
 from harness import fabric, topology
 from harness.cases import Case
 from harness.driver import Driver
-from harness.machine import Options
+from harness.hardware import Options
 
 # The other guests clear whatever is allocated, which would hide a stale byte.
 POISONED = Options(kernel_arguments="init_on_alloc=0 page_poison=1 slab_debug=P")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.machine import Options
+from harness.hardware import Options
 from soaking import actors, epochs
 
 

@@ -12,7 +12,7 @@ import pytest
 from harness import tools, topology
 from harness.cases import Case
 from harness.driver import Driver, loaded_modules
-from harness.machine import Options
+from harness.hardware import Options
 from harness.waiting import wait_until
 
 ROCE_PORT = ":12B7 "

@@ -20,18 +20,19 @@ from pathlib import Path
 import pytest
 
 from harness import launcher, pages
-from harness.fresh_root import FreshRoot
-from harness.launcher import USER, Launcher, finish
+from harness.launcher import PERFTEST, USER, Launcher, finish
 from harness.system import RELEASE_FILE
 from harness.waiting import HANG_SECONDS, wait_until
-from harness.workspace import BUILD, CHECKOUT, built_module
+from harness.workspace import CHECKOUT, built_module
 
 pytestmark = pytest.mark.long
 
 AWKWARD = ["a b", "", 'it\'s "$(echo x)" `y`; *', "-n", "ünï\ncödé", "a,b"]
 TREE = "softibctl fabric generate fat-tree --leaves 2 --spines 2 --adapters-per-switch 2"
-PERFTEST = (
-    "ib_write_bw -F -R -n 50 >/dev/null & until ib_write_bw -F -R -n 50 node0; do sleep 1; done"
+SEPARATE = ["--nodes=2", "--separate"]
+
+each_way = pytest.mark.parametrize(
+    "way", [["--"], [*SEPARATE, "--", "softib-on", "node1"]], ids=["direct", "through-a-peer"]
 )
 
 
@@ -71,13 +72,14 @@ def test_the_wheel_is_small_and_names_its_sources():
         assert re.search(r"^\| linux \| 7\.", archive.read(sources).decode(), re.MULTILINE)
 
 
-def test_arguments_streams_and_the_status_are_the_commands(user):
+@each_way
+def test_arguments_streams_and_the_status_are_the_commands(user, way):
     script = 'printf "%s\\0" "$@" "$VALUE" "$PWD"; cat >&2; exit 7'
     words = [*map(os.fsencode, AWKWARD), b"\xff"]
     user.environment["VALUE"] = AWKWARD[2]
     data = os.urandom(300_000)
 
-    outcome = finish(user.start("--", "sh", "-c", script, "sh", *words, text=False), data)
+    outcome = finish(user.start(*way, "sh", "-c", script, "sh", *words, text=False), data)
 
     assert outcome.returncode == 7
     assert outcome.stdout.split(b"\0") == [*words, AWKWARD[2].encode(), bytes(user.folder), b""]
@@ -129,7 +131,8 @@ def test_the_guest_is_an_ordinary_machine(user):
         assert re.search(pattern, output), command
 
 
-def test_a_terminal_is_passed_on_and_restored(user):
+@each_way
+def test_a_terminal_is_passed_on_and_restored(user, way):
     master, slave = pty.openpty()
     fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 31, 97, 0, 0))
     modes = termios.tcgetattr(slave)
@@ -138,7 +141,7 @@ def test_a_terminal_is_passed_on_and_restored(user):
         " until [ $resized ]; do sleep 1; done; stty size; echo sleeping; exec sleep 9999"
     )
     leader = ["env", "--default-signal", "setsid", "--ctty"]
-    arguments = [*leader, "softib-run", "--", "bash", "-c", script]
+    arguments = [*leader, "softib-run", *way, "bash", "-c", script]
     process = user.start_program(*arguments, stdin=slave, stdout=slave, stderr=slave)
     shown = b""
 
@@ -155,13 +158,14 @@ def test_a_terminal_is_passed_on_and_restored(user):
     expect(b"40 120\r\nsleeping")
     os.write(master, b"\x03")
 
-    assert finish(process).returncode == -signal.SIGINT
+    assert finish(process).returncode == (-signal.SIGINT if way == ["--"] else 128 + signal.SIGINT)
     assert termios.tcgetattr(slave) == modes
 
 
-def test_a_signal_reaches_the_command_and_a_closed_pipe_ends_its_writer(user):
+@each_way
+def test_a_signal_reaches_the_command_and_a_closed_pipe_ends_its_writer(user, way):
     script = "trap 'echo bye >&2; exit 3' TERM; yes || echo $? >&2; while :; do sleep 1; done"
-    process = user.start("--", "bash", "-c", script)
+    process = user.start(*way, "bash", "-c", script)
     process.stderr.readline()
     assert process.stdout.readline() == "y\n"
 
@@ -174,17 +178,17 @@ def test_a_signal_reaches_the_command_and_a_closed_pipe_ends_its_writer(user):
 
 
 def test_nothing_is_left_after_a_kill(user):
-    process = user.start("--", "sh", "-c", "echo started; sleep 9999")
+    process = user.start(*SEPARATE, "--", "sh", "-c", "echo started; sleep 9999")
     assert process.stdout.readline() == "started\n"
-    (qemu,) = guests_of(process)
+    first, second = guests_of(process)
 
     process.kill()
 
-    def is_gone():
+    def is_gone(qemu):
         path = Path(f"/proc/{qemu}/stat")
         return not path.exists() or " Z " in path.read_text()
 
-    wait_until(is_gone, "QEMU to end")
+    wait_until(lambda: is_gone(first) and is_gone(second), "QEMU to end")
     assert finish(process).returncode == -signal.SIGKILL
     assert list(user.folder.iterdir()) == []
 
@@ -205,6 +209,60 @@ def test_a_fault_of_the_guest_fails_the_run(user, script, message, logged):
     assert logged in saved_log(user)
 
 
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("echo '<4>WARNING: x' >/dev/kmsg", "node1's kernel has warned of a fault"),
+        ("echo c >/proc/sysrq-trigger", "node1 has crashed"),
+        ("kill -STOP $(pgrep -f ^softib-agent)", "node1 has not answered"),
+    ],
+    ids=["warning", "crash", "hang"],
+)
+def test_a_fault_of_a_peer_fails_the_run(user, script, message):
+    both = 'softib-on node1 sh -c "$0"; softib-on --kill node1'
+
+    outcome = user.run(*SEPARATE, "--root", "--", "sh", "-c", both, script)
+
+    assert (outcome.returncode, message in outcome.stderr) == (125, True), outcome.stderr
+    assert "Linux version" in saved_log(user)
+
+
+def test_separate_hosts_run_mpi_and_outlive_each_other(user, pool):
+    shutil.copy(pool.workspace.programs / "mpi-ranks", user.folder)
+    script = """
+        mpirun -n 3 ./mpi-ranks point-to-point
+        ssh node1 'echo one >/tmp/own; ssh node2 "ls /tmp/own || ls /sys/class/infiniband"'
+        sudo ip link set eth0 down; ssh node2 hostname; sudo ip link set eth0 up
+        ssh node1 'touch started; sleep 9999' 2>&1 & until [ -e started ]; do sleep 1; done
+        softib-on --kill node1
+        wait $! || echo status $?
+        softib-on node1 true 2>&1 || true
+        ssh node2 'echo o | sudo tee /proc/sysrq-trigger >/dev/null; sleep 9999' 2>&1 || true
+    """
+
+    output = user.shell(script, "--nodes=3", "--separate", "--inject=rxe2 drop --nth 5")
+
+    assert "passed on 3 ranks" in output
+    gone = ["ssh: node1 is gone", "status 125", "softib-on: node1 is gone", "ssh: node2 is gone"]
+    assert output.splitlines()[-6:] == ["rxe2", "node2", *gone]
+
+
+def test_a_kernel_client_loses_its_server(user):
+    (example,) = (block for block in pages.blocks("ci.md", "sh") if "--kill" in block)
+    (user.folder / "export-disk").write_text(
+        """modprobe -a nvmet_rdma brd; mount -t configfs none /sys/kernel/config
+        cd /sys/kernel/config/nvmet; mkdir subsystems/disk{,/namespaces/1} ports/1
+        echo 1 >subsystems/disk/attr_allow_any_host
+        (cd subsystems/disk/namespaces/1; echo /dev/ram0 >device_path; echo 1 >enable)
+        cd ports/1; echo rdma >addr_trtype; echo ipv4 >addr_adrfam; echo 10.0.0.2 >addr_traddr
+        echo 4420 >addr_trsvcid; ln -s ../../subsystems/disk subsystems"""
+    )
+
+    outcome = finish(user.start_program("bash", "-c", example))
+
+    assert (outcome.returncode, "Reconnecting in" in outcome.stderr) == (0, True), outcome
+
+
 def test_a_timeout_dumps_the_cpus_and_tasks(user):
     outcome = user.run("--timeout=30s", "--", "sleep", "9999")
 
@@ -220,6 +278,9 @@ def test_a_timeout_dumps_the_cpus_and_tasks(user):
         ("-- absent", 127, "absent: command not found"),
         ("--memory 1x -- true", 125, "like 512M or 4G"),
         ("--nodes 17 -- true", 125, "from 1 to 16"),
+        ("--separate --fabric tree.net -- true", 125, "--separate is for RoCE hosts"),
+        ("--nodes 2 -- softib-on --kill node1", 125, "--kill needs softib-run --separate"),
+        ("--nodes 2 --separate --inject rxe1 -- true", 125, "required"),
         ("--inject nonsense -- true", 125, "invalid value 'nonsense'"),
         ("--fabric /etc/passwd -- true", 125, "/etc/passwd, line"),
         ("--kernel /etc/passwd -- true", 125, "not the bzImage"),
@@ -240,7 +301,7 @@ def test_a_missing_qemu_is_named(user, programs):
 
 def test_a_missing_provider_is_named(user, programs):
     script = 'mount -t tmpfs none /etc/libibverbs.d; exec "$0" -- true'
-    hiding = ["unshare", "--mount", "--propagation=unchanged", "sh", "-ec", script]
+    hiding = ["unshare", "--mount", "sh", "-ec", script]
 
     outcome = subprocess.run(
         [*hiding, programs / "softib-run"], cwd=user.folder, capture_output=True
@@ -250,11 +311,12 @@ def test_a_missing_provider_is_named(user, programs):
 
 
 def test_runs_at_once_do_not_disturb_each_other(user):
-    script = "echo $0 >/tmp/mine; touch $0; until [ -e a -a -e b ]; do sleep 1; done; cat /tmp/mine"
+    meet = "touch $0; until [ -e a -a -e b -a -e c ]; do sleep 1; done"
+    script = f"echo $0 >/tmp/mine; {meet}; ({PERFTEST}) >/dev/null 2>&1 && cat /tmp/mine"
 
-    runs = [user.start("--", "sh", "-c", script, name) for name in "ab"]
+    runs = [user.start("--", "sh", "-c", script, name) for name in "abc"]
 
-    assert [finish(run).stdout for run in runs] == ["a\n", "b\n"]
+    assert [finish(run).stdout for run in runs] == ["a\n", "b\n", "c\n"]
 
 
 def test_a_capture_shows_what_a_rule_has_done(user):
@@ -278,6 +340,7 @@ def test_only_net_reaches_a_server_of_the_host(user):
             assert user.shell(connect) == "no\n"
             on_both = f"{connect}; softib-on node1 {connect}"
             assert user.shell(on_both, "--net", "--nodes=2") == "yes\nyes\n"
+            assert user.shell(on_both, "--net", *SEPARATE) == "yes\nyes\n"
         finally:
             server.shutdown()
 
@@ -377,23 +440,3 @@ def test_two_podman_containers(user):
         True,
         True,
     )
-
-
-@pytest.mark.parametrize("suite", ["bookworm", "trixie"])
-def test_a_fresh_debian(pool, suite):
-    pool.stop()
-    packages = "qemu-system-x86,pipx,perftest,ibverbs-providers"
-    with pool.room_for_a_guest(), FreshRoot(pool.workspace, suite, packages) as root:
-        lines = pages.blocks("ci.md", "sh")[0]
-        # pipx fetches its own pip, and the host's certificates are those that suit its network.
-        shutil.copy("/etc/host-certificates.crt", root.root)
-        (root.root / "script").write_text(
-            "cd; cp /mnt/*.whl .; export PATH=~/.local/bin:$PATH PIP_CERT=/host-certificates.crt\n"
-            f"{lines.replace('make check', f'sh -c {PERFTEST!r}')}"
-        )
-
-        output = root.run(
-            "useradd --create-home one; su one -c 'sh -e /script'", {BUILD / "dist": "/mnt"}
-        )
-
-    assert "BW average" in output

@@ -12,7 +12,14 @@ die() {
 	exit 1
 }
 
-require_root() {
-	((EUID == 0)) ||
-		die 'this needs root, to build and enter a Debian chroot: run it again with sudo'
+# become_root COMMAND...: unless the caller is root, runs the command as root of a user namespace.
+# Debian's packages have files of other owners, which get the caller's subordinate ids.
+become_root() {
+	((EUID != 0)) || return 0
+	local unshare=(unshare --map-root-user --map-auto) refusal
+	command -v newuidmap >/dev/null ||
+		die 'newuidmap is missing: install uidmap (on Fedora, shadow-utils), or run this with sudo'
+	refusal=$("${unshare[@]}" --mount true 2>&1) ||
+		die "cannot make a user namespace with the ids of /etc/subuid, so run this with sudo ($refusal)"
+	SOFTIB_ROOTLESS=1 exec "${unshare[@]}" "$@"
 }

@@ -18,7 +18,6 @@ class Agent:
 
     def __init__(self) -> None:
         self._children: dict[int, tuple[subprocess.Popen[bytes], int]] = {}
-        self._fifos: dict[str, int] = {}
         self._initial_netns = os.open("/proc/self/ns/net", os.O_RDONLY)
         self._kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
 
@@ -65,13 +64,6 @@ class Agent:
     def write(self, path: str, data: str) -> None:
         Path(path).write_bytes(data.encode("latin-1"))
 
-    def read_fifo(self, path: str, seconds: float) -> str:
-        if path not in self._fifos:
-            os.mkfifo(path)
-            self._fifos[path] = os.open(path, os.O_RDWR)
-        ready, _, _ = select.select([self._fifos[path]], [], [], seconds)
-        return os.read(ready[0], 1 << 20).decode("latin-1") if ready else ""
-
     def list_folder(self, path: str) -> list[str]:
         return sorted(entry.name for entry in Path(path).iterdir())
 
@@ -88,7 +80,7 @@ class Agent:
 
 def main() -> None:
     agent = Agent()
-    port = os.open(next(Path("/dev").glob("vport*p1")), os.O_RDWR)
+    port = os.open(next(Path("/dev").glob("vport*p2")), os.O_RDWR)
     with os.fdopen(port, "rb") as requests, os.fdopen(os.dup(port), "wb") as replies:
 
         def reply(**fields: object) -> None:
