@@ -38,7 +38,7 @@ def test_valkey(root):
     )
 
     output = root.run_as_user(
-        "cd valkey-*/; softib-run -- ./runtest-rdma\n"
+        "cd valkey-*/; export PYTHONUNBUFFERED=1; softib-run -- ./runtest-rdma\n"
         "softib-run --root -- sh -c 'rdma link delete rxe0; ./runtest-rdma --install-rxe'"
     )
 
