@@ -29,8 +29,10 @@ def test_the_wheel(pool, suite):
     with pool.room_for_a_guest(), FreshRoot(pool.workspace, suite, PACKAGES) as root:
         root.add_user()
         output = root.run_as_user(with_perftest(lines), {BUILD / "dist": "/mnt"})
+        across = PERFTEST.replace("node0", "node1")
+        between = root.run_as_user(f"softib-run --nodes 2 --separate -- sh -c 'ssh node1 {across}'")
 
-    assert "BW average" in output
+    assert ("BW average" in output, "BW average" in between) == (True, True)
 
 
 def test_a_git_url(pool):

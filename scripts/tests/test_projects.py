@@ -31,6 +31,7 @@ def root(pool):
 
 
 def test_valkey(root):
+    """Its script allows a minute, which under emulation takes an otherwise idle machine."""
     root.run_as_user(
         "apt-get source valkey; cd valkey-*/\n"
         "make -j2 -C src MALLOC=libc BUILD_RDMA=yes OPTIMIZATION=-O0 valkey-server\n"

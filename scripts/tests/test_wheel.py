@@ -418,25 +418,34 @@ def test_the_github_action(user, public):
     assert Path((user.folder / "path").read_text().strip(), "softib-run").exists()
 
 
-def test_two_podman_containers(user):
-    podman = "podman --storage-driver=vfs --root=/run/storage --cgroup-manager=cgroupfs"
-    run = f"{podman} run --rm --network host --ulimit memlock=-1"
+@pytest.mark.parametrize(
+    ("networks", "server"),
+    [(["host", "host"], "node0"), (["rdma --ip 10.0.0.130", "rdma"], "10.0.0.130")],
+    ids=["host", "macvlan"],
+)
+def test_two_podman_containers(user, networks, server):
+    (recipe,) = (block for block in pages.blocks("containers.md", "sh") if "macvlan" in block)
+    run = "podman run --rm --ulimit memlock=-1"
     root = "--volume /usr:/usr:ro --volume /etc:/etc:ro --rootfs /run/empty"
-    one, other = (f"{run} --device softib/rdma={name} {root}" for name in ("rxe0", "all"))
+    one, other = (
+        f"{run} --network {network} --device softib/rdma={name} {root}"
+        for network, name in zip(networks, ("rxe0", "all"), strict=True)
+    )
     script = f"""
+        podman() {{
+            command podman --storage-driver=vfs --root=/run/storage --cgroup-manager=cgroupfs "$@"
+        }}
         mkdir /run/empty; ln -s usr/bin usr/lib usr/lib64 /run/empty
         softibctl cdi --output /var/run/cdi/softib.json
-        {run} {root} sh -c 'ls /dev/infiniband 2>/dev/null || echo no files'
+        {recipe.splitlines()[0]}
+        {run} --network host {root} sh -c 'ls /dev/infiniband 2>/dev/null || echo no files'
         {one} sh -c 'rping -s -C 2; ib_write_bw -F -R -n 50 >/dev/null' &
-        {other} sh -c 'until rping -c -v -C 2 -a node0; do sleep 1; done
-            until ib_write_bw -F -R -n 50 node0; do sleep 1; done'
+        {other} sh -c 'until rping -c -v -C 2 -a {server}; do sleep 1; done
+            until ib_write_bw -F -R -n 50 {server}; do sleep 1; done'
         wait $!
     """
 
     output = user.shell(script, "--root")
 
-    assert (output.count("ping data"), "no files" in output, "BW average" in output) == (
-        2,
-        True,
-        True,
-    )
+    assert output.count("ping data") == 2
+    assert ("no files" in output, "BW average" in output) == (True, True)
