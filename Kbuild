@@ -6,11 +6,16 @@ softib-y := rust/softib.o rust/sys/shims.o
 # Only Rust calls the shims, so they have no prototypes.
 CFLAGS_REMOVE_rust/sys/shims.o := -Wmissing-prototypes -Wmissing-declarations
 
-# See rust/sys/compat.
-series := linux_$(VERSION)_$(PATCHLEVEL)
-rustflags-y += --cfg=$(series)
-bindgen_parameters := $(src)/rust/sys/bindgen_parameters $(wildcard $(src)/rust/sys/compat/$(series).bindgen)
+compat := rust/sys/compat
+include $(src)/$(compat)/probes.mk
+include $(src)/$(compat)/crates.mk
 
+ccflags-y += -I$(obj)/rust/sys
+softib_cfg += @$(obj)/$(features).cfg
+RUSTFLAGS_rust/softib.o := $(softib_cfg)
+$(obj)/rust/sys/shims.o: $(obj)/$(features).h
+
+bindgen_parameters := $(src)/rust/sys/bindgen_parameters
 bindings := rust/sys/bindings_generated.rs
 targets += $(bindings)
 export SOFTIB_BINDINGS := $(abspath $(obj)/$(bindings))
@@ -26,18 +31,18 @@ bindgen_c_flags = $(LINUXINCLUDE) $(NOSTDINC_FLAGS) $(KBUILD_CPPFLAGS) $(modname
 quiet_cmd_softib_bindgen = BINDGEN $@
       cmd_softib_bindgen = mkdir -p $(@D); \
 	$(BINDGEN) $< $(shell grep -hEv '^#|^$$' $(bindgen_parameters)) \
-		-o $@ -- $(bindgen_c_flags)
+		-o $@ -- $(bindgen_c_flags) $(ccflags-y)
 
-$(obj)/$(bindings): $(src)/rust/sys/shims.c $(bindgen_parameters) FORCE
+$(obj)/$(bindings): $(src)/rust/sys/shims.c $(bindgen_parameters) $(obj)/$(features).h FORCE
 	$(call if_changed_dep,softib_bindgen)
 
-$(obj)/rust/softib.o: $(obj)/$(bindings)
+$(obj)/rust/softib.o: $(obj)/$(bindings) $(obj)/$(features).cfg
 
 # With RUSTDOC_OUTPUT=DIR, also the documentation. The kernel has no such rule for a module.
 quiet_cmd_softib_rustdoc = RUSTDOC $(RUSTDOC_OUTPUT)
-      cmd_softib_rustdoc = RUST_MODFILE=softib $(RUSTDOC) $(rust_flags) -Dwarnings \
+      cmd_softib_rustdoc = RUST_MODFILE=softib $(RUSTDOC) $(rust_flags) $(softib_cfg) -Dwarnings \
 	-Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' -Zunstable-options \
-	--extern kernel --extern pin_init --extern zerocopy --extern zerocopy_derive \
+	--extern kernel --extern pin_init \
 	-L $(objtree)/rust --sysroot=/dev/null \
 	--document-private-items --output $(RUSTDOC_OUTPUT) $< && touch $@
 

@@ -4,6 +4,10 @@
 //!
 //! `Documentation/architecture.md` explains the three layers: [`proto`], `sys` and `driver`.
 
+// The `pin_init!` of Linux 6.18 recurses for each field.
+#![recursion_limit = "256"]
+// Only configfs builds and shows a fabric of more than one switch.
+#![cfg_attr(not(CONFIG_CONFIGFS_FS), allow(dead_code, unused_imports))]
 // A panic is a kernel `BUG()`.
 #![deny(
     clippy::arithmetic_side_effects,
@@ -18,16 +22,17 @@ mod driver;
 pub mod proto;
 mod sys;
 
-use kernel::{configfs::Subsystem, prelude::*, sync::Arc};
+use kernel::prelude::*;
 
 use crate::{
     driver::{
         exclusion::{self, Exclusion},
-        fabric::{Native, Root},
+        fabric::{self, Native},
         registry::{Registry, Settings},
         roce::Roce,
     },
     sys::{
+        compat::pin_init_scope,
         crc::KernelCrc,
         notifier::{NetDevices, Notifier},
         parameter::module_parameter,
@@ -60,7 +65,7 @@ module_parameter! {
 #[pin_data]
 struct Softib {
     #[pin]
-    _fabric: Subsystem<Root>,
+    _fabric: fabric::Registration,
     #[pin]
     _roce: LinkTypeRegistration<Roce>,
     #[pin]
@@ -84,17 +89,14 @@ fn settings() -> Result<Settings> {
 
 impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
-        pin_init::pin_init_scope(move || {
+        pin_init_scope(move || {
             KernelCrc::self_test()?;
             let registry = Registry::new(settings()?)?;
             Ok(try_pin_init!(Self {
                 _exclusion <- exclusion::claim(module),
                 _netdevs <- Notifier::register(NetDevices(registry.clone())),
                 _roce <- LinkTypeRegistration::register(Roce::new(registry.clone())?),
-                _fabric <- Root::register(Arc::pin_init(
-                    LinkTypeRegistration::register(Native::new(registry)?),
-                    GFP_KERNEL,
-                )?),
+                _fabric <- fabric::register(Native::new(registry)?)?,
             }))
         })
     }

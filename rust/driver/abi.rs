@@ -6,16 +6,23 @@
 //! The fields in which `rdma_rxe` keeps its progress are never read.
 
 use kernel::prelude::*;
-use zerocopy::FromZeros;
-use zerocopy_derive::Immutable;
 
 use super::ring::Consumer;
-use crate::proto::{
-    transport::{
-        Access, Bind, Completion, Data, Destination, KeyChange, Operation, ReceiveRequest,
-        SendRequest, Service, Via, SGE_LEN,
+pub(super) use crate::sys::uapi::rxe::{CompletionEntry, ReceiveEntry, SendEntry};
+use crate::{
+    proto::{
+        transport::{
+            Access, Bind, Completion, Data, Destination, KeyChange, Operation, ReceiveRequest,
+            SendRequest, Service, Via, SGE_LEN,
+        },
+        wire::{AtomicOp, Flush, Network, Range},
     },
-    wire::{AtomicOp, Flush, Network, Range},
+    sys::{
+        plain::{transmute, zeroed},
+        uapi::rxe::{
+            AtomicOperands, DataHeader, DatagramOperands, FlushOperands, KeyOperands, RdmaOperands,
+        },
+    },
 };
 
 const WRITE: u32 = 0;
@@ -48,120 +55,6 @@ const WITH_IMMEDIATE: u32 = 1 << 1;
 const CHECKSUMS_GOOD: u32 = 1 << 2;
 const WITH_INVALIDATE: u32 = 1 << 3;
 
-/// `rxe_dma_info`, which the data area follows.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct DataHeader {
-    len: u32,
-    _progress: [u32; 2],
-    sges: u32,
-    _more_progress: [u32; 2],
-}
-
-/// `rxe_send_wqe`.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct SendEntry {
-    id: u64,
-    _reserved: u32,
-    opcode: u32,
-    flags: u32,
-    /// Or the key to invalidate.
-    immediate: [u8; 4],
-    /// A union of the structures below.
-    operands: [u8; 32],
-    _legacy_address: [u64; 11],
-    _progress: [u64; 5],
-    data: DataHeader,
-}
-
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct RdmaOperands {
-    address: u64,
-    key: u32,
-    _unused: [u32; 5],
-}
-
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct AtomicOperands {
-    address: u64,
-    compare_or_add: u64,
-    swap: u64,
-    key: u32,
-    _unused: u32,
-}
-
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct DatagramOperands {
-    qp: u32,
-    qkey: u32,
-    pkey_index: u16,
-    _reserved: u16,
-    handle: u32,
-    _unused: [u32; 4],
-}
-
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct FlushOperands {
-    address: u64,
-    /// The provider leaves this unset, and uses the length in [`DataHeader`].
-    _len: u32,
-    key: u32,
-    placement: u8,
-    level: u8,
-    _unused: [u8; 14],
-}
-
-/// For binding a window and, with `new_key` as the key, for fast registration.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct KeyOperands {
-    address: u64,
-    len: u64,
-    region_key: u32,
-    window_key: u32,
-    new_key: u32,
-    access: u32,
-}
-
-/// `rxe_recv_wqe`.
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct ReceiveEntry {
-    id: u64,
-    _reserved: u64,
-    data: DataHeader,
-}
-
-/// `ib_uverbs_wc`.
-#[derive(IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct CompletionEntry {
-    id: u64,
-    status: u32,
-    opcode: u32,
-    vendor_error: u32,
-    len: u32,
-    immediate: [u8; 4],
-    qp: u32,
-    source_qp: u32,
-    flags: u32,
-    pkey_index: u16,
-    source_lid: u16,
-    service_level: u8,
-    path_bits: u8,
-    port: u8,
-    _reserved: u8,
-}
-
-static_assert!(size_of::<SendEntry>() == 208);
-static_assert!(size_of::<ReceiveEntry>() == 40);
-static_assert!(size_of::<CompletionEntry>() == 48);
-
 pub(super) fn sge_bytes(sges: u32) -> usize {
     (sges as usize).saturating_mul(SGE_LEN)
 }
@@ -187,10 +80,10 @@ impl SendEntry {
     /// The entry for a kernel client's request.
     pub(super) fn new(request: &SendRequest) -> Result<Self> {
         let rdma = |key, address| {
-            zerocopy::transmute!(RdmaOperands {
+            transmute(RdmaOperands {
                 address,
                 key,
-                _unused: [0; 5]
+                _unused: [0; 5],
             })
         };
         let send = |immediate: Option<_>| immediate.map_or(SEND, |_| SEND_WITH_IMMEDIATE);
@@ -214,12 +107,12 @@ impl SendEntry {
                 (
                     opcode,
                     None,
-                    zerocopy::transmute!(AtomicOperands {
+                    transmute(AtomicOperands {
                         address,
                         compare_or_add,
                         swap,
                         key,
-                        _unused: 0
+                        _unused: 0,
                     }),
                 )
             }
@@ -242,7 +135,7 @@ impl SendEntry {
                     handle,
                     _unused: [0; 4],
                 };
-                (send(immediate), immediate, zerocopy::transmute!(operands))
+                (send(immediate), immediate, transmute(operands))
             }
             Operation::SendInvalidate { key } => {
                 (SEND_WITH_INVALIDATE, Some(key.to_ne_bytes()), [0; 32])
@@ -261,9 +154,9 @@ impl SendEntry {
                     len,
                     new_key: key,
                     access: access.flags(),
-                    ..FromZeros::new_zeroed()
+                    ..zeroed()
                 };
-                (REGISTER, None, zerocopy::transmute!(operands))
+                (REGISTER, None, transmute(operands))
             }
             _ => return Err(EINVAL),
         };
@@ -286,9 +179,9 @@ impl SendEntry {
             data: DataHeader {
                 len,
                 sges,
-                ..FromZeros::new_zeroed()
+                ..zeroed()
             },
-            ..FromZeros::new_zeroed()
+            ..zeroed()
         })
     }
 
@@ -338,7 +231,7 @@ impl SendEntry {
                     pkey_index,
                     handle,
                     ..
-                } = zerocopy::transmute!(self.operands);
+                } = transmute(self.operands);
                 let checksums = offloads && self.flags & CHECKSUMS != 0;
                 Operation::Datagram {
                     to: Destination {
@@ -353,7 +246,7 @@ impl SendEntry {
             }
             SEND | SEND_WITH_IMMEDIATE => Operation::Send { immediate },
             WRITE | WRITE_WITH_IMMEDIATE | READ | ATOMIC_WRITE => {
-                let RdmaOperands { address, key, .. } = zerocopy::transmute!(self.operands);
+                let RdmaOperands { address, key, .. } = transmute(self.operands);
                 match self.opcode {
                     READ => Operation::Read { key, address },
                     ATOMIC_WRITE => Operation::AtomicWrite { key, address },
@@ -371,7 +264,7 @@ impl SendEntry {
                     swap,
                     key,
                     ..
-                } = zerocopy::transmute!(self.operands);
+                } = transmute(self.operands);
                 let op = match self.opcode {
                     FETCH_ADD => AtomicOp::FetchAdd(compare_or_add),
                     _ => AtomicOp::CompareSwap {
@@ -395,7 +288,7 @@ impl SendEntry {
                     window_key,
                     new_key,
                     access: flags,
-                } = zerocopy::transmute!(self.operands);
+                } = transmute(self.operands);
                 let (access, zero_based) = (Access::from_flags(flags), flags & ZERO_BASED != 0);
                 Operation::Local(match self.opcode {
                     BIND => KeyChange::Bind(Bind {
@@ -422,7 +315,7 @@ impl SendEntry {
                     placement,
                     level,
                     ..
-                } = zerocopy::transmute!(self.operands);
+                } = transmute(self.operands);
                 Operation::Flush(Flush {
                     range: Range {
                         key,
@@ -446,7 +339,7 @@ impl ReceiveEntry {
             _reserved: 0,
             data: DataHeader {
                 sges: request.sges,
-                ..FromZeros::new_zeroed()
+                ..zeroed()
             },
         }
     }

@@ -2,12 +2,12 @@
 
 //! Completion queues.
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc, transmute::AsBytes};
 
 use super::{
     abi::CompletionEntry,
     quota::Share,
-    ring::{Producer, Ring},
+    ring::{allocate_ring, Producer, Ring},
     Accounted,
 };
 use crate::{
@@ -67,7 +67,7 @@ fn check_size(entries: u32) -> Result {
 }
 
 fn offer_ring(entries: u32, user: &mut UserCall<'_>) -> Result<Ring> {
-    let ring = Ring::new(entries, size_of::<CompletionEntry>())?;
+    let ring = allocate_ring(entries, size_of::<CompletionEntry>())?;
     let mapping = user.offer(ring.memory())?;
     user.respond(&mapping)?;
     Ok(ring)

@@ -5,11 +5,11 @@
 //! Both use one driver id. `rdma_rxe` takes any device with that id for its own, and unloading
 //! either would remove the other's devices.
 
-use kernel::prelude::*;
+use kernel::{c_str, prelude::*};
 
 use crate::sys::notifier::{module_is_loaded, Modules, Notifier};
 
-const RIVAL: &CStr = c"rdma_rxe";
+const RIVAL: &CStr = c_str!("rdma_rxe");
 
 /// Keeps `rdma_rxe` from loading.
 pub(crate) type Exclusion = Notifier<Modules>;
@@ -27,7 +27,7 @@ pub(crate) fn claim(module: &'static ThisModule) -> impl PinInit<Exclusion, Erro
 }
 
 fn admit(name: &CStr) -> Result {
-    if name == RIVAL {
+    if name.to_bytes() == RIVAL.to_bytes() {
         pr_err!("refusing rdma_rxe, which softib replaces: run \"rmmod softib\" first\n");
         return Err(EBUSY);
     }

@@ -36,6 +36,7 @@ use crate::{
         },
     },
     sys::{
+        compat::AtomicBool,
         net::{Lease, NetDevice},
         owner::{Handle, Use},
         region::{PageIn, Region},
@@ -72,8 +73,9 @@ pub(crate) struct Hca {
     pub(super) ahs: Arc<Table<AhEntry>>,
     next_domain: Atomic<u64>,
     /// Providers have been told of it. Changed under the device mutex.
-    pub(super) announced: Atomic<bool>,
-    leaving: Atomic<bool>,
+    pub(super) announced: AtomicBool,
+    leaving: AtomicBool,
+    disabled: AtomicBool,
 }
 
 pub(super) enum Link {
@@ -127,8 +129,9 @@ impl Hca {
             probes <- Probes::new(),
             ahs: Table::new(Numbering::InTurn, &reclaimer)?,
             next_domain: Atomic::new(0),
-            announced: Atomic::new(false),
-            leaving: Atomic::new(false),
+            announced: AtomicBool::new(false),
+            leaving: AtomicBool::new(false),
+            disabled: AtomicBool::new(false),
         });
         Arc::pin_init(hca, GFP_KERNEL)
     }
@@ -216,9 +219,19 @@ impl Hca {
         self.ethernet().is_some_and(Ethernet::has_outage)
     }
 
-    /// Whether the device is being removed, perhaps from under its users.
+    /// Notes that we are about to remove the device.
+    pub(super) fn leaving(&self) {
+        self.leaving.xchg(true, Full);
+    }
+
+    /// Whether we have begun to remove the device.
     pub(super) fn is_leaving(&self) -> bool {
         self.leaving.load(Relaxed)
+    }
+
+    /// Whether the device is being taken from under its users, by us or by the core.
+    pub(super) fn is_withdrawn(&self) -> bool {
+        self.is_leaving() || self.disabled.load(Relaxed)
     }
 
     /// Starts to remove the device. This does not wait, and may be called under the RTNL lock.
@@ -255,8 +268,8 @@ impl Driver for Hca {
         group_members: multicast::MAX_MEMBERS,
     };
 
-    fn leaving(&self) {
-        self.leaving.xchg(true, Full);
+    fn set_enabled(&self, enabled: bool) {
+        self.disabled.xchg(!enabled, Full);
     }
 
     fn removed(&self) {

@@ -3,6 +3,7 @@
 //! The multicast groups that an HCA's queue pairs are attached to.
 
 use kernel::{
+    c_str,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::rcu,
@@ -60,7 +61,7 @@ impl Group {
 
 impl Groups {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { groups <- new_rcu_list!(RBTree::new(), c"softib_groups") })
+        pin_init!(Self { groups <- new_rcu_list!(RBTree::new(), c_str!("softib_groups")) })
     }
 
     /// Attaches the queue pair with that number, unless it is attached already.
@@ -89,7 +90,10 @@ impl Groups {
             return Err(ENOMEM);
         }
         let group = Group {
-            members: KBox::pin_init(new_rcu_list!((), c"softib_members"), GFP_KERNEL_ACCOUNT)?,
+            members: KBox::pin_init(
+                new_rcu_list!((), c_str!("softib_members")),
+                GFP_KERNEL_ACCOUNT,
+            )?,
             gid,
         };
         group.add(member)?;

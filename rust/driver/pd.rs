@@ -2,12 +2,10 @@
 
 //! Protection domains.
 
-use kernel::{
-    prelude::*,
-    sync::{Arc, SetOnce},
-};
+use kernel::{prelude::*, sync::Arc};
 
 use super::quota::Share;
+use crate::sys::compat::SetOnce;
 use crate::sys::net::MemoryAccount;
 
 pub(crate) struct Pd {

@@ -6,6 +6,7 @@
 //! is never taken under the RTNL lock, nor held while a device is registered or unregistered.
 
 use kernel::{
+    c_str,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -29,7 +30,6 @@ use crate::sys::{
     rcu_list::{new_rcu_list, RcuList},
     reclaim::Reclaimer,
     uapi,
-    verbs::Driver,
     work::Workqueue,
 };
 
@@ -67,14 +67,14 @@ impl Registry {
         let mailbox = settings.subnet_manager.then(Mailbox::new).transpose()?;
         let reclaimer = Reclaimer::new()?;
         let registry = try_pin_init!(Self {
-            devices <- new_rcu_list!(None, c"softib_devices"),
-            providers <- new_rcu_list!((), c"softib_providers"),
+            devices <- new_rcu_list!(None, c_str!("softib_devices")),
+            providers <- new_rcu_list!((), c_str!("softib_providers")),
             next_id: Atomic::new(1),
             qps: QpTable::new(&reclaimer)?,
             buffers: Buffers::new()?,
             subnet: Owner::new(|this| Subnet::new(this, mailbox))?,
-            workers: Arc::new(Workqueue::for_reclaim(c"softib")?, GFP_KERNEL)?,
-            pagers: Workqueue::new(c"softib_paging")?,
+            workers: Arc::new(Workqueue::for_reclaim(c_str!("softib"))?, GFP_KERNEL)?,
+            pagers: Workqueue::new(c_str!("softib_paging"))?,
             reclaimer,
             settings,
         });
@@ -146,7 +146,7 @@ impl Registry {
 
     /// Tells providers that a port has begun or ceased to carry data. This does not sleep.
     pub(super) fn announce_port(&self, hca: &Hca, port: u8, active: bool) {
-        if hca.announced.load(Relaxed) && !hca.is_leaving() {
+        if hca.announced.load(Relaxed) && !hca.is_withdrawn() {
             self.broadcast(
                 if active {
                     uapi::EVENT_PORT_ACTIVE

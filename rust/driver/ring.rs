@@ -1,236 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The rings that carry work requests and completions, in the layout of `rxe_queue_buf`.
-//!
-//! The other end may be user space, which can write anything anywhere at any time. So each end keeps
-//! the geometry and its own index in private, and masks the one value that it reads from the header.
+//! Rings in memory that user space can map.
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    transmute::{AsBytes, FromBytes},
+};
 
-use crate::sys::shared::SharedMemory;
+use crate::{
+    proto::ring::{self, EntryHeader, RingMemory},
+    sys::{plain, shared::SharedMemory},
+};
 
-const LOG2_SLOT_LEN: usize = 0;
-const INDEX_MASK: usize = 4;
-const PRODUCER: usize = 128;
-const CONSUMER: usize = 256;
-const SLOTS: usize = 384;
+pub(super) type Ring = ring::Ring<Arc<SharedMemory>>;
+pub(super) type Producer = ring::Producer<Arc<SharedMemory>>;
+pub(super) type Consumer = ring::Consumer<Arc<SharedMemory>>;
 
-#[derive(Clone)]
-pub(super) struct Ring {
-    memory: Arc<SharedMemory>,
-    log2_slot_len: u32,
-    mask: u32,
+/// Allocates a ring for at least `entries` of `entry_len` bytes.
+pub(super) fn allocate_ring(entries: u32, entry_len: usize) -> Result<Ring> {
+    let allocate = |len| Ok(Arc::new(SharedMemory::new(len)?, GFP_KERNEL_ACCOUNT)?);
+    Ring::new(entries, entry_len, allocate).ok_or(EINVAL)?
 }
 
-/// The end that writes entries.
-pub(super) struct Producer {
-    ring: Ring,
-    next: u32,
-}
-
-/// The end that reads entries. It retires each one separately, and so may read ahead.
-pub(super) struct Consumer {
-    ring: Ring,
-    unread: u32,
-    unretired: u32,
-}
-
-impl Ring {
-    /// Allocates a ring for at least `entries` of `entry_len` bytes.
-    pub(super) fn new(entries: u32, entry_len: usize) -> Result<Self> {
-        // One slot stays empty, to tell a full ring from an empty one.
-        let slots = entries
-            .checked_add(1)
-            .and_then(u32::checked_next_power_of_two)
-            .ok_or(EINVAL)?;
-        let slot_len = entry_len.next_power_of_two();
-        let len = slot_len
-            .checked_mul(slots as usize)
-            .and_then(|len| len.checked_add(SLOTS));
-        let ring = Self {
-            memory: Arc::new(SharedMemory::new(len.ok_or(EINVAL)?)?, GFP_KERNEL_ACCOUNT)?,
-            log2_slot_len: slot_len.trailing_zeros(),
-            mask: slots.wrapping_sub(1),
-        };
-        ring.memory.store::<LOG2_SLOT_LEN>(ring.log2_slot_len);
-        ring.memory.store::<INDEX_MASK>(ring.mask);
-        Ok(ring)
+impl RingMemory for Arc<SharedMemory> {
+    fn read(&self, offset: usize, into: &mut [u8]) -> Option<()> {
+        SharedMemory::read(self, offset, into)
     }
 
-    pub(super) fn capacity(&self) -> u32 {
-        self.mask
+    fn write(&self, offset: usize, from: &[u8]) -> Option<()> {
+        SharedMemory::write(self, offset, from)
     }
 
-    pub(super) fn memory(&self) -> Arc<SharedMemory> {
-        self.memory.clone()
+    fn copy_from(&self, offset: usize, source: &Self, from: usize, len: usize) -> Option<()> {
+        SharedMemory::copy_from(self, offset, source, from, len)
     }
 
-    pub(super) fn producer(&self) -> Producer {
-        Producer {
-            ring: self.clone(),
-            next: 0,
-        }
+    fn load<const OFFSET: usize>(&self) -> u32 {
+        SharedMemory::load::<OFFSET>(self)
     }
 
-    pub(super) fn consumer(&self) -> Consumer {
-        Consumer {
-            ring: self.clone(),
-            unread: 0,
-            unretired: 0,
-        }
-    }
-
-    /// Fills a new ring with the entries of `old` from `first` up to `end`, unless they are more than
-    /// `most`. Returns the end that goes on writing.
-    fn take_over(&self, old: &Self, first: u32, end: u32, most: u32) -> Option<Producer> {
-        let count = end.wrapping_sub(first) & old.mask;
-        if count > most.min(self.capacity()) {
-            return None;
-        }
-        for index in 0..count {
-            let from = old.position(first.wrapping_add(index) & old.mask, 0);
-            self.memory.copy_from(
-                self.position(index, 0),
-                &old.memory,
-                from,
-                1usize.wrapping_shl(self.log2_slot_len),
-            )?;
-        }
-        self.memory.store::<PRODUCER>(count);
-        Some(Producer {
-            ring: self.clone(),
-            next: count,
-        })
-    }
-
-    fn after(&self, index: u32) -> u32 {
-        index.wrapping_add(1) & self.mask
-    }
-
-    /// Where the byte at `offset` of slot `index` is.
-    fn position(&self, index: u32, offset: usize) -> usize {
-        (index as usize)
-            .wrapping_shl(self.log2_slot_len)
-            .wrapping_add(SLOTS)
-            .wrapping_add(offset)
+    fn store<const OFFSET: usize>(&self, value: u32) {
+        SharedMemory::store::<OFFSET>(self, value);
     }
 }
 
-impl Producer {
-    pub(super) fn capacity(&self) -> u32 {
-        self.ring.capacity()
-    }
-
-    /// Copies the entries, if they are at most `most`, to a new ring with slots of the same size.
-    pub(super) fn move_to(&self, ring: &Ring, most: u32) -> Option<Self> {
-        ring.take_over(&self.ring, self.consumer(), self.next, most)
-    }
-
-    /// The entries that have not been freed.
-    pub(super) fn len(&self) -> u32 {
-        self.next.wrapping_sub(self.consumer()) & self.ring.mask
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.consumer() == self.next
-    }
-
-    /// Adds an entry that consists of `header` and then `data`, unless the ring is full.
-    pub(super) fn push(&mut self, header: &[u8], data: &[u8]) -> Option<()> {
-        let ring = &self.ring;
-        let after = ring.after(self.next);
-        if after == self.consumer() {
-            return None;
-        }
-        ring.memory.write(ring.position(self.next, 0), header)?;
-        if !data.is_empty() {
-            ring.memory
-                .write(ring.position(self.next, header.len()), data)?;
-        }
-        ring.memory.store::<PRODUCER>(after);
-        self.next = after;
-        Some(())
-    }
-
-    fn consumer(&self) -> u32 {
-        self.ring.memory.load::<CONSUMER>() & self.ring.mask
-    }
-}
-
-impl Consumer {
-    pub(super) fn capacity(&self) -> u32 {
-        self.ring.capacity()
-    }
-
-    /// The number of entries that have not been read.
-    pub(super) fn unread(&self) -> u32 {
-        self.producer().wrapping_sub(self.unread) & self.ring.mask
-    }
-
-    /// Copies those, if they are at most `most`, to a new ring with slots of the same size.
-    pub(super) fn move_to(&self, ring: &Ring, most: u32) -> Option<Producer> {
-        ring.take_over(&self.ring, self.unread, self.producer(), most)
-    }
-
-    pub(super) fn has_unread(&self) -> bool {
-        self.producer() != self.unread
-    }
-
-    /// Copies the next entry: its header, and then into `data` as many bytes as `data_len` says that
-    /// this header has, if they fit.
-    pub(super) fn read<H: FromBytes + IntoBytes>(
-        &mut self,
-        data: &mut [u8],
-        data_len: impl FnOnce(&H) -> usize,
-    ) -> Option<H> {
-        if !self.has_unread() {
-            return None;
-        }
-        let ring = &self.ring;
-        let mut header = H::new_zeroed();
-        ring.memory
-            .read(ring.position(self.unread, 0), header.as_mut_bytes())?;
-        if let Some(data) = data.get_mut(..data_len(&header)) {
-            ring.memory
-                .read(ring.position(self.unread, size_of::<H>()), data)?;
-        }
-        self.unread = ring.after(self.unread);
+impl<T: FromBytes + AsBytes> EntryHeader for T {
+    #[inline]
+    fn filled(fill: impl FnOnce(&mut [u8]) -> Option<()>) -> Option<Self> {
+        let mut header = plain::zeroed::<Self>();
+        fill(header.as_bytes_mut())?;
         Some(header)
-    }
-
-    /// A glimpse at the header of the entry that was added last, which is no basis for carrying it out.
-    pub(super) fn newest<H: FromBytes + IntoBytes>(&self) -> Option<H> {
-        let index = self.producer().wrapping_sub(1) & self.ring.mask;
-        let mut header = H::new_zeroed();
-        self.ring
-            .memory
-            .read(self.ring.position(index, 0), header.as_mut_bytes())?;
-        Some(header)
-    }
-
-    /// Has the entries that are not retired be read again.
-    pub(super) fn rewind(&mut self) {
-        self.unread = self.unretired;
-    }
-
-    /// Is done with the oldest entry that was read, whose slot stays taken for now.
-    pub(super) fn retire(&mut self) {
-        self.unretired = self.ring.after(self.unretired);
-    }
-
-    /// Gives the slots of the retired entries back to the producer.
-    pub(super) fn free_retired(&self) {
-        self.ring.memory.store::<CONSUMER>(self.unretired);
-    }
-
-    /// Frees every entry, read or not.
-    pub(super) fn discard(&mut self) {
-        self.unread = self.producer();
-        self.unretired = self.unread;
-        self.free_retired();
-    }
-
-    fn producer(&self) -> u32 {
-        self.ring.memory.load::<PRODUCER>() & self.ring.mask
     }
 }

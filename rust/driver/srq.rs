@@ -2,13 +2,13 @@
 
 //! Shared receive queues.
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc, transmute::AsBytes};
 
 use super::{
     abi::ReceiveEntry,
     qp::{MAX_DEPTH, MAX_SGES},
     quota::Share,
-    ring::{Consumer, Producer, Ring},
+    ring::{allocate_ring, Consumer, Producer, Ring},
 };
 use crate::{
     proto::transport::ReceiveRequest,
@@ -40,7 +40,7 @@ fn allocate(depth: u32, sges: u32) -> Result<Ring> {
     if !(1..=MAX_DEPTH).contains(&depth) || sges > MAX_SGES {
         return Err(EINVAL);
     }
-    Ring::new(depth, ReceiveEntry::len_with(sges))
+    allocate_ring(depth, ReceiveEntry::len_with(sges))
 }
 
 impl Srq {

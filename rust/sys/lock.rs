@@ -10,15 +10,17 @@ use kernel::{
 
 use super::bindings;
 
-/// Whether the caller may turn bottom halves off and on again.
-pub(crate) fn interrupts_are_on() -> bool {
+/// Whether the caller may turn bottom halves off and on again, which runs the softirqs that are pending.
+///
+/// With `PREEMPT_RT`, `spin_lock_irqsave` leaves interrupts on, and a softirq could want that very lock.
+pub(crate) fn may_run_softirqs() -> bool {
     // SAFETY: There is no precondition.
-    unsafe { bindings::softib_irqs_on() }
+    unsafe { bindings::softib_may_run_softirqs() }
 }
 
 /// Keeps softirqs off this CPU. Those raised meanwhile run when it is dropped.
 ///
-/// Interrupts must be on.
+/// Interrupts must be on. The task stays on its CPU, but with `PREEMPT_RT` another may preempt it there.
 pub(crate) struct BottomHalvesOff(NotThreadSafe);
 
 impl BottomHalvesOff {

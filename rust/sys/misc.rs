@@ -95,7 +95,7 @@ impl<F: MiscFile> Operations<F> {
         read: Some(Self::read),
         poll: Some(Self::poll),
         unlocked_ioctl: Some(Self::ioctl),
-        compat_ioctl: bindings::compat_ptr_ioctl,
+        compat_ioctl: Some(Self::ioctl),
         ..pin_init::zeroed()
     };
 

@@ -19,6 +19,7 @@ pub(crate) mod notifier;
 pub(crate) mod once;
 pub(crate) mod owner;
 pub(crate) mod parameter;
+pub(crate) mod plain;
 pub(crate) mod random;
 pub(crate) mod rcu_list;
 pub(crate) mod reclaim;

@@ -163,7 +163,7 @@ impl<T> Drop for Use<T> {
     fn drop(&mut self) {
         let shared = self.0.as_ptr();
         // SAFETY: We are still counted, so the pointee is allocated.
-        if unsafe { (*shared).state.fetch_sub(USER, Full) } == USER {
+        if unsafe { (*shared).state.fetch_add(USER.wrapping_neg(), Full) } == USER {
             // SAFETY: We were the last user after `OPEN` was cleared, so the owner waits for this
             // completion. A completion may be freed by its waiter as soon as that wakes.
             unsafe { (*shared).drained.complete_all() };

@@ -2,7 +2,7 @@
 
 //! Module parameters that can be read in `/sys/module`. Those of `module!` cannot.
 
-use kernel::{module_param::KernelParam, prelude::*, types::Opaque};
+use kernel::{prelude::*, types::Opaque};
 
 use super::{bindings, compat::this_module};
 
@@ -35,6 +35,13 @@ pub(crate) struct Parameter<T>(Opaque<T>);
 // SAFETY: By the invariant, it is constant while we can see it.
 unsafe impl<T: Sync> Sync for Parameter<T> {}
 
+/// An entry of the section `__param`.
+#[repr(transparent)]
+pub(crate) struct KernelParam(bindings::kernel_param);
+
+// SAFETY: Only the module loader and sysfs use it, under their own lock.
+unsafe impl Sync for KernelParam {}
+
 impl<T: Value> Parameter<T> {
     pub(crate) const fn new(default: T) -> Self {
         Self(Opaque::new(default))
@@ -47,7 +54,7 @@ impl<T: Value> Parameter<T> {
 
     /// Its entry for the section `__param`.
     pub(crate) const fn describe(&'static self, name: &'static CStr) -> KernelParam {
-        KernelParam::new(bindings::kernel_param {
+        KernelParam(bindings::kernel_param {
             name: kernel::str::as_char_ptr_in_const_context(name),
             mod_: this_module().as_ptr(),
             ops: T::OPERATIONS,
@@ -71,7 +78,7 @@ macro_rules! module_parameter {
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]
-            static ENTRY: kernel::module_param::KernelParam =
+            static ENTRY: $crate::sys::parameter::KernelParam =
                 $static.describe(kernel::c_str!($name));
 
             const TEXT: &str = concat!(

@@ -12,17 +12,17 @@ use core::{
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Release},
+        atomic::{Acquire, Release},
         rcu, LockClassKey, Mutex, MutexGuard,
     },
 };
 
 use super::{
-    compat::synchronize_rcu,
+    compat::{atomic_null, synchronize_rcu, AtomicPtr},
     reclaim::{Reclaimable, Reclaimer},
 };
 
-type Link<T> = Atomic<*mut Reclaimable<Node<T>>>;
+type Link<T> = AtomicPtr<Reclaimable<Node<T>>>;
 
 struct Node<T> {
     next: Link<T>,
@@ -58,7 +58,7 @@ pub(crate) struct Unlinked<T>(*mut Reclaimable<Node<T>>);
 
 /// Creates the initialiser of an [`RcuList`], with a lock class of its own.
 macro_rules! new_rcu_list {
-    ($guarded:expr, $name:literal) => {
+    ($guarded:expr, $name:expr) => {
         $crate::sys::rcu_list::RcuList::new($guarded, $name, kernel::static_lock_class!())
     };
 }
@@ -82,7 +82,7 @@ impl<T: Send + Sync, G> RcuList<T, G> {
         class: Pin<&'static LockClassKey>,
     ) -> impl PinInit<Self> {
         pin_init!(Self {
-            head: Atomic::new(ptr::null_mut()),
+            head: atomic_null(),
             writer <- Mutex::new(guarded, name, class),
             values: PhantomData,
         })
@@ -122,7 +122,7 @@ impl<T: Send + Sync, G> Writer<'_, T, G> {
     pub(crate) fn push(&mut self, value: T) -> Result {
         let node = KBox::new(
             Reclaimable::new(Node {
-                next: Atomic::new(ptr::null_mut()),
+                next: atomic_null(),
                 value,
             }),
             GFP_KERNEL_ACCOUNT,

@@ -7,12 +7,12 @@ use core::ptr::NonNull;
 use kernel::{
     error::to_result,
     mm::virt::VmaNew,
-    page::{page_align, PAGE_SIZE},
+    page::PAGE_SIZE,
     prelude::*,
-    sync::atomic::{atomic_load, atomic_store, Acquire, Release},
+    sync::atomic::{Acquire, Atomic, Release},
 };
 
-use super::bindings;
+use super::{bindings, compat::page_align};
 
 /// Zeroed pages, charged to the cgroup of their creator. A mapping keeps the pages alive by itself.
 ///
@@ -124,13 +124,13 @@ impl SharedMemory {
     /// Reads the word at `OFFSET`, before anything that its writer published with it.
     pub(crate) fn load<const OFFSET: usize>(&self) -> u32 {
         // SAFETY: The word is valid and aligned, and the kernel's atomics tolerate any other access.
-        unsafe { atomic_load(self.word::<OFFSET>(), Acquire) }
+        unsafe { Atomic::from_ptr(self.word::<OFFSET>()) }.load(Acquire)
     }
 
     /// Writes the word at `OFFSET`, after all our earlier accesses.
     pub(crate) fn store<const OFFSET: usize>(&self, value: u32) {
         // SAFETY: The word is valid and aligned, and the kernel's atomics tolerate any other access.
-        unsafe { atomic_store(self.word::<OFFSET>(), value, Release) }
+        unsafe { Atomic::from_ptr(self.word::<OFFSET>()) }.store(value, Release)
     }
 
     /// Maps as many of the pages as `vma` has room for.

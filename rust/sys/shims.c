@@ -12,7 +12,6 @@
 #include <linux/mmu_notifier.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
-#include <linux/version.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 #include <net/ip.h>
@@ -36,23 +35,14 @@
 #include <asm/fpu/api.h>
 #endif
 
+#include "compat/compat.h"
 #include "uapi/softib.h"
-
-#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 3, 0)
-#include "compat/linux_7_2.h"
-#endif
 
 #if IS_BUILTIN(CONFIG_RDMA_RXE)
 #error "softib replaces rdma_rxe, so that must not be built into the kernel"
 #endif
-#if !defined(CONFIG_INFINIBAND_USER_MEM) || !defined(CONFIG_NETFILTER) || !defined(CONFIG_IPV6)
-#error "softib needs CONFIG_INFINIBAND_USER_ACCESS, CONFIG_NETFILTER and CONFIG_IPV6"
-#endif
-#ifndef CONFIG_MMU_NOTIFIER
-#error "softib needs CONFIG_INFINIBAND_ON_DEMAND_PAGING"
-#endif
-#if !IS_ENABLED(CONFIG_CONFIGFS_FS)
-#error "softib needs CONFIG_CONFIGFS_FS"
+#if !defined(CONFIG_INFINIBAND_USER_MEM) || !defined(CONFIG_NETFILTER)
+#error "softib needs CONFIG_INFINIBAND_USER_ACCESS and CONFIG_NETFILTER"
 #endif
 #ifndef CONFIG_64BIT
 #error "softib needs a 64-bit kernel, where every page has an address"
@@ -91,7 +81,7 @@ void softib_spin_lock_bh(spinlock_t *lock) { spin_lock_bh(lock); }
 bool softib_spin_trylock_bh(spinlock_t *lock) { return spin_trylock_bh(lock); }
 void softib_spin_unlock_bh(spinlock_t *lock) { spin_unlock_bh(lock); }
 void softib_tasklet_schedule(struct tasklet_struct *t) { tasklet_schedule(t); }
-bool softib_irqs_on(void) { return !irqs_disabled() && !in_hardirq(); }
+bool softib_may_run_softirqs(void) { return !irqs_disabled() && !in_hardirq() && !(IS_ENABLED(CONFIG_PREEMPT_RT) && rcu_preempt_depth() && !softirq_count()); }
 bool softib_in_program(void) { return in_task() && !(current->flags & PF_KTHREAD); }
 bool softib_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 bool softib_backlog_is_scheduled(unsigned int cpu) { return napi_is_scheduled(&per_cpu(softnet_data, cpu).backlog); }
@@ -117,7 +107,9 @@ void softib_fpu_end(void) { kernel_fpu_end(); }
 
 /* Memory. Rust cannot see into softib_copy(), so it cannot read shared memory a second time. */
 void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
-void softib_move(void *to, const void *from, size_t len) { memmove(to, from, len); }
+void softib_ordered_read(void *to, const void *from, size_t len) { smp_rmb(); memcpy(to, from, len); }
+void softib_ordered_write(void *to, const void *from, size_t len) { smp_wmb(); memcpy(to, from, len); }
+void softib_ordered_move(void *to, const void *from, size_t len) { smp_rmb(); smp_wmb(); memmove(to, from, len); }
 void *softib_vmap(struct page **pages, unsigned int count) { return vmap(pages, count, VM_MAP, PAGE_KERNEL); }
 void softib_vunmap(const void *address) { vunmap(address); }
 void *softib_page_address(const struct page *page) { return page_address(page); }
@@ -128,6 +120,9 @@ void *softib_sg_virt(struct scatterlist *sg) { return sg_virt(sg); }
 bool softib_virt_addr_valid(const void *address) { return virt_addr_valid(address); }
 phys_addr_t softib_virt_to_phys(void *address) { return virt_to_phys(address); }
 void softib_write_back(void *address, size_t len) { arch_wb_cache_pmem(address, len); pmem_wmb(); }
+int softib_mmu_interval_insert(struct mmu_interval_notifier *n, struct mm_struct *mm, unsigned long start, unsigned long len, const struct mmu_interval_notifier_ops *ops) { return mmu_interval_notifier_insert(n, mm, start, len, ops); }
+void softib_mmu_interval_remove(struct mmu_interval_notifier *n) { mmu_interval_notifier_remove(n); }
+unsigned long softib_mmu_interval_read_begin(struct mmu_interval_notifier *n) { return mmu_interval_read_begin(n); }
 void softib_mmu_interval_set_seq(struct mmu_interval_notifier *n, unsigned long seq) { mmu_interval_set_seq(n, seq); }
 bool softib_mmu_interval_read_retry(struct mmu_interval_notifier *n, unsigned long seq) { return mmu_interval_read_retry(n, seq); }
 unsigned long softib_user_address_limit(void) { return TASK_SIZE_MAX; }
@@ -166,6 +161,12 @@ void softib_sock_add_waiter(struct sock *sk, wait_queue_entry_t *entry, wait_que
 void softib_sock_remove_waiter(struct sock *sk, wait_queue_entry_t *entry) { remove_wait_queue(sk_sleep(sk), entry); }
 void softib_sock_set_encap(struct sock *sk, int (*receive)(struct sock *, struct sk_buff *), void *data) { rcu_assign_sk_user_data(sk, data); udp_sk(sk)->encap_type = 1; udp_sk(sk)->encap_rcv = receive; udp_set_no_check6_rx(sk, true); udp_tunnel_encap_enable(sk); }
 void *softib_sock_user_data(const struct sock *sk) { return rcu_dereference_sk_user_data(sk); }
+
+/* IPv6, which may be left out of the kernel, or turned off with ipv6.disable=1 */
+struct dst_entry *softib_ip6_lookup(struct net *net, struct flowi6 *flow) { return ipv6_mod_enabled() ? ip6_dst_lookup_flow(net, NULL, flow, NULL) : ERR_PTR(-EAFNOSUPPORT); }
+struct net_device *softib_ip6_dev_find(struct net *net, const struct in6_addr *address, struct net_device *only) { return ipv6_mod_enabled() ? ipv6_dev_find(net, address, only) : NULL; }
+int softib_ip6_join(struct net_device *dev, const struct in6_addr *group) { return ipv6_mod_enabled() ? ipv6_dev_mc_inc(dev, group) : -EAFNOSUPPORT; }
+void softib_ip6_leave(struct net_device *dev, const struct in6_addr *group) { if (ipv6_mod_enabled()) ipv6_dev_mc_dec(dev, group); }
 
 /* Routes */
 bool softib_fib_has_route(struct net *net, struct flowi4 *flow) { struct fib_result result; return !fib_lookup(net, flow, &result, 0); }
@@ -213,6 +214,7 @@ struct ib_device *softib_sysfs_ib_device(struct device *dev) { return rdma_devic
 void softib_ib_mark_name_assigned_by_user(struct ib_device *dev) { ib_mark_name_assigned_by_user(dev); }
 struct ib_udata *softib_driver_udata(struct uverbs_attr_bundle *attrs) { return attrs ? &attrs->driver_udata : NULL; }
 struct ib_ucontext *softib_udata_context(struct ib_udata *udata) { return rdma_udata_to_uverbs_attr_bundle(udata)->context; }
+int softib_respond_udata(struct ib_udata *udata, const void *from, size_t len) { return _ib_respond_udata(udata, from, len); }
 struct ib_umem *softib_umem_get(struct ib_device *dev, unsigned long address, size_t size, int access) { return ib_umem_get_va(dev, address, size, access); }
 size_t softib_umem_num_pages(struct ib_umem *umem) { return ib_umem_num_pages(umem); }
 struct nlattr *softib_nla_nest_start(struct sk_buff *msg) { return nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER); }

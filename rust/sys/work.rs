@@ -13,7 +13,11 @@ use kernel::{
     workqueue::Queue,
 };
 
-use super::{bindings, callback::Callback, compat::local_interrupt_disable};
+use super::{
+    bindings,
+    callback::Callback,
+    compat::{local_interrupt_disable, raw_lock_class},
+};
 
 const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 
@@ -112,7 +116,7 @@ impl<C: Callback> Work<C> {
         pin_init!(Self {
             // SAFETY: `slot` is valid for writes, and is the first field of a `Self`, as `run` needs.
             raw <- Opaque::ffi_init(|slot| unsafe {
-                bindings::init_work_with_key(slot, Some(Self::run), false, name.as_char_ptr(), class.as_ptr())
+                bindings::init_work_with_key(slot, Some(Self::run), false, name.as_char_ptr(), raw_lock_class(&class))
             }),
             place,
             callback: Opaque::new(callback),

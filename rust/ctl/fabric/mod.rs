@@ -138,8 +138,13 @@ impl Fabric {
     pub fn open() -> Result<Self> {
         control::require_module()?;
         if !Path::new(ROOT).exists() {
-            mount(Some("configfs"), CONFIGFS, Some("configfs"), MsFlags::empty(), None::<&str>)
-                .with_context(|| format!("configfs is not mounted: as root, run \"mount -t configfs configfs {CONFIGFS}\""))?;
+            match mount(Some("configfs"), CONFIGFS, Some("configfs"), MsFlags::empty(), None::<&str>) {
+                // configfs makes its own mount point.
+                Err(Errno::ENOENT | Errno::ENODEV) => bail!(
+                    "this kernel is built without CONFIG_CONFIGFS_FS, so its only fabric is that of \"rdma link add NAME type softib\""
+                ),
+                result => result.with_context(|| format!("configfs is not mounted: as root, run \"mount -t configfs configfs {CONFIGFS}\""))?,
+            }
         }
         let file = File::options()
             .create(true)

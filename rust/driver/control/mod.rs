@@ -7,11 +7,12 @@ mod listing;
 mod registration;
 
 use kernel::{
+    c_str,
     fs::File,
     new_mutex,
     prelude::*,
     static_lock_class,
-    sync::{poll::PollTable, Arc, Mutex, SetOnce},
+    sync::{poll::PollTable, Arc, Mutex},
     uaccess::UserSliceWriter,
 };
 
@@ -19,7 +20,7 @@ pub(super) use self::events::Events;
 use self::registration::Registration;
 use super::{probe::Report, registry::Registry};
 use crate::sys::{
-    compat::PollCondVarBox,
+    compat::{PollCondVarBox, SetOnce},
     misc::{self, MiscFile, Readiness},
     owner::Owner,
     uapi::{self, Event},
@@ -80,12 +81,12 @@ impl Provider {
 impl MiscFile for Provider {
     type Context = Arc<Registry>;
 
-    const NAME: &'static CStr = c"softib";
+    const NAME: &'static CStr = c_str!("softib");
     /// Anybody may list the HCAs, as anybody may in sysfs.
     const MODE: u16 = 0o666;
 
     fn open(registry: &Arc<Registry>) -> Result<Arc<Self>> {
-        let changed = PollCondVarBox::new(c"softib_provider", static_lock_class!())?;
+        let changed = PollCondVarBox::new(c_str!("softib_provider"), static_lock_class!())?;
         let changed = Arc::new(changed, GFP_KERNEL_ACCOUNT)?;
         let provider = try_pin_init!(Self {
             registry: registry.clone(),

@@ -12,7 +12,7 @@ use super::{subnet::Node, Name, Subnet};
 use crate::{
     driver::hca::Hca,
     proto::fabric::{CablingError, Kind, NodeId, Nodes},
-    sys::compat::{EADDRINUSE, ENOTCONN},
+    sys::compat::{string_until_nul, EADDRINUSE, ENOTCONN},
 };
 
 /// With a LID for each, a third of the unicast LIDs remains.
@@ -259,7 +259,7 @@ impl Subnet {
 
     /// Has a node follow its device to the name `text`, which ends with NUL. One that cannot keeps its own.
     pub(in crate::driver) fn rename(&self, id: NodeId, text: &[u8]) {
-        let text = CStr::from_bytes_until_nul(text).unwrap_or_default();
+        let text = string_until_nul(text);
         let _ = Name::new(text.to_bytes()).and_then(|name| self.catalog.lock().rename(id, name));
     }
 

@@ -4,6 +4,7 @@
 
 mod adapter;
 mod catalog;
+#[cfg(CONFIG_CONFIGFS_FS)]
 mod configfs;
 mod manager;
 mod name;
@@ -11,10 +12,11 @@ mod status;
 mod subnet;
 mod way;
 
-use kernel::{faux, prelude::*, sync::Arc};
+use kernel::{c_str, faux, prelude::*, sync::Arc};
 
 pub(super) use adapter::Adapter;
-pub(crate) use configfs::Root;
+#[cfg(CONFIG_CONFIGFS_FS)]
+pub(crate) use configfs::{register, Registration};
 pub(super) use subnet::Subnet;
 pub(super) use way::FabricWay;
 
@@ -32,6 +34,15 @@ use crate::{
     },
 };
 
+/// Without configfs there is the link type alone, whose HCAs hang on the default switch.
+#[cfg(not(CONFIG_CONFIGFS_FS))]
+pub(crate) type Registration = LinkTypeRegistration<Native>;
+
+#[cfg(not(CONFIG_CONFIGFS_FS))]
+pub(crate) fn register(native: Native) -> Result<impl PinInit<Registration, Error>> {
+    Ok(LinkTypeRegistration::register(native))
+}
+
 /// The link type.
 pub(crate) struct Native {
     registry: Arc<Registry>,
@@ -43,7 +54,7 @@ impl Native {
         Ok(Self {
             registry,
             // It says `ENODEV`, whatever the cause. Only a lack of memory can be one.
-            parent: faux::Registration::new(c"softib", None).map_err(|_| ENOMEM)?,
+            parent: faux::Registration::new(c_str!("softib"), None).map_err(|_| ENOMEM)?,
         })
     }
 
@@ -93,7 +104,7 @@ impl Native {
 impl LinkType for Native {
     type Driver = Hca;
 
-    const NAME: &'static CStr = c"softib";
+    const NAME: &'static CStr = c_str!("softib");
 
     fn slot() -> &'static LinkSlot<Self> {
         static SLOT: LinkSlot<Native> = LinkSlot::new();

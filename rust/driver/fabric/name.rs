@@ -6,7 +6,7 @@ use kernel::prelude::*;
 
 use crate::{
     proto::wire::mad::{self, Attribute},
-    sys::compat::ENAMETOOLONG,
+    sys::compat::{string_until_nul, ENAMETOOLONG},
 };
 
 const MAX_LEN: usize = 63;
@@ -28,7 +28,7 @@ impl Name {
     }
 
     pub(super) fn as_cstr(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+        string_until_nul(&self.0)
     }
 
     /// The description of a node that is given none.

@@ -110,7 +110,7 @@ impl Binding {
 impl Drop for Binding {
     fn drop(&mut self) {
         // A region that was deregistered while the window was being bound keeps no count.
-        let _ = self.with_region(|fixed| Ok(fixed.windows.fetch_sub(1, Relaxed)));
+        let _ = self.with_region(|fixed| Ok(fixed.windows.fetch_add(1u32.wrapping_neg(), Relaxed)));
     }
 }
 

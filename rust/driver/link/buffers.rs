@@ -60,7 +60,7 @@ impl Buffers {
         }
     }
 
-    /// `None` only in the step of a loan whose lender holds it.
+    /// `None` while it is taken: by the lender in the step of a loan, or with `PREEMPT_RT` by a preempted task.
     pub(super) fn scratch(&self) -> Option<BhGuard<'_, KVec<u8>>> {
         self.scratch.local()?.try_lock()
     }

@@ -36,6 +36,7 @@ pub(in crate::driver) struct Reader<'a> {
     /// What a sender on this host lends. It comes after everything that is queued.
     loan: Option<Inbound<'a>>,
     taken: Taken,
+    is_stalled: bool,
 }
 
 /// What was taken last.
@@ -88,11 +89,17 @@ impl<'a> Reader<'a> {
             origin: None,
             loan,
             taken: Taken::Queued(0, 0),
+            is_stalled: false,
         }
     }
 
     pub(in crate::driver) fn has_taken_loan(&self) -> bool {
         self.taken == Taken::Loan
+    }
+
+    /// Whether a packet was left for another step, since the scratch space was taken.
+    pub(in crate::driver) fn is_stalled(&self) -> bool {
+        self.is_stalled
     }
 
     /// Takes the next packets of the run that was begun.
@@ -106,6 +113,7 @@ impl<'a> Reader<'a> {
         let mut frames = skb.piece(offset, run.len());
         if frames.len() < len {
             self.scratch = self.scratch.take().or_else(|| self.buffers.scratch());
+            self.is_stalled = self.scratch.is_none();
             let copy = self.scratch.as_mut()?.get_mut(..len);
             frames = copy
                 .and_then(|copy| skb.copy(offset, copy).map(|()| &*copy))

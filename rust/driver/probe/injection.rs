@@ -7,10 +7,7 @@ use core::ops::Deref;
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{
-        atomic::{Atomic, Full},
-        Arc, Mutex,
-    },
+    sync::{atomic::Full, Arc, Mutex},
 };
 
 use super::Report;
@@ -25,6 +22,7 @@ use crate::{
     },
     sys::{
         callback::Callback,
+        compat::AtomicBool,
         lock::{new_bh_lock, BhLock, BottomHalvesOff},
         owner::{Handle, Owner},
         timer::{self, Timer},
@@ -54,7 +52,7 @@ pub(super) struct Armed {
     #[pin]
     held: BhLock<Fifo<(Instant, Lone), Accounted>>,
     /// It has fired on the port or the device, which only a worker may touch.
-    has_struck: Atomic<bool>,
+    has_struck: AtomicBool,
     /// When the outage ends, while there is one.
     #[pin]
     outage: Mutex<Option<Instant>>,
@@ -80,7 +78,7 @@ impl Injection {
                 report,
                 hca,
                 held <- new_bh_lock!(held),
-                has_struck: Atomic::new(false),
+                has_struck: AtomicBool::new(false),
                 outage <- new_mutex!(None),
             })
         });

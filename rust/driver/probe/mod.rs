@@ -12,6 +12,7 @@ mod report;
 mod spool;
 
 use kernel::{
+    c_str,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -78,7 +79,7 @@ impl Probe {
 
 impl Probes {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { sites: Atomic::new(0), list <- new_rcu_list!(Gate::default(), c"softib_probes") })
+        pin_init!(Self { sites: Atomic::new(0), list <- new_rcu_list!(Gate::default(), c_str!("softib_probes")) })
     }
 
     #[inline]

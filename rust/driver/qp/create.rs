@@ -13,7 +13,7 @@ use crate::{
         abi::{sge_bytes, ReceiveEntry, SendEntry},
         hca::{management_index, Hca},
         link::Arrivals,
-        ring::Ring,
+        ring::{allocate_ring, Ring},
         traffic::Mishaps,
     },
     proto::{
@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// IPoIB allows no RNR retry, and refills its queue from a softirq that may share a CPU with the sender.
-const IPOIB: &CStr = c"ib_ipoib";
+const IPOIB: &[u8] = b"ib_ipoib";
 
 /// The steps that flush the deepest queue. A poster that keeps adding is not waited for.
 const MAX_FLUSH_STEPS: u32 = 2 * MAX_DEPTH / super::step::WIRE_BUDGET as u32;
@@ -53,11 +53,11 @@ fn allocate_queues(least: Capacity) -> Result<(Ring, Ring, Capacity)> {
         .max(least.inline.div_ceil(SGE_LEN as u32))
         .max(1);
 
-    let sends = Ring::new(
+    let sends = allocate_ring(
         least.sends,
         size_of::<SendEntry>().saturating_add(sge_bytes(send_sges)),
     )?;
-    let receives = Ring::new(least.receives, ReceiveEntry::len_with(least.receive_sges))?;
+    let receives = allocate_ring(least.receives, ReceiveEntry::len_with(least.receive_sges))?;
     let capacity = Capacity {
         sends: sends.capacity().min(MAX_DEPTH),
         send_sges,
@@ -131,8 +131,8 @@ impl QpOwner {
 
         let from_user = user.is_some();
         let account = from_user.then(|| request.pd.account()).transpose()?;
-        let awaits_receives =
-            hca.adapter().is_some() && (number.is_some() || request.client == Some(IPOIB));
+        let awaits_receives = hca.adapter().is_some()
+            && (number.is_some() || request.client.map(CStr::to_bytes) == Some(IPOIB));
         let posting = match user {
             Some(user) => {
                 let mappings = [user.offer(receives.memory())?, user.offer(sends.memory())?];
@@ -193,7 +193,7 @@ impl Drop for QpOwner {
         // When a device is removed, the core destroys the objects of applications that still run.
         // Their rings stay mapped, so a flush is what tells one that is polling.
         let qp = &*self.qp;
-        if qp.from_user && qp.hca.is_leaving() {
+        if qp.from_user && qp.hca.is_withdrawn() {
             qp.fail(QpState::Error, Cause::Removal);
             for role in [Role::Completer, Role::Responder] {
                 for _ in 0..MAX_FLUSH_STEPS {

@@ -8,7 +8,7 @@ use super::{Qp, Role};
 use crate::{
     driver::abi::SendEntry,
     proto::{scheduling::Verdict, transport::Service},
-    sys::{cpus, lock::interrupts_are_on, timer},
+    sys::{cpus, lock::may_run_softirqs, timer},
 };
 
 impl Qp {
@@ -42,7 +42,7 @@ impl Qp {
         if busy && cpus::in_program() {
             // The tasklet would take this CPU before the program can post again.
             self.relay_requests();
-        } else if busy || !interrupts_are_on() {
+        } else if busy || !may_run_softirqs() {
             self.schedule(Role::Requester);
         } else {
             self.run(Role::Requester);

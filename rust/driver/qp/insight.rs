@@ -2,7 +2,7 @@
 
 //! What people can read of a queue pair, beyond what the verbs say.
 
-use kernel::prelude::*;
+use kernel::{c_str, prelude::*};
 
 use super::{Half, Qp};
 use crate::{
@@ -44,14 +44,14 @@ impl Qp {
     /// The core shows the next PSN of each direction itself.
     pub(super) fn explain(&self, details: &mut Details) -> Result {
         if let Some(cause) = self.cause() {
-            details.text(c"error", cause.name())?;
+            details.text(c_str!("error"), cause.name())?;
             if let Some(status) = cause.status() {
-                details.text(c"status", status.name())?;
+                details.text(c_str!("status"), status.name())?;
             }
         }
         let traffic = self.traffic();
-        details.number(c"sent_pkts", traffic.sent_packets)?;
-        details.number(c"rcvd_pkts", traffic.received_packets)?;
+        details.number(c_str!("sent_pkts"), traffic.sent_packets)?;
+        details.number(c_str!("rcvd_pkts"), traffic.received_packets)?;
         if self.initial.service != Service::Reliable {
             return Ok(());
         }
@@ -59,16 +59,16 @@ impl Qp {
         let sending = self.sending.lock();
         let (progress, attributes) = (sending.transport.progress(), sending.transport.attributes());
         drop(sending);
-        details.number(c"unacked_psn", progress.oldest.value())?;
-        details.number(c"in_flight", progress.in_flight)?;
-        details.number(c"window", progress.window)?;
-        details.number(c"retries", progress.retries)?;
-        details.number(c"retry_cnt", attributes.retry_count)?;
-        details.number(c"rnr_retries", progress.rnr_retries)?;
-        details.number(c"rnr_retry", attributes.rnr_retry)?;
-        details.number(c"rnr_wait", progress.awaits_receiver)?;
-        details.number(c"retransmissions", traffic.retransmissions)?;
-        details.number(c"naks_sent", traffic.naks_sent)?;
-        details.number(c"naks_rcvd", traffic.naks_received)
+        details.number(c_str!("unacked_psn"), progress.oldest.value())?;
+        details.number(c_str!("in_flight"), progress.in_flight)?;
+        details.number(c_str!("window"), progress.window)?;
+        details.number(c_str!("retries"), progress.retries)?;
+        details.number(c_str!("retry_cnt"), attributes.retry_count)?;
+        details.number(c_str!("rnr_retries"), progress.rnr_retries)?;
+        details.number(c_str!("rnr_retry"), attributes.rnr_retry)?;
+        details.number(c_str!("rnr_wait"), progress.awaits_receiver)?;
+        details.number(c_str!("retransmissions"), traffic.retransmissions)?;
+        details.number(c_str!("naks_sent"), traffic.naks_sent)?;
+        details.number(c_str!("naks_rcvd"), traffic.naks_received)
     }
 }

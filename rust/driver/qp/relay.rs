@@ -10,7 +10,7 @@ use kernel::{
     cpu::CpuId,
     prelude::*,
     sync::{
-        atomic::{Atomic, Full, Release},
+        atomic::{Full, Release},
         Arc,
     },
 };
@@ -20,6 +20,7 @@ use crate::{
     proto::counter::Counter,
     sys::{
         callback::Callback,
+        compat::AtomicBool,
         cpus,
         owner::Handle,
         work::{new_work, Place, Work, Workqueue},
@@ -31,7 +32,7 @@ pub(super) struct Relay {
     /// Two, since packets may arrive on one of them.
     cpus: [u32; 2],
     /// Whether the work is to run a program's requester too. One item serves both ends, to save memory.
-    has_requests: Atomic<bool>,
+    has_requests: AtomicBool,
     #[pin]
     work: Work<Helper>,
 }
@@ -49,7 +50,7 @@ impl Relay {
             true => new_work!(Place::Softirq, Helper(qp)),
             false => new_work!(Place::ThreadOf(workers.clone()), Helper(qp)),
         };
-        pin_init!(Self { cpus: cpus::two_allowed(), has_requests: Atomic::new(false), work <- work })
+        pin_init!(Self { cpus: cpus::two_allowed(), has_requests: AtomicBool::new(false), work <- work })
     }
 
     pub(super) fn qp(&self) -> &Handle<Qp> {

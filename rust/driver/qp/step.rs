@@ -187,7 +187,7 @@ impl Qp {
         }
         (
             Step {
-                more,
+                more: more || inbox.is_stalled(),
                 deadline: Instant::earliest(deadline, world.finish()),
             },
             now,

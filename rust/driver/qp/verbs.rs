@@ -2,7 +2,7 @@
 
 //! The verbs of a queue pair that exists.
 
-use kernel::{prelude::*, sync::atomic::Relaxed};
+use kernel::{prelude::*, sync::atomic::Relaxed, transmute::AsBytes};
 
 use super::{Qp, QpOwner, Role};
 use crate::{

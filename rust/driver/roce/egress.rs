@@ -203,7 +203,7 @@ impl EgressQueue {
 impl State {
     #[inline]
     fn first(&self) -> Option<u64> {
-        self.waiting.cursor_front().map(|first| *first.current().0)
+        self.waiting.keys().next().copied()
     }
 
     fn enlist(

@@ -8,7 +8,7 @@ mod port;
 mod receive;
 mod way;
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{c_str, prelude::*, sync::Arc};
 
 pub(super) use egress::{Applicant, Denial, Ticket, Turn};
 pub(super) use port::Ethernet;
@@ -47,7 +47,7 @@ impl Roce {
 impl LinkType for Roce {
     type Driver = Hca;
 
-    const NAME: &'static CStr = c"rxe";
+    const NAME: &'static CStr = c_str!("rxe");
 
     fn slot() -> &'static LinkSlot<Self> {
         static SLOT: LinkSlot<Roce> = LinkSlot::new();

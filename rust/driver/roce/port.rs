@@ -26,6 +26,7 @@ use crate::{
         },
     },
     sys::{
+        compat::AtomicBool,
         net::{HeldNetDevice, Lease, Listeners, NetDevice},
         verbs::PortStatus,
     },
@@ -41,7 +42,7 @@ pub(in crate::driver) struct Ethernet {
     _lease: Lease,
     pub(super) listeners: Arc<Listeners>,
     pub(in crate::driver) egress: Egress,
-    was_active: Atomic<bool>,
+    was_active: AtomicBool,
     /// How many fault rules keep the port down.
     outages: Atomic<i32>,
     #[pin]
@@ -49,7 +50,7 @@ pub(in crate::driver) struct Ethernet {
     /// Asking for the rate may log a warning, so users' queries do not: only a change of link does.
     #[pin]
     rate: Mutex<(u16, u8)>,
-    rate_is_stale: Atomic<bool>,
+    rate_is_stale: AtomicBool,
 }
 
 impl Ethernet {
@@ -59,11 +60,11 @@ impl Ethernet {
             _lease: listeners.listen(netdev)?,
             listeners,
             egress: Egress::new()?,
-            was_active: Atomic::new(netdev.is_active()),
+            was_active: AtomicBool::new(netdev.is_active()),
             outages: Atomic::new(0),
             capabilities <- new_mutex!(0),
             rate <- new_mutex!(UNKNOWN_RATE),
-            rate_is_stale: Atomic::new(true),
+            rate_is_stale: AtomicBool::new(true),
         });
         KBox::pin_init(port, GFP_KERNEL)
     }

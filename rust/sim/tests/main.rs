@@ -35,6 +35,7 @@ mod relay;
 mod requester;
 mod responder;
 mod resting;
+mod ring;
 mod states;
 mod sweeps;
 mod trail;

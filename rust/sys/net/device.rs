@@ -140,7 +140,7 @@ impl NetDevice {
         unsafe {
             Self::from_nullable(match Network::of(address) {
                 Network::Ipv4 => bindings::__ip_dev_find(net, ipv4(address), false),
-                Network::Ipv6 => bindings::ipv6_dev_find(net, &ipv6(address), only),
+                Network::Ipv6 => bindings::softib_ip6_dev_find(net, &ipv6(address), only),
             })
         }
     }

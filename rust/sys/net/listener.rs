@@ -20,7 +20,7 @@ use crate::{
     proto::wire::Network,
     sys::{
         bindings,
-        compat::EAFNOSUPPORT,
+        compat::{atomic_null, AtomicPtr, EAFNOSUPPORT},
         owner::{Handle, Owner},
     },
 };
@@ -28,7 +28,7 @@ use crate::{
 /// Where the core stores the index of our per-namespace storage, which holds an `Owner<Namespace>`.
 static STORAGE_ID: Atomic<c_uint> = Atomic::new(0);
 /// The receiver of the registered [`Listeners`], since the core passes its callbacks no context.
-static RECEIVER: Atomic<*mut Arc<dyn Receiver>> = Atomic::new(ptr::null_mut());
+static RECEIVER: AtomicPtr<Arc<dyn Receiver>> = atomic_null();
 
 /// Our part of one network namespace. While it is in use, the dismantling of the namespace waits before it
 /// reaches IP, which registered ahead of us.
@@ -84,7 +84,8 @@ impl Listeners {
                     exit: Some(namespace_dismantled),
                     id: STORAGE_ID.as_ptr(),
                     size: size_of::<Owner<Namespace>>(),
-                    ..pin_init::zeroed()
+                    // SAFETY: The rest are raw and optional pointers, for which zeros are valid.
+                    ..unsafe { core::mem::zeroed() }
                 };
                 // SAFETY: `slot` is writable and pinned, and `drop` unregisters it.
                 to_result(unsafe {
@@ -115,7 +116,7 @@ impl Listeners {
             let register = |network| {
                 // SAFETY: The namespace is alive, and `namespace_dismantled` drops what is left here.
                 match unsafe { Hook::register(net, network, self.receiver.clone()) } {
-                    // The kernel was booted with `ipv6.disable=1`.
+                    // The kernel has no IPv6, or was booted with `ipv6.disable=1`.
                     Err(error) if error == EAFNOSUPPORT => Ok(None),
                     result => result.map(Some),
                 }

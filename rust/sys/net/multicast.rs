@@ -53,7 +53,7 @@ impl Membership {
             }
             Network::Ipv6 => {
                 // SAFETY: The device and the address are valid.
-                to_result(unsafe { bindings::ipv6_dev_mc_inc(netdev.as_raw(), &ipv6(&group)) })?;
+                to_result(unsafe { bindings::softib_ip6_join(netdev.as_raw(), &ipv6(&group)) })?;
                 Ok(Joined::Ipv6(netdev.hold()))
             }
         })?;
@@ -71,7 +71,7 @@ impl Drop for Membership {
             },
             Joined::Ipv6(netdev) if netdev.is_home() => {
                 // SAFETY: The device and the address are valid.
-                unsafe { bindings::ipv6_dev_mc_dec(netdev.as_raw(), &ipv6(&self.group)) };
+                unsafe { bindings::softib_ip6_leave(netdev.as_raw(), &ipv6(&self.group)) };
             }
             // A device that leaves its namespace leaves all its groups.
             Joined::Ipv6(_) => {}

@@ -286,15 +286,8 @@ unsafe fn find_ipv6(
         uli,
         mp_hash: 0,
     };
-    // SAFETY: The namespace is usable, the other two are optional, and the lookup gives us a reference.
-    unsafe {
-        Dst::from_raw(bindings::ip6_dst_lookup_flow(
-            net,
-            ptr::null(),
-            &mut flow,
-            ptr::null(),
-        ))
-    }
+    // SAFETY: The namespace is usable, and the lookup gives us a reference.
+    unsafe { Dst::from_raw(bindings::softib_ip6_lookup(net, &mut flow)) }
 }
 
 impl Dst {

@@ -4,6 +4,9 @@
 
 use kernel::{page::PAGE_SIZE, prelude::*};
 
+/// The smallest page of a fast registration, whatever the CPU's. NVMe-oF and iSER always ask for it.
+pub(in crate::sys) const MIN_PAGE_SIZE: u32 = 4096;
+
 pub(super) struct PageList {
     pages: KVVec<u64>,
     /// The size of each is two to this power.
@@ -22,7 +25,7 @@ impl PageList {
     }
 
     pub(super) fn restart(&mut self, page_size: u32, address: u64) -> Result {
-        if !page_size.is_power_of_two() || (page_size as usize) < PAGE_SIZE {
+        if !page_size.is_power_of_two() || page_size < MIN_PAGE_SIZE {
             return Err(EINVAL);
         }
         self.pages.clear();
@@ -40,6 +43,14 @@ impl PageList {
         let position = self.lead.checked_add(offset as u64)?;
         let page = self.pages.get(position.wrapping_shr(self.shift) as usize)?;
         Some((page | self.within_page(position)) as usize)
+    }
+
+    /// The size of the aligned blocks that are contiguous in memory, and lie within one of the CPU's pages.
+    pub(super) fn block_size(&self) -> usize {
+        // The lower bound only tells the compiler that this is a constant where the CPU's page is the smallest.
+        1usize
+            .wrapping_shl(self.shift)
+            .clamp(MIN_PAGE_SIZE as usize, PAGE_SIZE)
     }
 
     fn within_page(&self, address: u64) -> u64 {

@@ -2,6 +2,9 @@
 
 //! The memory behind a memory region. Its owner may change it at any moment, so it is reached only
 //! by opaque copies and atomics.
+//!
+//! Other CPUs see our writes in their order, and our reads are in theirs, as with an adapter on PCI. So a
+//! program that finds the flag of a later WRITE finds the data of an earlier one.
 
 mod listed;
 mod on_demand;
@@ -11,11 +14,12 @@ use kernel::{
     page::PAGE_SIZE,
     prelude::*,
     sync::{
-        atomic::{self, Full, Release},
+        atomic::{Atomic, Full, Release},
         Arc,
     },
 };
 
+pub(super) use listed::MIN_PAGE_SIZE;
 pub(crate) use on_demand::{OnDemand, PageIn};
 
 use self::{listed::PageList, pinned::Pinned};
@@ -133,7 +137,7 @@ impl Region {
         let to = into.as_mut_ptr();
         self.each_page(offset, into.len(), false, |from, done, len| {
             // SAFETY: `from` is valid for `len` bytes, and `done + len` is within the slice.
-            unsafe { bindings::softib_copy(to.add(done).cast(), from.cast(), len) };
+            unsafe { bindings::softib_ordered_read(to.add(done).cast(), from.cast(), len) };
             Ok(())
         })
     }
@@ -143,7 +147,9 @@ impl Region {
     pub(crate) fn write(&self, offset: u64, from: &[u8]) -> Result<(), Fault> {
         self.each_page(offset, from.len(), true, |to, done, len| {
             // SAFETY: `to` is writable for `len` bytes, and `done + len` is within the slice.
-            unsafe { bindings::softib_copy(to.cast(), from.as_ptr().add(done).cast(), len) };
+            unsafe {
+                bindings::softib_ordered_write(to.cast(), from.as_ptr().add(done).cast(), len)
+            };
             Ok(())
         })
     }
@@ -169,7 +175,7 @@ impl Region {
                 true,
                 |to, done, len| {
                     // SAFETY: Both are valid for `len` bytes, which lie within the source's piece.
-                    unsafe { bindings::softib_move(to.cast(), from.add(done).cast(), len) };
+                    unsafe { bindings::softib_ordered_move(to.cast(), from.add(done).cast(), len) };
                     Ok(())
                 },
             );
@@ -184,36 +190,30 @@ impl Region {
     /// Applies `op` to the aligned word at `offset`, and returns what it held.
     pub(crate) fn atomic(&self, offset: u64, op: AtomicOp) -> Result<u64, Fault> {
         self.with_word(offset, |word| match op {
-            AtomicOp::CompareSwap { compare, swap } => {
-                // SAFETY: The word is aligned and writable.
-                unsafe { atomic::cmpxchg(word, compare, swap, Full) }.unwrap_or_else(|found| found)
-            }
-            AtomicOp::FetchAdd(addend) => {
-                // SAFETY: As above. The reference is to an `Atomic`, which expects outside changes.
-                unsafe { atomic::Atomic::from_ptr(word) }.fetch_add(addend, Full)
-            }
+            AtomicOp::CompareSwap { compare, swap } => word
+                .cmpxchg(compare, swap, Full)
+                .unwrap_or_else(|found| found),
+            AtomicOp::FetchAdd(addend) => word.fetch_add(addend, Full),
         })
     }
 
     /// Stores the aligned word at `offset` at once, after all earlier writes.
     pub(crate) fn store(&self, offset: u64, value: [u8; 8]) -> Result<(), Fault> {
         let value = u64::from_ne_bytes(value);
-        // SAFETY: The word is aligned and writable.
-        self.with_word(offset, |word| unsafe {
-            atomic::atomic_store(word, value, Release)
-        })
+        self.with_word(offset, |word| word.store(value, Release))
     }
 
     /// Shows `change` the writable word at `offset`. It is aligned, and so lies within one page.
     fn with_word<R: Default>(
         &self,
         offset: u64,
-        change: impl Fn(*mut u64) -> R,
+        change: impl Fn(&Atomic<u64>) -> R,
     ) -> Result<R, Fault> {
         let mut result = R::default();
         self.each_page(offset, size_of::<u64>(), true, |address, _, _| {
             let word = Some(address.cast::<u64>()).filter(|word| word.is_aligned());
-            result = change(word.ok_or(Fault::Denied)?);
+            // SAFETY: The word is aligned and writable, and an `Atomic` expects outside changes.
+            result = change(unsafe { Atomic::from_ptr(word.ok_or(Fault::Denied)?) });
             Ok(())
         })?;
         Ok(result)
@@ -228,6 +228,10 @@ impl Region {
         write: bool,
         mut visit: impl FnMut(*mut u8, usize, usize) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
+        let block_size = match &self.backing {
+            Backing::Listed(list) => list.block_size(),
+            _ => PAGE_SIZE,
+        };
         let mut done = 0;
         while done < len {
             let offset = (offset as usize).checked_add(done).ok_or(Fault::Denied)?;
@@ -242,8 +246,8 @@ impl Region {
                 }
             };
             let address = address.ok_or(Fault::Denied)?;
-            let piece = PAGE_SIZE
-                .wrapping_sub(address % PAGE_SIZE)
+            let piece = block_size
+                .wrapping_sub(address & block_size.wrapping_sub(1))
                 .min(len.wrapping_sub(done));
             visit(address as *mut u8, done, piece)?;
             if write && self.persistent {

@@ -72,8 +72,8 @@ impl OnDemand {
     const OPERATIONS: &'static bindings::mmu_interval_notifier_ops =
         &bindings::mmu_interval_notifier_ops {
             invalidate: Some(Self::invalidate),
-            invalidate_start: None,
-            invalidate_finish: None,
+            // SAFETY: Whatever other operations the kernel knows are optional pointers.
+            ..unsafe { core::mem::zeroed() }
         };
 
     /// Follows `len` bytes of the current process. With `persistent`, other memory counts as unmapped.
@@ -94,7 +94,7 @@ impl OnDemand {
             // SAFETY: `slot` is writable and pinned, the caller's process uses the address space, and
             // the range is neither empty nor wraps. INVARIANT: It is inserted on success.
             notifier <- Opaque::try_ffi_init(|slot| to_result(unsafe {
-                bindings::mmu_interval_notifier_insert(slot, raw_mm, address, len, Self::OPERATIONS)
+                bindings::softib_mmu_interval_insert(slot, raw_mm, address, len, Self::OPERATIONS)
             })),
         });
         Arc::pin_init(this, GFP_KERNEL_ACCOUNT)
@@ -176,7 +176,7 @@ impl OnDemand {
         };
         let mut pages = [ptr::null_mut(); BATCH];
         // SAFETY: The notifier is inserted.
-        let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
+        let sequence = unsafe { bindings::softib_mmu_interval_read_begin(self.notifier.get()) };
         let found = {
             // A fault can wait for userfaultfd only if it may drop the lock.
             let (mmap_lock, mut is_locked) = (mm.mmap_read_lock(), 1);
@@ -274,7 +274,7 @@ impl OnDemand {
 impl PinnedDrop for OnDemand {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: By the invariant, it is inserted.
-        unsafe { bindings::mmu_interval_notifier_remove(self.notifier.get()) };
+        unsafe { bindings::softib_mmu_interval_remove(self.notifier.get()) };
     }
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The structures and numbers of `softib.h`.
+//! The structures and numbers of `softib.h`, and in [`rxe`] those of the verbs.
+
+pub(crate) mod rxe;
 
 use kernel::transmute::{AsBytes, FromBytes};
 

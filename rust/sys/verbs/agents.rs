@@ -10,7 +10,7 @@ use core::{marker::PhantomData, ptr};
 
 use kernel::{
     prelude::*,
-    sync::atomic::{Acquire, Atomic, Full, Relaxed, Release},
+    sync::atomic::{Acquire, Full, Relaxed, Release},
 };
 
 use super::{device, Driver, LinkType};
@@ -19,26 +19,29 @@ use crate::{
         fabric::Verdict,
         wire::mad::{method, Mad, MAD_LEN, METHOD},
     },
-    sys::{bindings, compat::EOPNOTSUPP},
+    sys::{
+        bindings,
+        compat::{atomic_null, AtomicBool, AtomicPtr, EOPNOTSUPP},
+    },
 };
 
 /// # Invariants
 ///
 /// Each of `queues` is null, or a queue with polling work whose port's MAD service is still there.
 pub(super) struct Agents {
-    may_answer: Atomic<bool>,
+    may_answer: AtomicBool,
     /// One for each port.
-    queues: KVec<Atomic<*mut bindings::ib_cq>>,
+    queues: KVec<AtomicPtr<bindings::ib_cq>>,
 }
 
 impl Agents {
     pub(super) fn new(ports: u8) -> Result<Self> {
         let mut queues = KVec::new();
         for _ in 0..ports {
-            queues.push(Atomic::new(ptr::null_mut()), GFP_KERNEL)?;
+            queues.push(atomic_null(), GFP_KERNEL)?;
         }
         Ok(Self {
-            may_answer: Atomic::new(true),
+            may_answer: AtomicBool::new(true),
             queues,
         })
     }
@@ -76,7 +79,7 @@ impl Agents {
         // SAFETY: It is alive, and these are set when it is created.
         let (kind, receives) = unsafe { ((*qp).qp_type, (*qp).recv_cq) };
         let is_own =
-            |queue: &&Atomic<_>| kind == bindings::IB_QPT_GSI && queue.load(Relaxed) == receives;
+            |queue: &&AtomicPtr<_>| kind == bindings::IB_QPT_GSI && queue.load(Relaxed) == receives;
         if let Some(queue) = self.queues.iter().find(is_own) {
             Self::flush(queue);
             queue.store(ptr::null_mut(), Release);
@@ -84,7 +87,7 @@ impl Agents {
     }
 
     /// `queue` is one of `queues`.
-    fn flush(queue: &Atomic<*mut bindings::ib_cq>) {
+    fn flush(queue: &AtomicPtr<bindings::ib_cq>) {
         let queue = queue.load(Acquire);
         if !queue.is_null() {
             // SAFETY: By the invariant it has this work. It stays: the core removes a device's clients
@@ -119,9 +122,14 @@ impl<T: LinkType> Client<T> {
             return EOPNOTSUPP.to_errno();
         }
         // SAFETY: Only the devices of `T` point to its operations.
-        unsafe { device::agents::<T::Driver>(raw) }
-            .may_answer
-            .store(true, Relaxed);
+        let (driver, agents) = unsafe {
+            (
+                device::driver::<T::Driver>(raw),
+                device::agents::<T::Driver>(raw),
+            )
+        };
+        agents.may_answer.store(true, Relaxed);
+        driver.set_enabled(true);
         0
     }
 
@@ -130,7 +138,13 @@ impl<T: LinkType> Client<T> {
     /// Only the RDMA core may call this, as `remove`.
     unsafe extern "C" fn remove(raw: *mut bindings::ib_device, _data: *mut c_void) {
         // SAFETY: The core holds the device, which `add` has accepted.
-        let agents = unsafe { device::agents::<T::Driver>(raw) };
+        let (driver, agents) = unsafe {
+            (
+                device::driver::<T::Driver>(raw),
+                device::agents::<T::Driver>(raw),
+            )
+        };
+        driver.set_enabled(false);
         agents.may_answer.xchg(false, Full);
         agents.queues.iter().for_each(Agents::flush);
     }

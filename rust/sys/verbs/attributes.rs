@@ -2,19 +2,20 @@
 
 //! What a device says of itself.
 
-use kernel::prelude::*;
+use kernel::{c_str, prelude::*};
 
 use super::{device, Driver, LinkLayer};
 use crate::{
     proto::wire::{mad::Attribute, subnet::node_info::NO_VENDOR},
     sys::{
         bindings,
-        compat::{DeviceLimit, EOPNOTSUPP},
+        compat::{DeviceLimit, EOPNOTSUPP, HAS_PAGING},
+        region::MIN_PAGE_SIZE,
     },
 };
 
 /// In `fw_ver`. Nothing else tells us from `rdma_rxe` for certain.
-const NAME: &CStr = c"softib";
+const NAME: &CStr = c_str!("softib");
 /// We answer a request within about 130 ms, as 4.096 µs × 2^15.
 const ACK_DELAY: u8 = 15;
 
@@ -88,8 +89,11 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
         | bindings::IB_DEVICE_FLUSH_GLOBAL
         | bindings::IB_DEVICE_FLUSH_PERSISTENT
         | bindings::IB_DEVICE_ATOMIC_WRITE) as u64;
-    to.kernel_cap_flags = (bindings::IBK_ALLOW_USER_UNREG | bindings::IBK_ON_DEMAND_PAGING).into();
-    describe_paging(&mut to.odp_caps);
+    to.kernel_cap_flags = bindings::IBK_ALLOW_USER_UNREG.into();
+    if HAS_PAGING {
+        to.kernel_cap_flags |= u64::from(bindings::IBK_ON_DEMAND_PAGING);
+        describe_paging(&mut to.odp_caps);
+    }
     to.atomic_cap = bindings::IB_ATOMIC_HCA;
     to.local_ca_ack_delay = ACK_DELAY;
     match ports.link_layer {
@@ -101,7 +105,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
         }
     }
     to.max_mr_size = u64::MAX;
-    to.page_size_cap = kernel::page::PAGE_MASK as u64;
+    to.page_size_cap = u64::from(MIN_PAGE_SIZE).wrapping_neg();
     to.max_fast_reg_page_list_len = listed_pages;
     let [objects, queue_depth, cq_entries, sges, rd_atomic, groups, group_members] = [
         objects,
@@ -168,7 +172,7 @@ pub(super) unsafe extern "C" fn firmware_version(
     _raw: *mut bindings::ib_device,
     text: *mut c_char,
 ) {
-    const { assert!(NAME.count_bytes() < bindings::IB_FW_VERSION_NAME_MAX as usize) };
+    const { assert!(NAME.to_bytes_with_nul().len() <= bindings::IB_FW_VERSION_NAME_MAX as usize) };
     let bytes = NAME.to_bytes_with_nul();
     // SAFETY: The core's buffer has `IB_FW_VERSION_NAME_MAX` bytes.
     unsafe { text.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };

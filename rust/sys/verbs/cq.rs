@@ -18,7 +18,11 @@ use crate::{
         transport::{Completion, Via},
         wire::Network,
     },
-    sys::{bindings, compat::EOPNOTSUPP, owner::Owner},
+    sys::{
+        bindings,
+        compat::{CqSize, EOPNOTSUPP},
+        owner::Owner,
+    },
 };
 
 /// Which completion raises the next event. Arming never narrows an earlier request.
@@ -242,13 +246,15 @@ pub(super) unsafe extern "C" fn arm<D: Driver>(
 /// Only the RDMA core may call this, as `resize_user_cq` of a device of `D`.
 pub(super) unsafe extern "C" fn resize<D: Driver>(
     raw: *mut bindings::ib_cq,
-    entries: c_uint,
+    entries: CqSize,
     data: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: The queue is alive, and the user data is this verb's.
     let (state, user) = unsafe { (CqObject::<D>::state(raw), UserCall::new(data)) };
     let resize = |user: Option<&mut UserCall<'_>>| {
-        state.cq.resize(entries, user.ok_or(EINVAL)?)?;
+        state
+            .cq
+            .resize(i64::from(entries).try_into()?, user.ok_or(EINVAL)?)?;
         // SAFETY: The queue is alive, and the mutex of its offers excludes another resize.
         unsafe { (*raw).cqe = state.cq.capacity().try_into()? };
         Ok(())

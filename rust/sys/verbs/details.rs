@@ -8,7 +8,7 @@ use kernel::{
 };
 
 use super::{qp::QpObject, Driver, QueuePair};
-use crate::sys::bindings;
+use crate::sys::{bindings, compat::EMSGSIZE};
 
 /// Names and values on their way to user space. Adding one fails once the message is full.
 ///
@@ -25,10 +25,14 @@ impl Details {
         })
     }
 
-    pub(crate) fn text(&mut self, name: &CStr, value: &CStr) -> Result {
+    pub(crate) fn text(&mut self, name: &CStr, value: &core::ffi::CStr) -> Result {
         // SAFETY: By the invariant the message is ours, and both strings end with NUL.
         to_result(unsafe {
-            bindings::rdma_nl_put_driver_string(self.0, name.as_char_ptr(), value.as_char_ptr())
+            bindings::rdma_nl_put_driver_string(
+                self.0,
+                name.as_char_ptr(),
+                value.to_bytes_with_nul().as_ptr(),
+            )
         })
     }
 }

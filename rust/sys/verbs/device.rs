@@ -28,7 +28,7 @@ use crate::{
     },
     sys::{
         bindings,
-        compat::this_module,
+        compat::{device_ops_with, this_module},
         net::NetDevice,
         owner::{Handle, Owner},
     },
@@ -338,7 +338,6 @@ impl<D: Driver> Operations<D> {
         create_cq: Some(cq::create::<D>),
         pre_destroy_cq: Some(cq::silence::<D>),
         destroy_cq: Some(cq::destroy::<D>),
-        resize_user_cq: Some(cq::resize::<D>),
         poll_cq: Some(cq::poll::<D>),
         req_notify_cq: Some(cq::arm::<D>),
 
@@ -360,8 +359,7 @@ impl<D: Driver> Operations<D> {
         post_send: Some(post::send::<D>),
         post_recv: Some(post::receive::<D>),
 
-        // SAFETY: The rest are integers and optional pointers, for which zeros are valid.
-        ..unsafe { core::mem::zeroed() }
+        ..device_ops_with(cq::resize::<D>)
     };
 
     /// # Safety

@@ -7,12 +7,16 @@ use core::{mem::offset_of, ptr};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
-    sync::atomic::{Acquire, Atomic, Release},
+    sync::atomic::{Acquire, Release},
     types::Opaque,
 };
 
-use super::{agents::Client, device, Driver};
-use crate::sys::{bindings, net::NetDevice};
+use super::{agents::Client, Driver};
+use crate::sys::{
+    bindings,
+    compat::{atomic_null, AtomicPtr},
+    net::NetDevice,
+};
 
 /// The id that makes rdma-core choose its `rxe` provider.
 pub(super) const DRIVER_ID: bindings::rdma_driver_id = bindings::RDMA_DRIVER_RXE;
@@ -41,11 +45,11 @@ pub(crate) trait LinkType: Send + Sync + Sized + 'static {
 /// # Invariants
 ///
 /// It points to the type's registration while any of that is registered, and is null otherwise.
-pub(crate) struct LinkSlot<T: LinkType>(Atomic<*mut LinkTypeRegistration<T>>);
+pub(crate) struct LinkSlot<T: LinkType>(AtomicPtr<LinkTypeRegistration<T>>);
 
 impl<T: LinkType> LinkSlot<T> {
     pub(crate) const fn new() -> Self {
-        Self(Atomic::new(ptr::null_mut()))
+        Self(atomic_null())
     }
 
     /// Whether `operations` are those of this link type.
@@ -89,10 +93,10 @@ impl<T: LinkType> LinkTypeRegistration<T> {
             }),
             ops <- Opaque::ffi_init(|slot: *mut bindings::rdma_link_ops| {
                 let ops = bindings::rdma_link_ops {
-                    list: Default::default(),
                     type_: T::NAME.as_char_ptr(),
                     newlink: Some(Self::add),
-                    dellink: Some(Self::delete),
+                    // SAFETY: The rest are raw and optional pointers, for which zeros are valid.
+                    ..unsafe { core::mem::zeroed() }
                 };
                 // SAFETY: `slot` is writable and pinned, and `drop` unregisters it.
                 unsafe {
@@ -125,15 +129,6 @@ impl<T: LinkType> LinkTypeRegistration<T> {
             )
         };
         from_result(|| this.link_type.add_link(this, name, netdev).map(|()| 0))
-    }
-
-    /// # Safety
-    ///
-    /// Only the RDMA core may call this, as `dellink`.
-    unsafe extern "C" fn delete(raw: *mut bindings::ib_device) -> c_int {
-        // SAFETY: Only our own devices point to these operations, and the core holds this one.
-        unsafe { device::driver::<T::Driver>(raw) }.leaving();
-        0
     }
 }
 

@@ -68,8 +68,9 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
 
     const LIMITS: Limits;
 
-    /// The device is about to be unregistered, on a user's request.
-    fn leaving(&self);
+    /// The core adds the device's clients, or takes them away because the device goes or changes its namespace.
+    /// In the second case, it has yet to destroy the objects of programs.
+    fn set_enabled(&self, enabled: bool);
     /// The device has been unregistered, or has failed to register. Its objects are gone.
     fn removed(&self);
 

@@ -4,7 +4,7 @@
 
 use core::{mem::ManuallyDrop, ptr};
 
-use kernel::{error::from_result, prelude::*, types::Opaque};
+use kernel::{c_str, error::from_result, prelude::*, types::Opaque};
 
 use super::{device, Driver};
 use crate::{
@@ -13,7 +13,10 @@ use crate::{
         transport::{Mtu, MAX_MESSAGE_LEN},
         wire::{Gid, Lid},
     },
-    sys::{bindings, compat::EOPNOTSUPP},
+    sys::{
+        bindings,
+        compat::{attribute_group_of, attribute_with, EOPNOTSUPP},
+    },
 };
 
 const COUNTERS: usize = Counter::NAMES.len();
@@ -87,17 +90,16 @@ static COUNTER_NAMES: Constant<[bindings::rdma_stat_desc; COUNTERS]> = {
     }; COUNTERS];
     let mut index = 0;
     while index < COUNTERS {
-        names[index].name = kernel::str::as_char_ptr_in_const_context(Counter::NAMES[index]);
+        names[index].name = Counter::NAMES[index].to_bytes_with_nul().as_ptr();
         index += 1;
     }
     Constant::new(names)
 };
 
 static PARENT: Constant<bindings::device_attribute> = Constant::new({
-    let mut attribute: bindings::device_attribute = pin_init::zeroed();
-    attribute.attr.name = kernel::str::as_char_ptr_in_const_context(c"parent");
+    let mut attribute = attribute_with(show_parent);
+    attribute.attr.name = c"parent".to_bytes_with_nul().as_ptr();
     attribute.attr.mode = 0o444;
-    attribute.__bindgen_anon_1.show = Some(show_parent);
     attribute
 });
 
@@ -105,11 +107,8 @@ static ATTRIBUTES: Constant<[*mut bindings::attribute; 2]> =
     Constant::new([PARENT.get().cast(), ptr::null_mut()]);
 
 /// Our files in the device's sysfs folder. udev and `rdma_rxe`'s users expect `parent`.
-pub(super) static SYSFS_GROUP: Constant<bindings::attribute_group> = Constant::new({
-    let mut group: bindings::attribute_group = pin_init::zeroed();
-    group.__bindgen_anon_2.attrs = ATTRIBUTES.get().cast();
-    group
-});
+pub(super) static SYSFS_GROUP: Constant<bindings::attribute_group> =
+    Constant::new(attribute_group_of(ATTRIBUTES.get().cast()));
 
 /// # Safety
 ///
@@ -128,7 +127,7 @@ unsafe extern "C" fn show_parent(
         }
         let len = bindings::sysfs_emit(
             page,
-            c"%s\n".as_char_ptr(),
+            c_str!("%s\n").as_char_ptr(),
             bindings::softib_dev_name(netdev),
         );
         bindings::softib_dev_put(netdev);

@@ -10,21 +10,12 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
+    transmute::AsBytes,
     types::Opaque,
     uaccess::UserSlice,
 };
-use zerocopy::Immutable;
 
-use crate::sys::{bindings, shared::SharedMemory};
-
-/// Where and how much to `mmap` on the command file: the ABI's `mminfo`.
-#[derive(Default, IntoBytes, zerocopy_derive::Immutable)]
-#[repr(C)]
-pub(crate) struct MmapInfo {
-    offset: u64,
-    size: u32,
-    pad: u32,
-}
+use crate::sys::{bindings, shared::SharedMemory, uapi::rxe::MmapInfo};
 
 /// A verb that came from user space.
 ///
@@ -90,16 +81,16 @@ impl UserCall<'_> {
         Ok(MmapInfo {
             offset,
             size,
-            pad: 0,
+            _pad: 0,
         })
     }
 
     /// Sends the driver's part of the response.
-    pub(crate) fn respond<T: IntoBytes + Immutable>(&mut self, response: &T) -> Result {
+    pub(crate) fn respond<T: AsBytes>(&mut self, response: &T) -> Result {
         let bytes = response.as_bytes();
         // SAFETY: By the invariant `data` is valid, and the pointer and length are a slice's.
         to_result(unsafe {
-            bindings::_ib_respond_udata(self.data.as_ptr(), bytes.as_ptr().cast(), bytes.len())
+            bindings::softib_respond_udata(self.data.as_ptr(), bytes.as_ptr().cast(), bytes.len())
         })
     }
 

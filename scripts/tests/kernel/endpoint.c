@@ -121,6 +121,7 @@ static void record(struct ib_cq *cq, struct ib_wc *wc)
 
 	outcome->wc = *wc;
 	outcome->cpu = raw_smp_processor_id();
+	outcome->task = current;
 	outcome->in_softirq = in_serving_softirq();
 	outcome->in_work = current_work();
 	smp_store_release(&outcome->done, true);

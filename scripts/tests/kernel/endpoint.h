@@ -41,6 +41,7 @@ struct outcome {
 	struct ib_cqe cqe;
 	struct ib_wc wc;
 	int cpu;
+	struct task_struct *task;
 	bool in_softirq;
 	bool in_work;
 	bool done;

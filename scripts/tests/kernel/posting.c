@@ -41,16 +41,22 @@ static void post_through(void (*post)(void))
 	pair_close(pair);
 }
 
+/* A real client's handler would take this lock too. With PREEMPT_RT it leaves interrupts on. */
 static void post_under_a_lock(void)
 {
 	static DEFINE_SPINLOCK(lock);
+	int handled_under_the_lock = 0;
 	bool stayed_off;
 
 	spin_lock_irq(&lock);
 	post_messages();
 	stayed_off = irqs_disabled();
+	for (int i = 0; i < DEPTH; i++)
+		handled_under_the_lock += (READ_ONCE(sent[i].task) == current) +
+					  (READ_ONCE(received[i].task) == current);
 	spin_unlock_irq(&lock);
-	CHECK(stayed_off);
+	CHECK_EQ(stayed_off, !IS_ENABLED(CONFIG_PREEMPT_RT));
+	CHECK_EQ(handled_under_the_lock, 0);
 }
 
 TEST_CASE(with_interrupts_off)

@@ -8,6 +8,7 @@ mod port;
 use core::fmt::{self, Write};
 
 use kernel::{
+    c_str,
     configfs::{Group, GroupOperations, Subsystem},
     page::PAGE_SIZE,
     prelude::*,
@@ -27,21 +28,25 @@ type Page = [u8; PAGE_SIZE];
 /// The folder `softib`. The module cannot be unloaded while that holds anything.
 pub(crate) struct Root(SubsystemData<Arc<LinkTypeRegistration<Native>>>);
 
-// Linux 7.2 would misplace any other field: see `SubsystemData`.
+// Older kernels would misplace any other field: see `SubsystemData`.
 static_assert!(size_of::<Root>() == size_of::<SubsystemData<Arc<()>>>());
 
-impl Root {
-    pub(crate) fn register(
-        native: Arc<LinkTypeRegistration<Native>>,
-    ) -> impl PinInit<Subsystem<Self>, Error> {
-        let item_type = configfs_attrs! {
-            container: Subsystem<Root>,
-            data: Root,
-            child: NodeFolder,
-            attributes: [],
-        };
-        Subsystem::new(c"softib", item_type, SubsystemData::new(native).map(Self))
-    }
+/// The link type, and the folder that holds it.
+pub(crate) type Registration = Subsystem<Root>;
+
+pub(crate) fn register(native: Native) -> Result<impl PinInit<Registration, Error>> {
+    let native = Arc::pin_init(LinkTypeRegistration::register(native), GFP_KERNEL)?;
+    let item_type = configfs_attrs! {
+        container: Subsystem<Root>,
+        data: Root,
+        child: NodeFolder,
+        attributes: [],
+    };
+    Ok(Subsystem::new(
+        c_str!("softib"),
+        item_type,
+        SubsystemData::new(native).map(Root),
+    ))
 }
 
 #[vtable]

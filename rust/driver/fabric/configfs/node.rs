@@ -26,8 +26,8 @@ use crate::{
         },
     },
     sys::{
-        compat::configfs_attrs,
-        verbs::{Driver, LinkTypeRegistration},
+        compat::{configfs_attrs, EMSGSIZE},
+        verbs::LinkTypeRegistration,
     },
 };
 

@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings that carry work requests and completions, in the layout of `rxe_queue_buf`.
+//!
+//! The other end may be user space, which can write anything anywhere at any time. So each end keeps
+//! the geometry and its own index in private, and masks the one value that it reads from the header.
+
+const LOG2_SLOT_LEN: usize = 0;
+const INDEX_MASK: usize = 4;
+const PRODUCER: usize = 128;
+const CONSUMER: usize = 256;
+const SLOTS: usize = 384;
+
+/// A handle of the bytes that both ends share. A copy fails if it is out of bounds.
+pub trait RingMemory: Clone {
+    /// Copies out the bytes at `offset`.
+    fn read(&self, offset: usize, into: &mut [u8]) -> Option<()>;
+    /// Copies bytes to `offset`.
+    fn write(&self, offset: usize, from: &[u8]) -> Option<()>;
+    /// Copies `len` bytes from `from` in `source` to `offset`.
+    fn copy_from(&self, offset: usize, source: &Self, from: usize, len: usize) -> Option<()>;
+    /// Reads the word at `OFFSET`, with acquire ordering.
+    fn load<const OFFSET: usize>(&self) -> u32;
+    /// Writes the word at `OFFSET`, with release ordering.
+    fn store<const OFFSET: usize>(&self, value: u32);
+}
+
+/// The part of an entry that has a fixed size.
+pub trait EntryHeader: Sized {
+    /// The one whose bytes `fill` writes, unless that fails.
+    fn filled(fill: impl FnOnce(&mut [u8]) -> Option<()>) -> Option<Self>;
+}
+
+/// The memory of a ring, and its geometry.
+#[derive(Clone)]
+pub struct Ring<M> {
+    memory: M,
+    log2_slot_len: u32,
+    mask: u32,
+}
+
+/// The end that writes entries.
+pub struct Producer<M> {
+    ring: Ring<M>,
+    next: u32,
+}
+
+/// The end that reads entries. It retires each one separately, and so may read ahead.
+pub struct Consumer<M> {
+    ring: Ring<M>,
+    unread: u32,
+    unretired: u32,
+}
+
+impl<M: RingMemory> Ring<M> {
+    /// A ring for at least `entries` of `entry_len` bytes, in zeroed memory from `allocate`. `None` if it
+    /// would be too large to index.
+    pub fn new<E>(
+        entries: u32,
+        entry_len: usize,
+        allocate: impl FnOnce(usize) -> Result<M, E>,
+    ) -> Option<Result<Self, E>> {
+        // One slot stays empty, to tell a full ring from an empty one.
+        let slots = entries.checked_add(1)?.checked_next_power_of_two()?;
+        let slot_len = entry_len.checked_next_power_of_two()?;
+        let len = slot_len.checked_mul(slots as usize)?.checked_add(SLOTS)?;
+        Some(allocate(len).map(|memory| {
+            let ring = Self {
+                memory,
+                log2_slot_len: slot_len.trailing_zeros(),
+                mask: slots.wrapping_sub(1),
+            };
+            ring.memory.store::<LOG2_SLOT_LEN>(ring.log2_slot_len);
+            ring.memory.store::<INDEX_MASK>(ring.mask);
+            ring
+        }))
+    }
+
+    /// The most entries that it holds.
+    pub fn capacity(&self) -> u32 {
+        self.mask
+    }
+
+    /// Another handle of its memory.
+    pub fn memory(&self) -> M {
+        self.memory.clone()
+    }
+
+    /// The writing end of a new ring.
+    pub fn producer(&self) -> Producer<M> {
+        Producer {
+            ring: self.clone(),
+            next: 0,
+        }
+    }
+
+    /// The reading end of a new ring.
+    pub fn consumer(&self) -> Consumer<M> {
+        Consumer {
+            ring: self.clone(),
+            unread: 0,
+            unretired: 0,
+        }
+    }
+
+    /// Fills a new ring with the entries of `old` from `first` up to `end`, unless they are more than
+    /// `most`. Returns the end that goes on writing.
+    fn take_over(&self, old: &Self, first: u32, end: u32, most: u32) -> Option<Producer<M>> {
+        let count = end.wrapping_sub(first) & old.mask;
+        if count > most.min(self.capacity()) {
+            return None;
+        }
+        for index in 0..count {
+            let from = old.position(first.wrapping_add(index) & old.mask, 0);
+            self.memory.copy_from(
+                self.position(index, 0),
+                &old.memory,
+                from,
+                1usize.wrapping_shl(self.log2_slot_len),
+            )?;
+        }
+        self.memory.store::<PRODUCER>(count);
+        Some(Producer {
+            ring: self.clone(),
+            next: count,
+        })
+    }
+
+    fn after(&self, index: u32) -> u32 {
+        index.wrapping_add(1) & self.mask
+    }
+
+    /// Where the byte at `offset` of slot `index` is.
+    fn position(&self, index: u32, offset: usize) -> usize {
+        (index as usize)
+            .wrapping_shl(self.log2_slot_len)
+            .wrapping_add(SLOTS)
+            .wrapping_add(offset)
+    }
+}
+
+impl<M: RingMemory> Producer<M> {
+    /// The most entries that it holds.
+    pub fn capacity(&self) -> u32 {
+        self.ring.capacity()
+    }
+
+    /// Copies the entries, if they are at most `most`, to a new ring with slots of the same size.
+    pub fn move_to(&self, ring: &Ring<M>, most: u32) -> Option<Self> {
+        ring.take_over(&self.ring, self.consumer(), self.next, most)
+    }
+
+    /// The entries that have not been freed.
+    pub fn len(&self) -> u32 {
+        self.next.wrapping_sub(self.consumer()) & self.ring.mask
+    }
+
+    /// Whether every entry has been freed.
+    pub fn is_empty(&self) -> bool {
+        self.consumer() == self.next
+    }
+
+    /// Adds an entry that consists of `header` and then `data`, unless the ring is full.
+    pub fn push(&mut self, header: &[u8], data: &[u8]) -> Option<()> {
+        let ring = &self.ring;
+        let after = ring.after(self.next);
+        if after == self.consumer() {
+            return None;
+        }
+        ring.memory.write(ring.position(self.next, 0), header)?;
+        if !data.is_empty() {
+            ring.memory
+                .write(ring.position(self.next, header.len()), data)?;
+        }
+        ring.memory.store::<PRODUCER>(after);
+        self.next = after;
+        Some(())
+    }
+
+    fn consumer(&self) -> u32 {
+        self.ring.memory.load::<CONSUMER>() & self.ring.mask
+    }
+}
+
+impl<M: RingMemory> Consumer<M> {
+    /// The most entries that it holds.
+    pub fn capacity(&self) -> u32 {
+        self.ring.capacity()
+    }
+
+    /// The number of entries that have not been read.
+    pub fn unread(&self) -> u32 {
+        self.producer().wrapping_sub(self.unread) & self.ring.mask
+    }
+
+    /// Copies those, if they are at most `most`, to a new ring with slots of the same size.
+    pub fn move_to(&self, ring: &Ring<M>, most: u32) -> Option<Producer<M>> {
+        ring.take_over(&self.ring, self.unread, self.producer(), most)
+    }
+
+    /// Whether there is an entry to read.
+    pub fn has_unread(&self) -> bool {
+        self.producer() != self.unread
+    }
+
+    /// Copies the next entry: its header, and then into `data` as many bytes as `data_len` says that
+    /// this header has, if they fit.
+    pub fn read<H: EntryHeader>(
+        &mut self,
+        data: &mut [u8],
+        data_len: impl FnOnce(&H) -> usize,
+    ) -> Option<H> {
+        if !self.has_unread() {
+            return None;
+        }
+        let ring = &self.ring;
+        let header = H::filled(|bytes| ring.memory.read(ring.position(self.unread, 0), bytes))?;
+        if let Some(data) = data.get_mut(..data_len(&header)) {
+            ring.memory
+                .read(ring.position(self.unread, size_of::<H>()), data)?;
+        }
+        self.unread = ring.after(self.unread);
+        Some(header)
+    }
+
+    /// A glimpse at the header of the entry that was added last, which is no basis for carrying it out.
+    pub fn newest<H: EntryHeader>(&self) -> Option<H> {
+        let index = self.producer().wrapping_sub(1) & self.ring.mask;
+        H::filled(|bytes| self.ring.memory.read(self.ring.position(index, 0), bytes))
+    }
+
+    /// Has the entries that are not retired be read again.
+    pub fn rewind(&mut self) {
+        self.unread = self.unretired;
+    }
+
+    /// Is done with the oldest entry that was read, whose slot stays taken for now.
+    pub fn retire(&mut self) {
+        self.unretired = self.ring.after(self.unretired);
+    }
+
+    /// Gives the slots of the retired entries back to the producer.
+    pub fn free_retired(&self) {
+        self.ring.memory.store::<CONSUMER>(self.unretired);
+    }
+
+    /// Frees every entry, read or not.
+    pub fn discard(&mut self) {
+        self.unread = self.producer();
+        self.unretired = self.unread;
+        self.free_retired();
+    }
+
+    fn producer(&self) -> u32 {
+        self.ring.memory.load::<PRODUCER>() & self.ring.mask
+    }
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The structures that rdma-core's `rxe` provider shares with its driver.
+
+use kernel::prelude::*;
+
+use crate::sys::plain::plain_structs;
+
+plain_structs! {
+    /// `mminfo`: where and how much to `mmap` on the command file.
+    struct MmapInfo {
+        offset: u64,
+        size: u32,
+        _pad: u32,
+    }
+
+    /// `rxe_dma_info`, which the data area follows.
+    struct DataHeader {
+        len: u32,
+        _progress: [u32; 2],
+        sges: u32,
+        _more_progress: [u32; 2],
+    }
+
+    /// `rxe_send_wqe`.
+    struct SendEntry {
+        id: u64,
+        _reserved: u32,
+        opcode: u32,
+        flags: u32,
+        /// Or the key to invalidate.
+        immediate: [u8; 4],
+        /// A union of the structures below.
+        operands: [u8; 32],
+        _legacy_address: [u64; 11],
+        _progress: [u64; 5],
+        data: DataHeader,
+    }
+
+    struct RdmaOperands {
+        address: u64,
+        key: u32,
+        _unused: [u32; 5],
+    }
+
+    struct AtomicOperands {
+        address: u64,
+        compare_or_add: u64,
+        swap: u64,
+        key: u32,
+        _unused: u32,
+    }
+
+    struct DatagramOperands {
+        qp: u32,
+        qkey: u32,
+        pkey_index: u16,
+        _reserved: u16,
+        handle: u32,
+        _unused: [u32; 4],
+    }
+
+    #[allow(dead_code, reason = "it is only ever made of bytes")]
+    struct FlushOperands {
+        address: u64,
+        /// The provider leaves this unset, and uses the length in [`DataHeader`].
+        _len: u32,
+        key: u32,
+        placement: u8,
+        level: u8,
+        _unused: [u8; 14],
+    }
+
+    /// For binding a window and, with `new_key` as the key, for fast registration.
+    struct KeyOperands {
+        address: u64,
+        len: u64,
+        region_key: u32,
+        window_key: u32,
+        new_key: u32,
+        access: u32,
+    }
+
+    /// `rxe_recv_wqe`.
+    struct ReceiveEntry {
+        id: u64,
+        _reserved: u64,
+        data: DataHeader,
+    }
+
+    /// `ib_uverbs_wc`.
+    struct CompletionEntry {
+        id: u64,
+        status: u32,
+        opcode: u32,
+        vendor_error: u32,
+        len: u32,
+        immediate: [u8; 4],
+        qp: u32,
+        source_qp: u32,
+        flags: u32,
+        pkey_index: u16,
+        source_lid: u16,
+        service_level: u8,
+        path_bits: u8,
+        port: u8,
+        _reserved: u8,
+    }
+}
+
+static_assert!(size_of::<SendEntry>() == 208);
+static_assert!(size_of::<ReceiveEntry>() == 40);
+static_assert!(size_of::<CompletionEntry>() == 48);
