@@ -4,26 +4,26 @@
 
 enter := scripts/workbench/enter
 cargo := $(enter) scripts/workbench/cargo
-shell_scripts := .ci/run scripts/run scripts/action/run \
+shell_scripts := .ci/run scripts/run scripts/action/run rust/sys/compat/link-crates \
 	$(addprefix scripts/workbench/,cargo common.sh enter fuzzer kernel mutants setup) \
-	$(addprefix scripts/packaging/,check-kernel deb dkms-build dkms.conf rust-metadata wheel)
+	$(addprefix scripts/packaging/,build-module check-kernel deb dkms.conf rust-metadata wheel)
 
 # $(call kbuild,KERNEL,FOLDER): each build has a folder of its own, so that none undoes another.
 kbuild = $(enter) make --no-print-directory -C /kernel/$(1) M=/src MO=/src/.build/$(2) modules
 
-.PHONY: all module debug-module previous-module init softibctl setup demo demo-fabric shell run deb wheel doc
+.PHONY: all module debug-module previous-module oldest-module bare-module init softibctl setup demo demo-fabric shell run deb wheel doc
 .PHONY: check check-debug
-.PHONY: test test-debug test-previous test-long soak fuzz mutants bench profile lint format clean distclean help
+.PHONY: test test-debug test-previous test-bare test-long soak fuzz mutants bench profile lint format clean distclean help
 
 # Two guests at once would starve each other.
 .NOTPARALLEL:
 
 ifdef KDIR
 all:
-	$(MAKE) -C $(KDIR) M=$(CURDIR) MO=$(CURDIR)/.build/kdir modules
+	+scripts/packaging/build-module '$(KDIR)' .build/kdir
 	cp .build/kdir/softib.ko softib.ko
 else
-all: module ## Build softib.ko for the workbench's kernel, or with KDIR=DIR for a prepared tree
+all: module ## Build softib.ko for the workbench's kernel, or with KDIR=DIR for a kernel's headers or tree
 	cp .build/stock/softib.ko softib.ko
 endif
 
@@ -37,6 +37,15 @@ debug-module:
 previous-module:
 	@scripts/workbench/setup previous
 	$(call kbuild,previous,previous)
+
+# Nothing boots this, so it is only compiled.
+oldest-module:
+	@scripts/workbench/setup oldest
+	$(enter) make --no-print-directory -C /kernel/oldest M=/src MO=/src/.build/oldest KRUSTFLAGS=-Dwarnings softib.o
+
+bare-module:
+	@scripts/workbench/setup bare
+	$(call kbuild,bare,bare) KRUSTFLAGS=-Dwarnings
 
 # The first process of every guest.
 init: setup
@@ -88,6 +97,9 @@ test-debug: debug-module init softibctl ## Run the guest tests, or TEST=NAME, wi
 
 test-previous: previous-module init softibctl ## Run the guest tests, or TEST=NAME, on the previous kernel series
 	@$(enter) python3 scripts/run_tests.py --kernel previous $(if $(TEST),'$(TEST)')
+
+test-bare: bare-module init softibctl ## Test on the oldest series, without Rust, IPv6, on-demand paging and configfs
+	@$(enter) python3 scripts/run_tests.py --kernel bare test_bare_kernel
 
 test-long: module init softibctl deb wheel ## Run the guest tests that are too long for those above, or TEST=NAME of them
 	@$(enter) python3 scripts/run_tests.py --long $(if $(TEST),'$(TEST)')

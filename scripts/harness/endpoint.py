@@ -21,6 +21,7 @@ class Endpoint:
     link: str
     ipv4: str
     ipv6: str
+    """Empty on a kernel without IPv6."""
 
     @property
     def guest(self) -> Guest:
@@ -49,8 +50,7 @@ class Endpoint:
             f"link set lo up\n"
             f"link set {self.netdev} mtu {mtu} up\n"
             f"address add {self.ipv4}/24 dev {self.netdev}\n"
-            f"address add {self.ipv6}/64 dev {self.netdev} nodad\n"
-        )
+        ) + (f"address add {self.ipv6}/64 dev {self.netdev} nodad\n" if self.ipv6 else "")
 
     def configure_netdev(self, mtu: int = 1500) -> None:
         self.guest.write("/tmp/ip.batch", self.ip_batch(mtu))
@@ -83,7 +83,8 @@ class Endpoint:
         # send, and rdma_cm's tools allow only two seconds to find a neighbour.
         self.run(f"ip link show {self.netdev}")
         self.gid_index(4)
-        self.gid_index(6)
+        if self.ipv6:
+            self.gid_index(6)
 
     def find_gid(self, address: str) -> int | None:
         """The index of an IPv4 or IPv6 address in the GID table, if it is there now."""
@@ -115,7 +116,8 @@ class Endpoint:
 
         def listens() -> bool:
             server.require_running()
-            tables = (self.guest.read(f"/proc/{server.pid}/net/{name}") for name in ("tcp", "tcp6"))
+            names = ("tcp", "tcp6") if self.ipv6 else ("tcp",)
+            tables = (self.guest.read(f"/proc/{server.pid}/net/{name}") for name in names)
             rows = (line.split() for table in tables for line in table.splitlines())
             return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 

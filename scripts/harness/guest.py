@@ -139,7 +139,8 @@ class Guest:
         self._receive(HANG_SECONDS)
         if not options.system:
             self.request("prepend_path", str(workspace.programs))
-            self.run("modprobe -a configfs ib_uverbs rdma_ucm veth")
+            self.run("modprobe -a ib_uverbs rdma_ucm veth")
+            self.run("modprobe configfs", check=workspace.kernel != "bare")
             self.take_complaints()
 
     def __enter__(self) -> Self:

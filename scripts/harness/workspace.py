@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / ".build"
 SOFTIBCTL = CHECKOUT / "softibctl"
 INIT = BUILD / "cargo/x86_64-unknown-linux-gnu/wheel/softib-guest"
-KERNELS = ("stock", "previous", "debug")
+KERNELS = ("stock", "previous", "debug", "bare")
 
 
 class Workspace:

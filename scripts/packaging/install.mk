@@ -36,7 +36,7 @@ ifndef DESTDIR
 endif
 	rm -rf '$(dkms_source)'
 	install -D -m 644 -t '$(dkms_source)' Kbuild
-	install -t '$(dkms_source)' $(addprefix $(packaging)/,check-kernel dkms-build rust-metadata)
+	install -t '$(dkms_source)' $(addprefix $(packaging)/,build-module check-kernel rust-metadata)
 	sed 's/#MODULE_VERSION#/$(version)/' $(packaging)/dkms.conf >'$(dkms_source)/dkms.conf'
 	cp -r --parents $(addprefix rust/,softib.rs driver proto sys) '$(dkms_source)'
 	install -D -m 644 $(packaging)/modprobe.conf '$(prefix)/lib/modprobe.d/softib.conf'

@@ -15,13 +15,15 @@ from harness import topology
 from harness.driver import MODULES
 from harness.pool import GuestPool
 from harness.shared_network import SharedNetwork
-from harness.workspace import KERNELS, Workspace, built_module
+from harness.workspace import Workspace, built_module
 
 POOL = pytest.StashKey[GuestPool]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kernel", choices=KERNELS, default="stock")
+    parser.addoption(
+        "--kernel", default="stock", help="NAME, for the workbench's /kernel/NAME.image"
+    )
     parser.addoption(
         "--driver",
         choices=list(MODULES),

@@ -11,6 +11,7 @@ from harness import fabric, tools, traffic
 from harness.hardware import Options
 from harness.waiting import wait_until
 
+NO_SOURCE = 'mount --bind /dev/null /usr/src/linux-source-"$(uname -r | cut -d. -f1,2)".tar.xz'
 MODULES = "/usr/lib/modules/$(uname -r)"
 NOBODY = "setpriv --reuid 65534 --clear-groups"
 
@@ -76,30 +77,45 @@ def test_the_module_is_missing_or_only_not_loaded(driver):
     assert_finds(installed, "module", "problem", "not loaded", "modprobe softib")
 
 
+def editing_the_config(edit):
+    config = f"{MODULES}/build/.config"
+    return f"sed '{edit}' {config} >/tmp/config; mount --bind /tmp/config {config}"
+
+
 @pytest.mark.parametrize(
     ("edit", "cause", "cure"),
     [
-        ("/^CONFIG_RUST=/d", "without CONFIG_RUST", "trixie-backports"),
+        ("/^CONFIG_NETFILTER=/d", "without CONFIG_NETFILTER", "trixie-backports"),
         ("s/^CONFIG_RDMA_RXE=m/CONFIG_RDMA_RXE=y/", "rdma_rxe built in", "trixie-backports"),
-        ('/^CONFIG_RUSTC_VERSION_TEXT/s/=.*/="rustc 1.0.0"/', "rustc 1.0.0, which", "RUSTC"),
+        ("$aCONFIG_RANDSTRUCT=y", "CONFIG_RANDSTRUCT", "trixie-backports"),
+        ("$aCONFIG_CFI=y", "cannot call Rust", "trixie-backports"),
+        ("$aCONFIG_KASAN=y", "GCC's KASAN", "LLVM=1"),
     ],
 )
 def test_a_kernel_that_cannot_work(driver, edit, cause, cure):
     driver.unload()
-    config = f"{MODULES}/build/.config"
-    before = f"sed '{edit}' {config} >/tmp/config; mount --bind /tmp/config {config}"
 
-    assert_finds(examine(driver.guest, before), "kernel", "problem", cause, cure)
+    assert_finds(examine(driver.guest, editing_the_config(edit)), "kernel", "problem", cause, cure)
+
+
+def test_a_kernel_without_rust_or_the_optional_parts_needs_only_its_source(driver):
+    driver.unload()
+    bare = editing_the_config(r"/^CONFIG_\(RUST.*\|IPV6\|CONFIGFS_FS\|MMU_NOTIFIER\)=/d")
+
+    with_source = examine(driver.guest, bare)
+    without = examine(driver.guest, f"{bare}; {NO_SOURCE}")
+
+    assert_finds(with_source, "kernel", "ok", "can be built")
+    assert_finds(without, "kernel", "problem", "without CONFIG_RUST", "apt install linux-source-")
 
 
 def test_an_unsupported_series_and_missing_headers_or_source(driver):
     guest = driver.guest
     driver.unload()
-    no_source = 'mount --bind /dev/null /usr/src/linux-source-"$(uname -r | cut -d. -f1,2)".tar.xz'
 
     old = examine(guest, through="setarch --uname-2.6")
     headless = examine(guest, f"mount -t tmpfs none {MODULES}")
-    sourceless = examine(guest, no_source)
+    sourceless = examine(guest, NO_SOURCE)
 
     assert_finds(old, "kernel", "problem", "series 2.6", "trixie-backports")
     assert_finds(headless, "kernel", "problem", "headers", "install linux-headers-")

@@ -3,7 +3,7 @@
 #
 # Where the workbench lives. Sourced by the scripts that run on the host.
 
-readonly kernel_series=7.3 previous_series=7.2
+readonly kernel_series=7.3 previous_series=7.2 oldest_series=6.18
 readonly cache=${SOFTIB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/softib}
 readonly root=$cache/root
 
