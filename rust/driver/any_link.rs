@@ -8,7 +8,10 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::{
     fabric::{FabricPorts, FabricRoute},
-    link::{Directory, EgressQueue, Endpoint, Host, Link, LinkAttr, Path, Route, Ticket, Train},
+    link::{
+        BitRates, Directory, EgressQueue, Endpoint, Host, Link, LinkAttr, Path, Route, Ticket,
+        Train,
+    },
     roce::{RocePort, RoceRoute},
 };
 use crate::{
@@ -16,6 +19,7 @@ use crate::{
         counter::Counter,
         fabric::{MadResult, TrainSize},
         reason::Reason,
+        time::Instant,
         transport::Mtu,
         wire::{mad::Mad, Encapsulation},
     },
@@ -80,6 +84,7 @@ impl Link for AnyLink {
         fn attributes(self: &Self) -> LinkAttr;
         fn netdev(self: &Self) -> Option<&HeldNetDevice>;
         fn mtu(self: &Self, port: u8) -> Mtu;
+        fn bit_rates(self: &Self, port: u8) -> BitRates;
         fn pkey(self: &Self, port: u8, index: u16) -> Option<u16>;
         fn status(self: &Self, host: &impl Host, port: u8) -> Result<PortStatus>;
         fn change_capabilities(self: &Self, port: u8, set: u32, clear: u32);
@@ -121,11 +126,12 @@ impl Route for AnyRoute {
         fn has_neighbour(self: &Self) -> bool;
         fn egress_queue['a](self: &Self, host: &'a impl Host, ticket: Option<&Ticket>)
             -> Option<&'a EgressQueue>;
+        fn backlog_until(self: &Self) -> Option<Instant>;
         fn encapsulation(self: &Self, host: &impl Host) -> Option<Encapsulation>;
         fn seal(self: &Self, first: u16, len: usize, packets: &mut [u8]);
         fn transmit[D: Directory](self: &Self, directory: &D, host: &D::Host, train: &Train<'_>,
             options: SendOptions<'_>) -> Result<(), Unsent>;
-        fn reaches(self: &Self, host: &impl Host, peer: &impl Endpoint, len: usize) -> bool;
+        fn reaches(self: &Self, host: &impl Host, peer: &impl Endpoint, pkey: u16, len: usize) -> bool;
         fn count_direct_copy(self: &Self, host: &impl Host, size: TrainSize);
     }
 }

@@ -24,7 +24,7 @@ pub fn route_headers(source: Lid, destination: Lid) -> RouteHeaders {
         slid: source,
         dlid: destination,
         sl: 0,
-        is_vl15: false,
+        vl: 0,
         grh: None,
     }
 }

@@ -73,7 +73,7 @@ impl Switched {
             slid: net.port(source).get(LID),
             dlid: net.port(destination).get(LID),
             sl: 0,
-            is_vl15: false,
+            vl: 0,
             grh: None,
         };
         let len = frame.packet().len();

@@ -16,6 +16,7 @@ pub const SOFTIB_IOCTL_WATCH_PORTS: u32 = 7153;
 pub const SOFTIB_MANAGER_EMBEDDED: u32 = 1;
 pub const SOFTIB_MANAGER_MASTER: u32 = 2;
 pub const SOFTIB_MANAGER_STANDBY: u32 = 3;
+pub const SOFTIB_MANAGER_EMBEDDED_STANDBY: u32 = 4;
 pub const SOFTIB_SM_ENABLED: u32 = 1;
 pub const SOFTIB_SM_BUSY: u32 = 2;
 pub const SOFTIB_SM_INCOMPLETE: u32 = 4;
@@ -25,6 +26,11 @@ pub const SOFTIB_SERVICE_RC: u32 = 0;
 pub const SOFTIB_SERVICE_UC: u32 = 1;
 pub const SOFTIB_SERVICE_UD: u32 = 2;
 pub const SOFTIB_IOCTL_LIST_QPS: u32 = 3226475508;
+pub const SOFTIB_PORT_SWITCH: u32 = 1;
+pub const SOFTIB_PORT_ACTIVE: u32 = 2;
+pub const SOFTIB_PORT_TUNNEL: u32 = 4;
+pub const SOFTIB_IOCTL_LIST_PORTS: u32 = 3222281211;
+pub const SOFTIB_IOCTL_LIST_DEPENDENCIES: u32 = 3222281212;
 pub const SOFTIB_MAX_CAPTURES: u32 = 8;
 pub const SOFTIB_MAX_RULES: u32 = 32;
 pub const SOFTIB_ONE_QP: u32 = 1;
@@ -32,6 +38,7 @@ pub const SOFTIB_RECEIVED: u32 = 2;
 pub const SOFTIB_BY_CHANCE: u32 = 4;
 pub const SOFTIB_AT_ONCE: u32 = 8;
 pub const SOFTIB_OWN: u32 = 16;
+pub const SOFTIB_PORT_SHIFT: u32 = 24;
 pub const SOFTIB_MIN_BUFFER: u32 = 65536;
 pub const SOFTIB_MAX_BUFFER: u32 = 268435456;
 pub const SOFTIB_IOCTL_CAPTURE: u32 = 1075321845;
@@ -166,6 +173,50 @@ pub struct softib_list_qps {
     pub hca: __u32,
     pub reserved: __u32,
     pub total: softib_traffic,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct softib_port_info {
+    pub node: __u32,
+    pub port: __u32,
+    pub peer_node: __u32,
+    pub peer_port: __u32,
+    pub flags: __u32,
+    pub stalled_vls: __u32,
+    pub rate: __u64,
+    pub delay_ns: __u64,
+    pub queued_bytes: __u64,
+    pub sent_bytes: __u64,
+    pub sent_packets: __u64,
+    pub wait_us: __u64,
+    pub discards: __u64,
+    pub name: [__u8; 64usize],
+}
+impl Default for softib_port_info {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct softib_dependency {
+    pub from_node: __u32,
+    pub from_port: __u32,
+    pub from_vl: __u32,
+    pub to_node: __u32,
+    pub to_port: __u32,
+    pub to_vl: __u32,
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct softib_list {
+    pub version: __u32,
+    pub count: __u32,
+    pub entries: __u64,
 }
 #[repr(C)]
 #[derive(Default, Copy, Clone)]

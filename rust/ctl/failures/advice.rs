@@ -348,6 +348,18 @@ impl Report {
                 "the port that it reached does not have LID {dlid} and its dgid",
                 "Set dlid and dgid to those of the peer's port."
             ),
+            PartitionEnforced { pkey } => advice!(
+                "a switch on the way lets no packet with the P_Key {pkey:#06x} pass",
+                "Make both ports members of that partition, at least one of them a full member."
+            ),
+            SlNotMapped { sl } => advice!(
+                "an SL-to-VL table on the way maps SL {sl} to VL15, which discards it",
+                "Use the SL that the subnet manager gives in the PathRecord."
+            ),
+            LifetimeExceeded { dlid, vl } => advice!(
+                "a switch discarded it, after VL {vl} towards LID {dlid} had stood still for too long",
+                "Run \"softibctl doctor\", which finds credit loops."
+            ),
             ReachedStub => advice!(
                 "its DLID is that of a switch or a stub, which has no QPs",
                 "Set dlid to the LID of the peer's port."

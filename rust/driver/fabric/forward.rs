@@ -176,7 +176,7 @@ impl RoutedTrain {
         let (rx_train, counters) = (self.rx_train(port, path_bits), hca.counters().of(port));
         counters.add_received(rx_train.packets(), rx_train.len());
         // QP0 accepts only VL15, and VL15 goes only to QP0.
-        if self.route_headers.is_vl15 == (self.target.0 == QP0) {
+        if self.route_headers.is_vl15() == (self.target.0 == QP0) {
             return hca.deliver(Recipient::Task(self.target), self.skb, rx_train);
         }
         hca.report_drop(Reason::NoSuchQp, &self.skb, &rx_train);

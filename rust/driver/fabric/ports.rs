@@ -12,7 +12,7 @@ use kernel::{
 
 use super::{FabricRoute, Subnet};
 use crate::{
-    driver::link::{self, Endpoint, Host, Link, LinkAttr, Path},
+    driver::link::{self, BitRates, Endpoint, Host, Link, LinkAttr, Path},
     proto::{
         counter::Counter,
         fabric::{MadResult, NodeId, Port, PKEYS},
@@ -21,7 +21,7 @@ use crate::{
         wire::{
             mad::{Mad, QP0},
             subnet::port_info::*,
-            Encapsulation, Grh, Lid, RouteHeaders,
+            Encapsulation, Grh, Lid, RouteHeaders, VL15,
         },
     },
     sys::{
@@ -124,11 +124,21 @@ impl Link for FabricPorts {
             has_qp0: true,
             has_checksum_offload: true,
             is_lossless: true,
+            has_path_migration: true,
         }
     }
 
     fn mtu(&self, port: u8) -> Mtu {
         mtu_with(self.cache(port).map_or(0, |cache| cache.mtu.load(Relaxed)))
+    }
+
+    fn bit_rates(&self, port: u8) -> BitRates {
+        let state = self.subnet.lock();
+        let megabits = state
+            .fabric
+            .port(self.node.port(port))
+            .map_or(0, |port| port.rate().megabits());
+        BitRates::unshaped(megabits)
     }
 
     fn pkey(&self, port: u8, index: u16) -> Option<u16> {
@@ -210,7 +220,7 @@ impl Link for FabricPorts {
             slid: Lid(path_bits.into()),
             dlid: Lid(dlid),
             sl,
-            is_vl15: false,
+            vl: 0,
             grh: address.grh.map(|grh| Grh {
                 sgid: grh.sgid,
                 dgid: grh.dgid,
@@ -230,7 +240,9 @@ impl Link for FabricPorts {
         let Encapsulation::Fabric(mut headers) = path.outward else {
             return None;
         };
-        headers.is_vl15 = sender.number() == QP0;
+        if sender.number() == QP0 {
+            headers.vl = VL15;
+        }
         Some(FabricRoute {
             headers,
             port: sender.port(),

@@ -27,7 +27,7 @@ impl FabricRoute {
     #[inline]
     fn start<'a>(&self, host: &'a impl Host) -> Option<(&'a FabricPorts, PortId, RouteHeaders)> {
         let link = host.link_as::<FabricPorts>()?;
-        let slid = match self.headers.is_vl15 && self.headers.dlid == Lid::PERMISSIVE {
+        let slid = match self.headers.is_vl15() && self.headers.dlid == Lid::PERMISSIVE {
             true => Lid::PERMISSIVE,
             false => link.lid_with(self.port, self.headers.slid),
         };
@@ -70,7 +70,7 @@ impl Route for FabricRoute {
             self.start(host).ok_or(Unsent::NoRoute)?;
         let train = RoutedTrain::new(headers, train).ok_or(Unsent::OutOfMemory)?;
         let for_agent = match train {
-            _ if headers.is_vl15 => Some(train),
+            _ if headers.is_vl15() => Some(train),
             _ if self.is_multicast() => return train.flood(from, &mut subnet.lock()),
             _ => train.send((host, from), &mut subnet.lock())?,
         };
@@ -85,7 +85,7 @@ impl Route for FabricRoute {
         Ok(())
     }
 
-    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, len: usize) -> bool {
+    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, _pkey: u16, len: usize) -> bool {
         let (Some((link, from, headers)), Some(far)) =
             (self.start(host), peer.host().link_as::<FabricPorts>())
         else {

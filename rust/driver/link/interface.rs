@@ -14,6 +14,7 @@ use crate::{
         counter::Counter,
         fabric::{MadResult, TrainSize},
         reason::Reason,
+        time::Instant,
         transport::{Mtu, MAX_MESSAGE_LEN},
         wire::{mad::Mad, Encapsulation},
     },
@@ -37,6 +38,27 @@ pub(crate) struct LinkAttr {
     pub(crate) has_checksum_offload: bool,
     /// A full inbox holds its sender back, instead of dropping packets.
     pub(crate) is_lossless: bool,
+    /// A connected QP can have an alternate path.
+    pub(crate) has_path_migration: bool,
+}
+
+/// The speed of a port, in bits per second.
+#[derive(Clone, Copy)]
+pub(crate) struct BitRates {
+    /// The rate that the port reports.
+    pub(crate) nominal: u64,
+    /// The rate of the port's timed cable, or else the nominal one.
+    pub(crate) shaped: u64,
+}
+
+impl BitRates {
+    pub(crate) fn unshaped(megabits: u32) -> Self {
+        let nominal = u64::from(megabits).saturating_mul(1_000_000);
+        Self {
+            nominal,
+            shaped: nominal,
+        }
+    }
 }
 
 /// The path to a peer: the address vector of a connected QP or of an AH, as its link has checked
@@ -61,7 +83,12 @@ pub(crate) fn ports(count: u8, link_layer: LinkLayer, gids: u16, pkeys: u16) -> 
         pkeys,
         max_mtu: Mtu::MAX.code(),
         max_message_len: MAX_MESSAGE_LEN,
-        max_vls: 1,
+        // The codes of PortInfo:VLCap, for VL0 to VL7 and for VL0 alone.
+        max_vls: if matches!(link_layer, LinkLayer::InfiniBand) {
+            4
+        } else {
+            1
+        },
     }
 }
 
@@ -76,6 +103,7 @@ pub(crate) trait Link {
     }
     /// Returns the port's active MTU.
     fn mtu(&self, port: u8) -> Mtu;
+    fn bit_rates(&self, port: u8) -> BitRates;
     /// Returns the entry at `index` of the port's P_Key table.
     fn pkey(&self, port: u8, index: u16) -> Option<u16>;
     /// Returns the port's present attributes. This may sleep.
@@ -160,6 +188,12 @@ pub(crate) trait Route {
         None
     }
 
+    /// Returns about when the packets that the link has queued for this sender will have left, as of
+    /// the last [`Self::transmit`].
+    fn backlog_until(&self) -> Option<Instant> {
+        None
+    }
+
     /// Returns the headers before the BTH, as they are now.
     fn encapsulation(&self, host: &impl Host) -> Option<Encapsulation>;
     /// Fills in the ICRCs of `packets` of `len` bytes, from index `first` of a train on.
@@ -173,9 +207,9 @@ pub(crate) trait Route {
         options: SendOptions<'_>,
     ) -> Result<(), Unsent>;
 
-    /// Returns whether packets of `len` bytes addressed to the QP number of `peer` would reach it
-    /// within [`Self::transmit`]. Such a train may go as a direct copy.
-    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, len: usize) -> bool;
+    /// Returns whether packets of `len` bytes with this P_Key, addressed to the QP number of `peer`,
+    /// would reach it within [`Self::transmit`]. Such a train may go as a direct copy.
+    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, pkey: u16, len: usize) -> bool;
     /// Counts the packets of a direct copy wherever they would have passed between the two HCAs.
     fn count_direct_copy(&self, _host: &impl Host, _size: TrainSize) {}
 }

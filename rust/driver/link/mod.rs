@@ -16,6 +16,6 @@ mod tx_train;
 pub(crate) use buffers::Buffers;
 pub(crate) use egress::{Applicant, Denial, Egress, EgressQueue, Ticket, Turn};
 pub(crate) use host::{Directory, Endpoint, Host, Recipient, Target};
-pub(crate) use interface::{ports, Link, LinkAttr, Path, Route};
+pub(crate) use interface::{ports, BitRates, Link, LinkAttr, Path, Route};
 pub(crate) use rx_train::{Ingress, RxTrain};
 pub(crate) use tx_train::{Train, TxTrain};

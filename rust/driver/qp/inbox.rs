@@ -62,9 +62,13 @@ impl Inbox {
     }
 
     /// Adds a train, or discards it if there is no room. Returns whether there was.
-    pub(super) fn push(&self, skb: Skb, train: RxTrain) -> bool {
+    ///
+    /// A sender that `has_asked` may have been told of the same room as senders on other CPUs, so
+    /// its train may exceed the limit.
+    pub(super) fn push(&self, skb: Skb, train: RxTrain, has_asked: bool) -> bool {
         let mut backlog = self.backlog.lock();
-        let has_room = backlog.has_room();
+        let has_room =
+            backlog.has_room() || (has_asked && backlog.queue.footprint() < 2 * MAX_FOOTPRINT);
         match has_room {
             true => backlog.queue.push(skb, train),
             false => skb.discard(),

@@ -279,7 +279,7 @@ impl HostedQp for Qp {
 
     fn enqueue(&self, is_response: bool, skb: Skb, train: RxTrain) {
         let role = Role::receiving(is_response);
-        if !self.inbox(role).push(skb, train) {
+        if !self.inbox(role).push(skb, train, self.hca.attr.is_lossless) {
             self.report_drop(Reason::NoRoom, train.packets(), None);
         }
         // The task runs in its tasklet if the sender is in this kernel, because that holds its own

@@ -63,9 +63,15 @@ impl<'a> Transmitter<'a> {
         this
     }
 
-    /// Returns the last time at which packets had to wait for the link or for memory.
+    /// Returns the last time at which packets had to wait for the link or for memory. That lies
+    /// ahead while a timed cable has yet to send them.
     pub(super) fn held_until(&self) -> Option<Instant> {
-        Some(self.outbox.held_until).filter(|time| time.0 != 0)
+        let held = Some(self.outbox.held_until).filter(|time| time.0 != 0);
+        held.max(self.backlog_until())
+    }
+
+    fn backlog_until(&self) -> Option<Instant> {
+        self.outbox.route.as_ref()?.backlog_until()
     }
 
     /// Sends the train so far. Then returns the headers that `train` would have, if `peer` can take
@@ -83,7 +89,12 @@ impl<'a> Transmitter<'a> {
         self.outbox.refresh();
         let route = self.outbox.route.as_ref()?;
         route
-            .reaches(self.sender.host(), peer, train.longest_len())
+            .reaches(
+                self.sender.host(),
+                peer,
+                train.header.pkey,
+                train.longest_len(),
+            )
             .then(|| self.encapsulation())?
     }
 
@@ -362,7 +373,11 @@ impl<'a> Transmitter<'a> {
     }
 
     fn back_off(&mut self) {
-        self.defer(Some(self.now.after(BACKOFF_NS)));
+        // The sender comes back while its timed cable still has half of its packets to send.
+        let backlog = self
+            .backlog_until()
+            .map_or(0, |end| end.0.saturating_sub(self.now.0));
+        self.defer(Some(self.now.after(BACKOFF_NS.max(backlog / 2))));
     }
 
     #[cold]

@@ -15,7 +15,7 @@ use super::{pma, receive, route, RoceRoute};
 use crate::{
     driver::{
         failures::kernel_error,
-        link::{self, Egress, Endpoint, Host, Link, LinkAttr, Path},
+        link::{self, BitRates, Egress, Endpoint, Host, Link, LinkAttr, Path},
     },
     proto::{
         counter::Counter,
@@ -120,6 +120,7 @@ impl Link for RocePort {
             has_qp0: false,
             has_checksum_offload: false,
             is_lossless: false,
+            has_path_migration: false,
         }
     }
 
@@ -130,6 +131,10 @@ impl Link for RocePort {
     /// Returns the largest IB MTU whose packets fit through the netdev.
     fn mtu(&self, _port: u8) -> Mtu {
         Mtu::at_most(self.netdev.mtu().saturating_sub(ROCE_OVERHEAD))
+    }
+
+    fn bit_rates(&self, _port: u8) -> BitRates {
+        BitRates::unshaped(10_000)
     }
 
     #[inline]

@@ -181,7 +181,7 @@ impl Route for RoceRoute {
     }
 
     #[inline]
-    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, _len: usize) -> bool {
+    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, _pkey: u16, _len: usize) -> bool {
         let rcu = &rcu::read_lock();
         self.local_netdev(host, rcu).is_some_and(|netdev| {
             let demux = Demux {

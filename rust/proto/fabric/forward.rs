@@ -57,7 +57,7 @@ impl TrainSize {
     #[inline]
     fn leave(self, port: &mut Port, route_headers: &RouteHeaders) -> Result<PortId, Reason> {
         use PmaCounter::*;
-        let least = if route_headers.is_vl15 {
+        let least = if route_headers.is_vl15() {
             state::INIT
         } else {
             state::ACTIVE
@@ -90,7 +90,7 @@ impl TrainSize {
     #[inline]
     fn enter(self, port: &mut Port, route_headers: &RouteHeaders) -> Result<(), Reason> {
         use PmaCounter::*;
-        let least = if route_headers.is_vl15 {
+        let least = if route_headers.is_vl15() {
             state::INIT
         } else {
             state::ARMED
@@ -158,7 +158,7 @@ impl<N: Nodes> Fabric<N> {
         let mut node = self.nodes.get_mut(from.node).ok_or_else(no_path)?;
         let loops_back = node.port(from.number).is_some_and(|port| {
             port.path_bits(lid).is_some()
-                && (route_headers.is_vl15 || port.get(STATE) == state::ACTIVE)
+                && (route_headers.is_vl15() || port.get(STATE) == state::ACTIVE)
         });
         // Port 0 stands for the node itself.
         let (mut at, mut exit) = (from, if loops_back { 0 } else { from.number });
@@ -169,7 +169,7 @@ impl<N: Nodes> Fabric<N> {
                 node = self.nodes.get_mut(at.node).ok_or_else(no_path)?;
                 load.enter(node.port_mut(at.number).ok_or_else(no_path)?, route_headers)?;
             }
-            if route_headers.is_vl15 && lid == Lid::PERMISSIVE {
+            if route_headers.is_vl15() && lid == Lid::PERMISSIVE {
                 return Ok(Arrival {
                     port: at,
                     host: node.host_port(at.number),

@@ -98,7 +98,7 @@ impl<N: Nodes> Fabric<N> {
     pub(super) fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Option<()> {
         let is_smp = datagram.mad.is_smp();
         let qp = if is_smp { QP0 } else { QP1 };
-        if datagram.route_headers.is_vl15 != is_smp || datagram.dest_qp != qp {
+        if datagram.route_headers.is_vl15() != is_smp || datagram.dest_qp != qp {
             return None;
         }
         if !is_smp {

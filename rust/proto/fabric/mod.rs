@@ -18,6 +18,7 @@ mod management;
 mod node;
 mod port;
 mod port_control;
+mod shape;
 mod switch;
 mod trap;
 pub(super) mod window;
@@ -28,6 +29,7 @@ pub use forward::{Arrival, TrainSize};
 pub use mailbox::{Alerts, Changes, Mailbox, TRANSACTION_MARK};
 pub use node::{Ids, Kind, Node, MAX_PORTS};
 pub use port::{Port, Preset, PKEYS};
+pub use shape::{Shape, ShapeError};
 pub use window::MadCounts;
 
 use super::{fifo::Storage, time::Instant, wire::mad::Datagram};

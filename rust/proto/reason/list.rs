@@ -241,6 +241,12 @@ reasons! {
     617 c"wrong_destination" WrongDestination { dlid: u16 },
     /// A packet reached a switch or a stub, which has no QPs.
     618 c"reached_stub" ReachedStub,
+    /// A switch enforces partitions at a port whose table lacks the packet's P_Key.
+    619 c"partition_enforced" PartitionEnforced { pkey: u16 },
+    /// An SL-to-VL table maps the packet's SL to VL15, which discards it.
+    620 c"sl_not_mapped" SlNotMapped { sl: u8 },
+    /// A packet waited at a switch port for longer than the head-of-queue lifetime.
+    621 c"lifetime_exceeded" LifetimeExceeded { dlid: u16, vl: u8 },
 
     /// A fault rule has fired.
     700 c"injected" Injected { errno: u16 },

@@ -166,6 +166,9 @@ impl Reason {
             | Self::NoPath { .. }
             | Self::WrongDestination { .. }
             | Self::ReachedStub
+            | Self::PartitionEnforced { .. }
+            | Self::SlNotMapped { .. }
+            | Self::LifetimeExceeded { .. }
             | Self::Injected { .. } => &[],
             _ => &[Counter::Misdirected],
         }

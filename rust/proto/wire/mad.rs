@@ -7,7 +7,7 @@
 
 use super::{
     field::Scalar, Body, Field, Header, Lid, Packet, Psn, RouteHeaders, BTH_LEN, DEFAULT_PKEY,
-    ICRC_LEN,
+    ICRC_LEN, VL15,
 };
 
 pub const MAD_LEN: usize = 256;
@@ -204,7 +204,7 @@ impl Datagram {
                 slid: source,
                 dlid: destination,
                 sl: 0,
-                is_vl15: true,
+                vl: VL15,
                 grh: None,
             },
             pkey: DEFAULT_PKEY,
@@ -220,7 +220,7 @@ impl Datagram {
         let smp = Self::smp(source, destination, mad);
         Self {
             route_headers: RouteHeaders {
-                is_vl15: false,
+                vl: 0,
                 ..smp.route_headers
             },
             source_qp: QP1,

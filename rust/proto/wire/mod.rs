@@ -30,7 +30,7 @@ pub use header::{is_first_or_middle, peek, peek_source_qp, with_psn, Header, Mal
 pub use ip_udp::{Gid, IpUdpHeaders, Network, UdpFlow, ROCE_OVERHEAD, ROCE_PORT};
 pub use psn::{psn_compare, Psn};
 pub use rate::{Rate, Speed, Speeds, Width};
-pub use route_headers::{Grh, Lid, RouteHeaders};
+pub use route_headers::{Grh, Lid, RouteHeaders, VL15};
 
 /// Bytes in the base transport header (BTH).
 pub const BTH_LEN: usize = 12;

@@ -8,7 +8,8 @@ use super::{
 };
 
 const LRH_LEN: usize = 8;
-const VL15: u8 = 15;
+/// The virtual lane of SMPs, which has no flow control.
+pub const VL15: u8 = 15;
 /// LRH:LNH when the BTH follows.
 const NEXT_IS_BTH: u8 = 2;
 /// LRH:LNH when a GRH follows.
@@ -44,8 +45,8 @@ pub struct RouteHeaders {
     pub dlid: Lid,
     /// LRH:SL, the service level.
     pub sl: u8,
-    /// LRH:VL is VL15, which only QP0 uses. softib puts every other packet on VL0.
-    pub is_vl15: bool,
+    /// LRH:VL, the virtual lane on the link that the packet has last taken.
+    pub vl: u8,
     /// The GRH, if the packet has one.
     pub grh: Option<Grh>,
 }
@@ -97,6 +98,11 @@ impl RouteHeaders {
     /// Bytes in an LRH and a GRH together.
     pub const MAX_LEN: usize = LRH_LEN + GRH_LEN;
 
+    /// Returns whether the packet is on VL15, which only QP0 uses.
+    pub fn is_vl15(&self) -> bool {
+        self.vl == VL15
+    }
+
     /// Returns the number of bytes that [`Self::encode`] writes.
     pub fn encoded_len(&self) -> usize {
         self.grh.map_or(LRH_LEN, |_| Self::MAX_LEN)
@@ -104,10 +110,9 @@ impl RouteHeaders {
 
     /// Writes the headers before a packet that has `len` bytes from its BTH to its ICRC.
     pub fn encode<'a>(&self, len: usize, into: &'a mut [u8; Self::MAX_LEN]) -> &'a [u8] {
-        let lane = if self.is_vl15 { VL15 } else { 0 };
         let next = self.grh.map_or(NEXT_IS_BTH, |_| NEXT_IS_GRH);
         let mut to = Writer::new(into);
-        to.bytes([lane << 4, (self.sl << 4) | next]);
+        to.bytes([self.vl << 4, (self.sl << 4) | next]);
         to.u16(self.dlid.0);
         to.u16((self.encoded_len().saturating_add(len) / 4) as u16);
         to.u16(self.slid.0);
@@ -125,7 +130,7 @@ impl RouteHeaders {
             slid: Lid(u16::from_be_bytes([c, d])),
             dlid: Lid(u16::from_be_bytes([a, b])),
             sl: level >> 4,
-            is_vl15: lane >> 4 == VL15,
+            vl: lane >> 4,
             grh: match level & 3 {
                 NEXT_IS_BTH => None,
                 NEXT_IS_GRH => Some(Grh::read(&mut from)?),

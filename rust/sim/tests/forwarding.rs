@@ -38,7 +38,7 @@ fn route_headers(destination: Lid) -> RouteHeaders {
         slid: Lid(4),
         dlid: destination,
         sl: 0,
-        is_vl15: false,
+        vl: 0,
         grh: None,
     }
 }

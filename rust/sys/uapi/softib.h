@@ -54,6 +54,7 @@ struct softib_account {
 #define SOFTIB_MANAGER_EMBEDDED 1
 #define SOFTIB_MANAGER_MASTER 2		/* an external SM whose port names it as its SM */
 #define SOFTIB_MANAGER_STANDBY 3	/* any other external SM */
+#define SOFTIB_MANAGER_EMBEDDED_STANDBY 4	/* the master is an SM beyond a tunnel */
 
 /* A subnet manager (SM) at a port with a link. The embedded SM has an entry for each subnet. */
 struct softib_manager_info {
@@ -124,6 +125,51 @@ struct softib_list_qps {
 
 #define SOFTIB_IOCTL_LIST_QPS _IOWR(SOFTIB_IOCTL_TYPE, 0xf4, struct softib_list_qps)
 
+#define SOFTIB_PORT_SWITCH 1	/* the node is a switch */
+#define SOFTIB_PORT_ACTIVE 2	/* the port carries data */
+#define SOFTIB_PORT_TUNNEL 4	/* the cable is a tunnel, and "peer_node" is zero */
+
+/* A port of the fabric that has a cable. The counters are the PMA's, which perfquery can reset. */
+struct softib_port_info {
+	__u32 node;		/* the node's id, which is never reused while the module is loaded */
+	__u32 port;
+	__u32 peer_node;
+	__u32 peer_port;
+	__u32 flags;		/* SOFTIB_PORT_* */
+	__u32 stalled_vls;	/* bit N: VL N has packets to send, and has had no credits for 100 ms */
+	__u64 rate;		/* of a timed cable, in bits per second; or zero */
+	__u64 delay_ns;
+	__u64 queued_bytes;	/* that wait to be sent */
+	__u64 sent_bytes;	/* from LRH to ICRC */
+	__u64 sent_packets;
+	__u64 wait_us;		/* PortXmitWait, which stops at 2^32 - 1 */
+	__u64 discards;		/* PortXmitDiscards, which stops at 65535 */
+	__u8 name[SOFTIB_NAME_MAX];	/* of the node's folder in configfs; ends with NUL */
+};
+
+/*
+ * Packets that have taken one VL of a timed cable have gone on to a VL of another, since a route or
+ * a link last changed. Each cable is named by the port that sends. A cycle of these is a credit loop.
+ */
+struct softib_dependency {
+	__u32 from_node;
+	__u32 from_port;
+	__u32 from_vl;
+	__u32 to_node;
+	__u32 to_port;
+	__u32 to_vl;
+};
+
+struct softib_list {
+	__u32 version;		/* in: as in struct softib_list_hcas */
+	__u32 count;		/* in: room in entries; out: how many there are, which may be more */
+	__aligned_u64 entries;	/* address of an array */
+};
+
+/* These list struct softib_port_info, by node and port, and struct softib_dependency. */
+#define SOFTIB_IOCTL_LIST_PORTS _IOWR(SOFTIB_IOCTL_TYPE, 0xfb, struct softib_list)
+#define SOFTIB_IOCTL_LIST_DEPENDENCIES _IOWR(SOFTIB_IOCTL_TYPE, 0xfc, struct softib_list)
+
 /*
  * Taps. A tap is a capture or a fault rule on one HCA. Registering one needs CAP_NET_ADMIN in the
  * initial user namespace (EPERM). A file registers at most one (EBUSY), and read() and poll() then
@@ -139,6 +185,13 @@ struct softib_list_qps {
 #define SOFTIB_BY_CHANCE 4	/* "probability" and "seed" apply */
 #define SOFTIB_AT_ONCE 8	/* the fault happens during the call, and waits for no packet */
 #define SOFTIB_OWN 16		/* only for PDs that the caller's descendants create from now on */
+
+/*
+ * With a port number in the top byte of "flags", the tap is on that port of the switch whose node
+ * id is in "hca". "qp" is then the destination QP number. A rule there has a fault of packets, or
+ * SOFTIB_FAULT_PORT_DOWN with a "value" of zero. The tap ends with the switch, as one on an HCA does.
+ */
+#define SOFTIB_PORT_SHIFT 24
 
 #define SOFTIB_MIN_BUFFER 0x10000
 #define SOFTIB_MAX_BUFFER 0x10000000
