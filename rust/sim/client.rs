@@ -3,7 +3,7 @@
 //! A client of the embedded manager's subnet administration.
 
 use softib::proto::{
-    fabric::PortId,
+    fabric::{PortId, Start},
     wire::{
         administration::{rmpp, DATA_LEN, HEADER_LEN, MASK, STRIDE, VERSION},
         mad::{self, class, method, Datagram, Mad},
@@ -25,7 +25,7 @@ pub fn request(method: u8, attribute: u16, mask: u64, record: &[u8]) -> Mad {
 pub fn tell(net: &mut Managed, from: PortId, mad: Mad) -> Vec<Mad> {
     let mut datagram = Datagram::gmp(lid(net, from), net.port(from).get(SM_LID), mad);
     let Subnet { fabric, hosts } = &mut **net;
-    assert!(fabric.post(from, &mut datagram, hosts));
+    assert!(fabric.post(Start::Sending(from), &mut datagram, hosts));
     net.run();
     take_mads(net, from)
 }

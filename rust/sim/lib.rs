@@ -20,6 +20,7 @@ mod network;
 pub mod routes;
 mod scenario;
 mod seeds;
+mod sharing;
 mod simulation;
 mod subnet;
 mod switched;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use softib::proto::{
-    fabric::{MadCounts, MadResult, Mailbox, PortId},
+    fabric::{MadCounts, MadResult, Mailbox, PortId, Start},
     list::{List, Lists, NoMemory},
     sm::{Manager, SmContext},
     time::Instant,
@@ -146,7 +146,7 @@ impl Bench {
             };
             *entry = at.number;
             if fabric.answer(at, &mut datagram.mad, hosts) == MadResult::Answered {
-                fabric.post(at, &mut datagram, hosts);
+                fabric.post(Start::Sending(at), &mut datagram, hosts);
             }
         }
         !smps.is_empty()

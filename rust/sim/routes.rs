@@ -146,9 +146,7 @@ fn assert_part(net: &mut Managed, sm_port: PortId, part: &[PortId]) {
     }
     for &from in part.iter().filter(|each| each.number != 0) {
         for (&to, &owner) in &owners {
-            let arrival = net
-                .fabric
-                .route(from, &route_headers(Lid(0), to), TrainSize::probe(0));
+            let arrival = net.route(from, &route_headers(Lid(0), to), TrainSize::probe(0));
             assert_eq!(end_port(net, arrival.unwrap().port), owner);
         }
     }

@@ -6,13 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use softib::proto::{
     fabric::{
-        Fabric, HostPort, Hosts, Kind, MadResult, Node, NodeId, Nodes, Port, PortEvent, PortId,
+        Arrival, Fabric, HostPort, Hosts, Kind, Load, MadResult, Node, NodeId, Nodes, PortEvent,
+        PortId, PortOf, Queue, Queues, Start, Stop, TrainSize,
     },
+    reason::Reason,
     time::Instant,
     wire::{
         mad::{self, class, method, Attribute, Datagram, Mad},
         subnet::{port_info, switch_info, LFT, MFT, PORT_INFO, SWITCH_INFO},
-        Lid,
+        Lid, RouteHeaders, DEFAULT_PKEY,
     },
 };
 
@@ -33,6 +35,10 @@ pub struct Software {
     pub listens: bool,
     /// The ports that it has been given.
     pub ports: BTreeSet<PortId>,
+    /// The MADs that have reached a queue or a tunnel.
+    pub queued: Vec<(Queue, Datagram)>,
+    /// How often routes have changed.
+    pub reroutings: u64,
 }
 
 /// A fabric and its software.
@@ -60,8 +66,15 @@ impl Hosts for Software {
         self.now
     }
 
-    fn update(&mut self, at: HostPort, _: &Port) {
-        self.ports.insert(NodeId(at.host).port(at.number));
+    fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool {
+        self.queued.push((queue, *datagram));
+        true
+    }
+
+    fn wake(&mut self, _: Queues) {}
+
+    fn rerouted(&mut self) {
+        self.reroutings += 1;
     }
 
     fn raise(&mut self, at: HostPort, event: PortEvent) {
@@ -90,8 +103,17 @@ impl Default for Subnet {
                 mads: Vec::new(),
                 listens: true,
                 ports: BTreeSet::new(),
+                queued: Vec::new(),
+                reroutings: 0,
             },
         }
+    }
+}
+
+fn arrival(stop: Stop) -> Arrival {
+    match stop {
+        Stop::Arrived(arrival) => arrival,
+        Stop::Queued(queue) => panic!("the packets stop in {queue:?}"),
     }
 }
 
@@ -113,9 +135,51 @@ impl Subnet {
     /// Adds an adapter with software, and cables its one port to `to`.
     pub fn add_host(&mut self, to: PortId) -> PortId {
         let id = self.add(Kind::Adapter, 1);
-        self.fabric.assign(id, id.0, &mut self.hosts);
+        self.assign(id);
         self.connect(id.port(1), to);
         id.port(1)
+    }
+
+    /// Gives an adapter software.
+    pub fn assign(&mut self, id: NodeId) {
+        self.fabric.assign(id, id.0);
+        let numbers = self.fabric.nodes.0[&id].cable_ports();
+        self.hosts
+            .ports
+            .extend(numbers.map(|number| id.port(number)));
+    }
+
+    /// Sends unicast packets of the default partition through a fabric that has no queue.
+    pub fn route(
+        &self,
+        from: PortId,
+        headers: &RouteHeaders,
+        size: TrainSize,
+    ) -> Result<Arrival, Reason> {
+        let load = Load {
+            headers,
+            pkey: Some(DEFAULT_PKEY),
+            size,
+        };
+        load.route(&self.fabric, Start::Sending(from)).map(arrival)
+    }
+
+    /// Does the same for multicast packets, and calls `arrive` for each host that gets them.
+    pub fn flood(
+        &self,
+        from: PortId,
+        headers: &RouteHeaders,
+        size: TrainSize,
+        mut arrive: impl FnMut(HostPort),
+    ) {
+        let load = Load {
+            headers,
+            pkey: Some(DEFAULT_PKEY),
+            size,
+        };
+        load.flood(&self.fabric, Start::Sending(from), |stop| {
+            arrive(arrival(stop).host.unwrap())
+        });
     }
 
     /// Lays a cable.
@@ -126,7 +190,7 @@ impl Subnet {
     }
 
     /// A port that exists.
-    pub fn port(&self, id: PortId) -> &Port {
+    pub fn port(&self, id: PortId) -> &PortOf<NodeMap> {
         self.fabric.port(id).expect("the port exists")
     }
 

@@ -82,7 +82,7 @@ impl Switched {
             bytes: len,
             packet_len: len,
         };
-        let arrival = net.fabric.route(source, &headers, size).ok();
+        let arrival = net.route(source, &headers, size).ok();
         assert!(arrival.is_none_or(|arrival| arrival.port == destination));
         self.sent[from] += 1;
         self.dropped += u64::from(arrival.is_none());

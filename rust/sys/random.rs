@@ -19,7 +19,7 @@ pub(crate) fn word() -> u16 {
 }
 
 /// Returns an unpredictable number in `range`.
-pub(super) fn within(range: RangeInclusive<u32>) -> u32 {
+pub(crate) fn within(range: RangeInclusive<u32>) -> u32 {
     let (least, most) = range.into_inner();
     // SAFETY: There is no precondition. The kernel takes a bound of zero for 2^32.
     let offset =

@@ -30,6 +30,11 @@ impl Reclaimer {
         Ok(Arc::new(Self(()), GFP_KERNEL)?)
     }
 
+    /// Sleeps until all that has been retired so far has been dropped.
+    pub(crate) fn flush(&self) {
+        rcu_barrier();
+    }
+
     /// Drops `node` after a grace period, in a softirq.
     ///
     /// # Safety
@@ -54,6 +59,6 @@ impl Reclaimer {
 
 impl Drop for Reclaimer {
     fn drop(&mut self) {
-        rcu_barrier();
+        self.flush();
     }
 }

@@ -183,6 +183,11 @@ int softib_sock_wmem(const struct sock *sk) { return sk_wmem_alloc_get(sk); }
 void softib_sock_add_waiter(struct sock *sk, wait_queue_entry_t *entry, wait_queue_func_t wake) { init_waitqueue_func_entry(entry, wake); add_wait_queue(sk_sleep(sk), entry); }
 void softib_sock_remove_waiter(struct sock *sk, wait_queue_entry_t *entry) { remove_wait_queue(sk_sleep(sk), entry); }
 void softib_sock_set_encap(struct sock *sk, int (*receive)(struct sock *, struct sk_buff *), void *data) { rcu_assign_sk_user_data(sk, data); udp_sk(sk)->encap_type = 1; udp_sk(sk)->encap_rcv = receive; udp_set_no_check6_rx(sk, true); udp_tunnel_encap_enable(sk); }
+int softib_sock_send_to(struct socket *sock, void *to, int to_len, const void *data, size_t len) { struct msghdr msg = { .msg_name = to, .msg_namelen = to_len, .msg_flags = MSG_DONTWAIT }; struct kvec vec = { (void *)data, len }; return kernel_sendmsg(sock, &msg, &vec, 1, len); }
+int softib_sock_receive_from(struct socket *sock, void *from, void *data, size_t len) { struct msghdr msg = { .msg_name = from }; struct kvec vec = { data, len }; return kernel_recvmsg(sock, &msg, &vec, 1, len, MSG_DONTWAIT); }
+void softib_sock_hold_net(struct sock *sk) { sk_net_refcnt_upgrade(sk); }
+void softib_sock_set_rcvbuf(struct sock *sk, int bytes) { sock_set_rcvbuf(sk, bytes); }
+bool softib_wake_is_for_input(void *key) { return key_to_poll(key) & EPOLLIN; }
 void *softib_sock_user_data(const struct sock *sk) { return rcu_dereference_sk_user_data(sk); }
 
 /* IPv6, which may be left out of the kernel, or turned off with ipv6.disable=1 */

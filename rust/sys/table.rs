@@ -122,12 +122,17 @@ impl<T: Send + Sync> Table<T> {
 
     /// Calls `visit` on the value at `index`, inside an RCU read-side section.
     pub(crate) fn find<R>(&self, index: u32, visit: impl FnOnce(&T) -> Option<R>) -> Option<R> {
-        let _rcu = rcu::read_lock();
+        visit(self.get(index, &rcu::read_lock())?)
+    }
+
+    /// Returns the value at `index`, for the length of an RCU read-side section.
+    #[inline]
+    pub(crate) fn get<'a>(&'a self, index: u32, _rcu: &'a rcu::Guard) -> Option<&'a T> {
         // SAFETY: The array is initialised. It gives null for an empty index.
         let node = unsafe { bindings::xa_load(self.array.get(), index as usize) };
         // SAFETY: By the invariant `node` is null or a valid node, which is freed only after a
         // grace period.
-        visit(&unsafe { node.cast::<Reclaimable<T>>().as_ref() }?.value)
+        Some(&unsafe { node.cast::<Reclaimable<T>>().as_ref() }?.value)
     }
 
     /// Returns an iterator over the results of `visit` for each value, in index order.

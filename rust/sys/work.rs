@@ -22,6 +22,8 @@ const ANY: u32 = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
 pub(crate) enum WorkContext {
     /// In a worker thread, where the callback may sleep.
     Thread,
+    /// In a worker thread of high priority, which need not wait for a program that polls.
+    UrgentThread,
     /// In a softirq of the CPU that queues the item.
     Softirq,
     /// In a softirq of the given CPU, while that CPU is online.
@@ -131,6 +133,7 @@ impl<C: Callback> Work<C> {
         unsafe {
             let (cpu, queue) = match &self.place {
                 WorkContext::Thread => (ANY, bindings::system_dfl_wq),
+                WorkContext::UrgentThread => (ANY, bindings::system_highpri_wq),
                 _ if cpu < kernel::cpu::nr_cpu_ids() && bindings::softib_cpu_online(cpu) => {
                     (cpu, bindings::system_bh_wq)
                 }

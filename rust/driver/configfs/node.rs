@@ -15,11 +15,11 @@ use kernel::{
 use super::{parse_hex, port::PortFolder, show, show_with, text, Page};
 use crate::{
     driver::{
-        fabric::{Maker, Name, Node, Subnet, MAX_HCA_PORTS},
+        fabric::{Maker, Name, Node, Port, Subnet, MAX_HCA_PORTS},
         link_types::Native,
     },
     proto::{
-        fabric::{Ids, Kind, NodeId, Nodes, Port, Preset, MAX_PORTS},
+        fabric::{Ids, Kind, NodeId, Nodes, Preset, MAX_PORTS},
         limits::LimitError,
         wire::{
             mad::{self, Attribute},
@@ -217,7 +217,7 @@ impl AttributeOperations<1> for NodeFolder {
     type Data = Self;
 
     fn show(this: &Self, page: &mut Page) -> Result<usize> {
-        show(page, this.view(Node::port_count)?)
+        show(page, this.view(|node| node.port_count())?)
     }
 
     fn store(this: &Self, bytes: &[u8]) -> Result {
@@ -236,16 +236,11 @@ impl AttributeOperations<2> for NodeFolder {
     type Data = Self;
 
     fn show(this: &Self, page: &mut Page) -> Result<usize> {
-        let role = this.role.lock();
+        let _role = this.role.lock();
         let (guid, mut ports) = (this.view(Node::guid)?, this.of_end_ports(Port::guid)?);
-        let counts_on = ports
-            .iter()
-            .zip(1..)
-            .all(|(&port, number)| port == guid.wrapping_add(number));
-        ports.truncate(if counts_on || *role == Role::Switch {
-            0
-        } else {
-            MAX_HCA_PORTS.into()
+        ports.truncate(match this.view(Node::has_usual_port_guids)? {
+            true => 0,
+            false => MAX_HCA_PORTS.into(),
         });
         show_with(page, |line| {
             write!(line, "{guid:#018x}")?;

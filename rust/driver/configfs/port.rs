@@ -2,7 +2,7 @@
 
 //! The configfs folder of a port.
 
-use core::fmt::Write;
+use core::{fmt::Write, net::SocketAddr};
 
 use kernel::{
     configfs::{AttributeOperations, Group},
@@ -14,27 +14,67 @@ use kernel::{
     },
 };
 
-use super::{show, show_with, text, Page};
+use super::{parse_hex, show, show_with, text, Page};
 use crate::{
-    driver::fabric::{Name, Subnet},
+    driver::fabric::{Name, Port, Subnet, TunnelSettings},
     proto::{
-        fabric::{NodeId, Port, PortId},
+        fabric::{tunnel::Token, NodeId, PortId, Shape, ShapeError},
         wire::Rate,
     },
-    sys::{compat::configfs_attrs, owner::Owner},
+    sys::{compat::configfs_attrs, owner::Owner, random},
 };
 
 pub(crate) struct PortFolder {
     subnet: Arc<Owner<Subnet>>,
     id: PortId,
-    /// The peer that was written to this folder, as a [`key`]. Removing the folder removes that
-    /// cable.
+    /// The [`far_end`] that was written to this folder. Removing the folder removes that cable.
     laid_to: Atomic<u64>,
 }
 
-/// Packs a port's node and number into a word, which is never zero.
-fn key(port: PortId) -> u64 {
-    (u64::from(port.node.0) << 8) | u64::from(port.number)
+/// The [`far_end`] of a tunnel.
+const TUNNEL: u64 = u64::MAX;
+
+/// Returns a word for where a port's cable leads, which is never zero.
+fn far_end(port: &Port) -> Option<u64> {
+    port.peer()
+        .map(PortId::to_bits)
+        .or(port.is_tunnel().then_some(TUNNEL))
+}
+
+/// Parses the words of the file `tunnel`, and returns the salt too.
+fn parse_tunnel(text: &str) -> Option<(TunnelSettings, u64)> {
+    let mut values = [
+        ("to", None),
+        ("token", None),
+        ("port", None),
+        ("salt", None),
+    ];
+    for word in text.split_whitespace() {
+        let (key, value) = word.split_once('=')?;
+        let (_, place) = values
+            .iter_mut()
+            .find(|(name, _)| name.eq_ignore_ascii_case(key))?;
+        if place.replace(value).is_some() {
+            return None;
+        }
+    }
+    let [to, token, port, salt] = values.map(|(_, value)| value);
+    let mut peer: SocketAddr = to?.parse().ok()?;
+    if peer.ip().to_canonical().is_ipv4() {
+        peer = (peer.ip().to_canonical(), peer.port()).into();
+    }
+    let local_port = port.map_or(Some(peer.port()), |port| port.parse().ok())?;
+    let salt = salt.map_or_else(|| Some(random::within(1..=u32::MAX).into()), parse_hex)?;
+    let settings = TunnelSettings {
+        peer,
+        local_port,
+        token: Token::new(token?)?,
+    };
+    let is_valid = peer.port() != 0
+        && local_port != 0
+        && !peer.ip().is_unspecified()
+        && !peer.ip().is_multicast();
+    is_valid.then_some((settings, salt))
 }
 
 /// Parses a port number without leading zeros, so that no port can have two folders.
@@ -60,27 +100,21 @@ impl PortFolder {
         let item_type = configfs_attrs! {
             container: Group<PortFolder>,
             data: PortFolder,
-            attributes: [peer: 0, plugged: 1, rate: 2],
+            attributes: [peer: 0, plugged: 1, rate: 2, shape: 3, tunnel: 4, tunnel_status: 5],
         };
         Ok(Group::new(CString::try_from(name)?, item_type, Ok(folder)))
     }
 
     fn view<R>(&self, look: impl FnOnce(&Port) -> R) -> Result<R> {
-        self.subnet
-            .view(self.id.node, |node| node.port(self.id.number).map(look))?
-            .ok_or(ERANGE)
+        self.subnet.view_port(self.id, look)
     }
 }
 
 impl Drop for PortFolder {
     fn drop(&mut self) {
-        self.subnet.manage(|fabric, hosts| {
-            if fabric.port(self.id).and_then(Port::peer).map(key)
-                == Some(self.laid_to.load(Relaxed))
-            {
-                fabric.disconnect(self.id, hosts);
-            }
-        });
+        let laid_to = self.laid_to.load(Relaxed);
+        self.subnet
+            .disconnect(self.id, |port| far_end(port) == Some(laid_to));
     }
 }
 
@@ -113,14 +147,13 @@ impl AttributeOperations<0> for PortFolder {
                 Some(node.port(parse_number(number)?))
             }
         };
-        subnet.manage(|fabric, hosts| {
-            match peer {
-                Some(peer) => fabric.connect(this.id, peer, hosts)?,
-                None => fabric.disconnect(this.id, hosts),
-            }
-            this.laid_to.store(peer.map_or(0, key), Relaxed);
-            Ok(())
-        })
+        match peer {
+            Some(peer) => subnet.connect(this.id, peer)?,
+            None if this.view(Port::is_tunnel)? => return Err(EBUSY),
+            None => subnet.disconnect(this.id, |port| !port.is_tunnel()),
+        }
+        this.laid_to.store(peer.map_or(0, PortId::to_bits), Relaxed);
+        Ok(())
     }
 }
 
@@ -132,7 +165,7 @@ impl AttributeOperations<1> for PortFolder {
     fn show(this: &Self, page: &mut Page) -> Result<usize> {
         show(
             page,
-            u8::from(this.view(|port| port.peer().is_some() && port.is_plugged())?),
+            u8::from(this.view(|port| port.is_cabled() && port.is_plugged())?),
         )
     }
 
@@ -157,5 +190,58 @@ impl AttributeOperations<2> for PortFolder {
         let rate = Rate::parse(text(bytes)?).ok_or(EINVAL)?;
         let subnet = &this.subnet;
         Ok(subnet.manage(|fabric, hosts| fabric.set_cable_rate(this.id, rate, hosts))?)
+    }
+}
+
+/// The file `shape`: the rate and the delay of a timed cable, or nothing.
+#[vtable]
+impl AttributeOperations<3> for PortFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        show(page, this.subnet.shape(this.id))
+    }
+
+    fn store(this: &Self, bytes: &[u8]) -> Result {
+        match Shape::parse(text(bytes)?) {
+            Ok(shape) => this.subnet.set_shape(this.id, shape),
+            Err(ShapeError::Malformed) => Err(EINVAL),
+            Err(ShapeError::OutOfRange) => Err(ERANGE),
+        }
+    }
+}
+
+/// The file `tunnel`: where the port's tunnel leads, or nothing. The token cannot be read back.
+#[vtable]
+impl AttributeOperations<4> for PortFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        show_with(page, |line| match this.subnet.tunnel(this.id) {
+            Some(tunnel) => write!(line, "to={} port={}", tunnel.peer, tunnel.local_port),
+            None => Ok(()),
+        })
+    }
+
+    fn store(this: &Self, bytes: &[u8]) -> Result {
+        match text(bytes)? {
+            "" => this.subnet.disconnect(this.id, Port::is_tunnel),
+            words => {
+                let (settings, salt) = parse_tunnel(words).ok_or(EINVAL)?;
+                this.subnet.add_tunnel(this.id, settings, salt)?;
+                this.laid_to.store(TUNNEL, Relaxed);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The file `tunnel_status`: the state and the counters of the port's tunnel, or nothing.
+#[vtable]
+impl AttributeOperations<5> for PortFolder {
+    type Data = Self;
+
+    fn show(this: &Self, page: &mut Page) -> Result<usize> {
+        show_with(page, |lines| this.subnet.describe_tunnel(this.id, lines))
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ioctls that list HCAs, QPs, subnet managers and failures. They need no privilege.
+//! The ioctls that list HCAs, QPs, ports, subnet managers and failures. They need no privilege.
 
 use kernel::{
     prelude::*,
@@ -13,7 +13,7 @@ use crate::{
     driver::{failures::Check, hca::Registry, qp::Qp, traffic},
     sys::{
         compat::EPROTONOSUPPORT,
-        uapi::{self, ListFailures, ListHcas, ListQps, SmStatus},
+        uapi::{self, List, ListFailures, ListHcas, ListQps, SmStatus},
     },
 };
 
@@ -49,6 +49,16 @@ fn write_array<T: AsBytes>(
         }
         Ok(count.saturating_add(1))
     })
+}
+
+/// Answers a request whose argument is a `struct softib_list`.
+pub(super) fn list<T: AsBytes>(
+    argument: UserPtr,
+    entries: impl FnOnce() -> Result<KVVec<T>>,
+) -> Result {
+    let mut request: List = read_request(argument)?;
+    request.count = write_array(entries()?, request.entries, request.count)?;
+    write_answer(argument, &request)
 }
 
 pub(super) fn list_hcas(registry: &Registry<Qp>, argument: UserPtr) -> Result {

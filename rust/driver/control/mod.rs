@@ -174,6 +174,12 @@ impl MiscFile for Provider {
             uapi::IOCTL_LIST_HCAS => listing::list_hcas(&self.registry, argument),
             uapi::IOCTL_CHECK => self.begin_check(argument),
             uapi::IOCTL_LIST_QPS => listing::list_qps(&self.registry, argument),
+            uapi::IOCTL_LIST_PORTS => {
+                listing::list(argument, || self.registry.subnet.describe_ports())
+            }
+            uapi::IOCTL_LIST_DEPENDENCIES => {
+                listing::list(argument, || self.registry.subnet.describe_dependencies())
+            }
             uapi::IOCTL_WATCH_PORTS => {
                 self.events.watch_ports();
                 Ok(())

@@ -10,10 +10,11 @@ use crate::{
         failures::Descendants,
         hca::{Hca, Registry},
         qp::Qp,
-        tap::{End, Report},
+        tap::{End, Report, SwitchTap},
     },
     proto::{
-        inject::{Fault, Opcodes, Request, Rule, Schedule},
+        fabric::{NodeId, PortId, MAX_PORTS},
+        inject::{Fault, Kind, Opcodes, Request, Rule, Schedule},
         wire::MULTICAST_QP,
     },
     sys::{compat::PollCondVarBox, uapi},
@@ -22,19 +23,33 @@ use crate::{
 const RULE_FLAGS: u32 = uapi::ONE_QP | uapi::RECEIVED | uapi::BY_CHANCE | uapi::AT_ONCE | uapi::OWN;
 
 pub(super) struct Registration {
-    hca: u32,
+    place: Place,
     pub(super) report: Arc<Report>,
 }
 
-fn check_rule(raw: &uapi::Rule, hca: &Hca<Qp>) -> Result<Rule, &'static str> {
+enum Place {
+    Hca(u32),
+    Switch(SwitchTap),
+}
+
+/// Returns the switch port that a request's `hca` and `flags` name, if any, and the other flags.
+fn switch_port(hca: u32, flags: u32) -> (Option<PortId>, u32) {
+    let number = (flags >> uapi::PORT_SHIFT) as u8;
+    (
+        (number != 0).then(|| NodeId(hca).port(number)),
+        flags & !(u32::MAX << uapi::PORT_SHIFT),
+    )
+}
+
+fn request_of(raw: &uapi::Rule) -> Result<Request, &'static str> {
     let has = |flag| raw.flags & flag != 0;
-    if raw.flags & !RULE_FLAGS != 0 {
+    if switch_port(raw.hca, raw.flags).1 & !RULE_FLAGS != 0 {
         return Err("a flag is unknown");
     }
     if (raw.qp != 0 && !has(uapi::ONE_QP)) || (raw.probability != 0 && !has(uapi::BY_CHANCE)) {
         return Err("a queue pair or a probability is given without its flag");
     }
-    let request = Request {
+    Ok(Request {
         fault: raw.fault,
         received: has(uapi::RECEIVED),
         at_once: has(uapi::AT_ONCE),
@@ -50,9 +65,28 @@ fn check_rule(raw: &uapi::Rule, hca: &Hca<Qp>) -> Result<Rule, &'static str> {
             seed: raw.seed,
             count: raw.count,
         },
-    };
-    let rule = request.check(hca.attr.ports.count, hca.attr.has_qp0)?;
-    if has(uapi::OWN) && (rule.at_once || rule.fault == Fault::Smp) {
+    })
+}
+
+fn check_port_rule(raw: &uapi::Rule, port: PortId) -> Result<Rule, &'static str> {
+    let mut request = request_of(raw)?;
+    if raw.flags & uapi::OWN != 0 {
+        return Err("a switch does not know which process a packet belongs to");
+    }
+    if (raw.fault, raw.value) == (Kind::PortDown as u32, 0) {
+        request.value = port.number.into();
+    }
+    let rule = request.check(MAX_PORTS, true)?;
+    match rule.fault {
+        Fault::PortDown(number, _) if number == port.number => Ok(rule),
+        fault if fault.is_on_packet() => Ok(rule),
+        _ => Err("a switch port has only faults of packets, and its own outage"),
+    }
+}
+
+fn check_rule(raw: &uapi::Rule, hca: &Hca<Qp>) -> Result<Rule, &'static str> {
+    let rule = request_of(raw)?.check(hca.attr.ports.count, hca.attr.has_qp0)?;
+    if raw.flags & uapi::OWN != 0 && (rule.at_once || rule.fault == Fault::Smp) {
         return Err("a fault of SMPs, or one that happens at once, belongs to no process");
     }
     let is_there = |number| hca.ordinary_qp(number).is_some();
@@ -69,7 +103,8 @@ impl Registration {
         argument: UserPtr,
     ) -> Result<Self> {
         let raw: uapi::Capture = read_request(argument)?;
-        let qp = match (raw.flags, raw.qp) {
+        let (port, flags) = switch_port(raw.hca, raw.flags);
+        let qp = match (flags, raw.qp) {
             (0, 0) => None,
             (uapi::ONE_QP, ..MULTICAST_QP) => Some(raw.qp),
             _ => return Err(EINVAL),
@@ -83,14 +118,23 @@ impl Registration {
         } else {
             raw.snaplen as usize
         };
-        registry
-            .find(raw.hca)?
-            .taps
-            .add_capture(report.clone(), qp, snaplen)?;
-        Ok(Self {
-            hca: raw.hca,
-            report,
-        })
+        let place = match port {
+            Some(port) => Place::Switch(SwitchTap::capture(
+                &registry.subnet,
+                port,
+                report.clone(),
+                qp,
+                snaplen,
+            )?),
+            None => {
+                registry
+                    .find(raw.hca)?
+                    .taps
+                    .add_capture(report.clone(), qp, snaplen)?;
+                Place::Hca(raw.hca)
+            }
+        };
+        Ok(Self { place, report })
     }
 
     pub(super) fn inject(
@@ -99,19 +143,26 @@ impl Registration {
         argument: UserPtr,
     ) -> Result<Self> {
         let mut raw: uapi::Rule = read_request(argument)?;
-        let hca = registry.find(raw.hca)?;
-        match check_rule(&raw, &hca) {
-            Ok(rule) => {
-                let report = Report::new(changed, 0)?;
+        let report = Report::new(changed, 0)?;
+        let placed = match switch_port(raw.hca, raw.flags).0 {
+            Some(port) => check_port_rule(&raw, port).map(|rule| {
+                SwitchTap::inject(&registry.subnet, port, report.clone(), rule).map(Place::Switch)
+            }),
+            None => {
+                let hca = registry.find(raw.hca)?;
                 let own = (raw.flags & uapi::OWN != 0).then(Descendants::of_current);
-                hca.taps.add_rule(hca.clone(), report.clone(), rule, own)?;
-                Ok(Self {
-                    hca: raw.hca,
-                    report,
+                check_rule(&raw, &hca).map(|rule| {
+                    let added = hca.taps.add_rule(hca.clone(), report.clone(), rule, own);
+                    added.map(|()| Place::Hca(raw.hca))
                 })
             }
+        };
+        match placed {
+            Ok(place) => Ok(Self {
+                place: place?,
+                report,
+            }),
             Err(cause) => {
-                drop(hca);
                 let mut text = cause.bytes().take(raw.cause.len().saturating_sub(1));
                 raw.cause.fill_with(|| text.next().unwrap_or(0));
                 write_answer(argument, &raw).and(Err(EINVAL))
@@ -119,10 +170,15 @@ impl Registration {
         }
     }
 
-    /// Ends the tap, unless the removal of its HCA has done so already. This sleeps.
+    /// Ends the tap, unless the removal of its HCA or switch has done so already. This sleeps.
     pub(super) fn stop(&self, registry: &Registry<Qp>) {
-        if let Ok(hca) = registry.find(self.hca) {
-            hca.taps.remove(&self.report, End::Stopped);
+        match &self.place {
+            Place::Hca(id) => {
+                if let Ok(hca) = registry.find(*id) {
+                    hca.taps.remove(&self.report, End::Stopped);
+                }
+            }
+            Place::Switch(tap) => tap.stop(&registry.subnet),
         }
     }
 }

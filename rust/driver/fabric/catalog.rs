@@ -9,14 +9,17 @@ use kernel::{
     sync::Arc,
 };
 
-use super::{subnet::Attached, FabricPorts, Name, Node, Subnet};
+use super::{fittings::Fittings, forward::Published, subnet::Attached, Name, Node, Port, Subnet};
 use crate::{
     driver::link::Host,
     proto::{
         fabric::{CablingError, Kind, NodeId, Nodes},
         limits::Limits,
     },
-    sys::compat::{string_until_nul, EADDRINUSE, ENOTCONN},
+    sys::{
+        compat::{string_until_nul, EADDRINUSE, ENOTCONN},
+        table::{self, Context},
+    },
 };
 
 /// The most nodes in the fabric. With one LID for each, a third of the unicast LIDs stays free.
@@ -35,6 +38,9 @@ pub(super) struct Catalog {
     port_guids: RBTree<u64, ()>,
     /// How many HCAs `rdma link add` has made.
     linked: u32,
+    /// What is mixed into default GUIDs while there is a tunnel.
+    salt: u64,
+    pub(super) fittings: Fittings,
 }
 
 struct Entry {
@@ -44,6 +50,10 @@ struct Entry {
     claims: u8,
     /// The limits of the node's device, unless they are softib's own.
     limits: Option<KBox<Limits>>,
+    /// The GUID that follows from the name alone, if the node was created with it.
+    plain_guid: Option<u64>,
+    /// The entry through which packets find a node that is enabled.
+    published: Option<table::Entry<Published>>,
 }
 
 /// What has created a node, which decides when the node is removed.
@@ -82,6 +92,8 @@ impl Catalog {
             node_guids: RBTree::new(),
             port_guids: RBTree::new(),
             linked: 0,
+            salt: 0,
+            fittings: Fittings::new(),
         }
     }
 
@@ -104,7 +116,9 @@ impl Catalog {
         );
         // An HCA that has been renamed keeps the GUID of its old name.
         let is_free = |guid: &u64| maker != Maker::Link || self.node_guids.get(guid).is_none();
-        let mut node = Node::new(kind, ports, name.guids().find(is_free).ok_or(ENOSPC)?)?;
+        let salt = (subnet.lock().fabric.tunnels() != 0).then_some(self.salt);
+        let guid = name.guids(salt.unwrap_or(0)).find(is_free).ok_or(ENOSPC)?;
+        let mut node = Node::new(kind, ports, guid)?;
         node.description = name.description();
         let node = RBTreeNode::new(id, node, GFP_KERNEL_ACCOUNT)?;
         let by_name = RBTreeNode::new(name, id, GFP_KERNEL_ACCOUNT)?;
@@ -115,6 +129,8 @@ impl Catalog {
                 maker,
                 claims: 0,
                 limits: None,
+                plain_guid: salt.is_none().then_some(guid),
+                published: None,
             },
             GFP_KERNEL_ACCOUNT,
         )?;
@@ -126,6 +142,7 @@ impl Catalog {
     }
 
     fn remove(&mut self, subnet: &Subnet, id: NodeId) {
+        self.fittings.strip(subnet, id);
         self.release_guids(subnet, id);
         let Some(Entry { name, maker, .. }) = self.entries.remove(&id) else {
             return;
@@ -173,7 +190,7 @@ impl Catalog {
             DEFAULT_SWITCH_PORTS,
             Maker::FirstLink,
         )?;
-        self.claim_guids(subnet, id)?;
+        self.publish(subnet, id, None)?;
         subnet.manage(|fabric, hosts| fabric.power_on(id, hosts));
         Ok(id)
     }
@@ -185,6 +202,63 @@ impl Catalog {
         if let Some(id) = idle {
             self.remove(subnet, id);
         }
+    }
+
+    /// Returns each node with its name, oldest first.
+    pub(super) fn names(&self) -> impl Iterator<Item = (NodeId, &Name)> {
+        self.entries.iter().map(|(&id, entry)| (id, &entry.name))
+    }
+
+    /// Claims the GUIDs of a disabled node, and lets packets find it.
+    fn publish(&mut self, subnet: &Subnet, id: NodeId, hca: Option<Arc<dyn Host>>) -> Result {
+        let datapath = subnet.view(id, Node::datapath)?;
+        self.claim_guids(subnet, id)?;
+        let nodes = &subnet.forwarding.nodes;
+        let published = nodes.insert(id.0..=id.0, Published { datapath, hca }, Context::MaySleep);
+        let published = published.inspect_err(|_| self.release_guids(subnet, id))?;
+        self.entries.get_mut(&id).ok_or(ENODEV)?.published = Some(published);
+        Ok(())
+    }
+
+    /// Before the first tunnel, gives a salted GUID to each node that still has the one of its name,
+    /// which a node in the other kernel may have too.
+    ///
+    /// Fails with `EBUSY` if an outside SM runs on such a node, since that is bound to its PortGUID.
+    pub(super) fn salt_guids(&mut self, subnet: &Subnet, salt: u64) -> Result {
+        if subnet.lock().fabric.tunnels() != 0 {
+            return Ok(());
+        }
+        let mut plain = KVVec::new();
+        for (&id, entry) in self.entries.iter() {
+            let (is_plain, has_manager) = subnet.view(id, |node| {
+                (
+                    entry.plain_guid == Some(node.guid()) && node.has_usual_port_guids(),
+                    node.end_ports().any(Port::has_manager),
+                )
+            })?;
+            if is_plain && has_manager {
+                return Err(EBUSY);
+            }
+            plain.extend_from_slice(is_plain.then_some((id, entry.name)).as_slice(), GFP_KERNEL)?;
+        }
+        self.salt = salt.max(1);
+        for &(id, name) in &plain {
+            let is_free = |guid: &u64| self.node_guids.get(guid).is_none();
+            let guid = name.guids(self.salt).find(is_free).ok_or(ENOSPC)?;
+            self.release_guids(subnet, id);
+            if let Some(hca) = subnet.hca(id) {
+                hca.device().set_guid(guid);
+            }
+            subnet.manage(|fabric, hosts| fabric.change_guid(id, guid, hosts));
+            if self
+                .entries
+                .get(&id)
+                .is_some_and(|entry| entry.published.is_some())
+            {
+                self.claim_guids(subnet, id)?;
+            }
+        }
+        Ok(())
     }
 
     fn claims_like(&mut self, guid: Guid) -> (&mut RBTree<u64, ()>, u64) {
@@ -222,7 +296,7 @@ impl Catalog {
     }
 }
 
-/// Returns the GUIDs of a node and of its ports. They change only while the node is disabled.
+/// Returns the GUIDs of a node and of its ports. They do not change while they are claimed.
 fn guids(subnet: &Subnet, id: NodeId) -> impl Iterator<Item = Guid> + '_ {
     let of_port = move |index| subnet.view(id, |node| node.port_guids().nth(index)).ok()?;
     let own = subnet.view(id, Node::guid).map(Guid::Node);
@@ -250,7 +324,7 @@ impl Subnet {
                     .filter(|node| node.kind() == Kind::Switch)
                     .ok_or(EINVAL)?;
                 let is_free =
-                    |&number: &u8| node.port(number).is_some_and(|port| port.peer().is_none());
+                    |&number: &u8| node.port(number).is_some_and(|port| !port.is_cabled());
                 let free = node.cable_ports().find(is_free).ok_or(ENOSPC)?;
                 Ok(fabric.connect(id.port(1), switch.port(free), hosts)?)
             })
@@ -311,26 +385,43 @@ impl Subnet {
 
     /// Powers on a node that has no RDMA device: a switch, a router or a stub.
     pub(crate) fn enable(&self, id: NodeId) -> Result {
-        self.catalog.lock().claim_guids(self, id)?;
+        self.catalog.lock().publish(self, id, None)?;
         self.manage(|fabric, hosts| fabric.power_on(id, hosts));
         Ok(())
     }
 
     pub(crate) fn disable(&self, id: NodeId) {
         self.manage(|fabric, hosts| fabric.power_off(id, hosts));
-        self.catalog.lock().release_guids(self, id);
+        let mut catalog = self.catalog.lock();
+        catalog.release_guids(self, id);
+        if let Some(entry) = catalog.entries.get_mut(&id) {
+            entry.published = None;
+        }
     }
 
     /// Assigns a channel adapter that is powered off to an HCA that is about to be registered.
-    pub(crate) fn attach(&self, host: Arc<dyn Host>, ports: Arc<FabricPorts>) -> Result {
-        let id = ports.node;
-        let entry = RBTreeNode::new(id.0, Attached { host, ports }, GFP_KERNEL)?;
-        self.catalog.lock().claim_guids(self, id)?;
+    pub(crate) fn attach(&self, id: NodeId, host: Arc<dyn Host>) -> Result {
+        let entry = RBTreeNode::new(id.0, Attached { host: host.clone() }, GFP_KERNEL)?;
+        self.catalog.lock().publish(self, id, Some(host))?;
         self.manage(|fabric, hosts| {
             hosts.0.insert(entry);
-            fabric.assign(id, id.0, hosts);
+            fabric.assign(id, id.0);
         });
         Ok(())
+    }
+
+    /// Powers on the node of an HCA that has been registered, unless that has gone again.
+    pub(crate) fn power_on_hca(&self, id: NodeId) {
+        let _catalog = self.catalog.lock();
+        // A first tunnel may have changed the GUID during the registration.
+        if let (Some(hca), Ok(guid)) = (self.hca(id), self.view(id, Node::guid)) {
+            hca.device().set_guid(guid);
+        }
+        self.manage(|fabric, hosts| {
+            if hosts.has(id) {
+                fabric.power_on(id, hosts);
+            }
+        });
     }
 
     pub(crate) fn hca(&self, id: NodeId) -> Option<Arc<dyn Host>> {
@@ -340,6 +431,8 @@ impl Subnet {
     /// Powers off a channel adapter whose RDMA device has gone.
     pub(super) fn detach(&self, id: NodeId) {
         self.disable(id);
+        // No packet may find the HCA any more, and its last reference must not be dropped in a softirq.
+        self.forwarding.reclaimer.flush();
         let entry = self.lock().hosts.0.remove_node(&id.0);
         drop(entry);
         if self.catalog.lock().maker(id) == Some(Maker::Link) {

@@ -1,200 +1,357 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Forwards trains through the fabric. A train crosses all switches in one call, and ends in the
-//! inbox of the destination QP.
+//! Carries trains through the fabric under RCU, as far as plain cables go.
+//!
+//! Each stretch is walked twice: to find its end and check that there is room, and then to count the
+//! packets at each port. A train that finds no room stays with whoever has it.
 
-use super::subnet::State;
-use crate::{
-    driver::link::{Host, Ingress, Recipient, RxTrain, Target, Train},
-    proto::{
-        fabric::{Arrival, PortId, TrainSize},
-        reason::Reason,
-        wire::{
-            mad::{Datagram, QP0, QP1},
-            peek, RouteHeaders, ICRC_LEN, MULTICAST_QP,
-        },
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        rcu, Arc,
     },
-    sys::net::{Skb, Unsent},
 };
 
-/// A train in an skb, with its LRH and GRH. All its packets are for one task.
-pub(super) struct RoutedTrain {
-    route_headers: RouteHeaders,
-    skb: Skb,
-    packet_len: usize,
-    target: Target,
+use super::{
+    cable::{Cable, Ticket},
+    subnet::{Datapath, Port},
+    train::{Parcel, RoutedTrain, Trail},
+    Subnet,
+};
+use crate::{
+    driver::{
+        environment::Accounted,
+        link::{Host, Recipient},
+    },
+    proto::{
+        fabric::{timed::Source, Arrival, Datapaths, NodeId, PortId, Queue, Start, Stop},
+        reason::Reason,
+        time::Instant,
+        wire::{
+            mad::{Datagram, QP1},
+            performance::PmaCounter,
+            Gid,
+        },
+    },
+    sys::{
+        owner::{Handle, Use},
+        reclaim::Reclaimer,
+        table::{Numbering, Table},
+    },
+};
+
+/// All that packets look up.
+pub(super) struct Forwarding {
+    /// The nodes that are enabled, by their ids.
+    pub(super) nodes: Arc<Table<Published>>,
+    /// The queues of all ports, by their numbers.
+    pub(super) cables: Arc<Table<Handle<Cable>>>,
+    /// Counts the changes of links and of tables.
+    pub(super) routes: Atomic<u32>,
+    pub(super) reclaimer: Arc<Reclaimer>,
 }
 
-impl RoutedTrain {
-    /// Puts `train` into an skb. Returns `None` if there is no memory.
-    pub(super) fn new(route_headers: RouteHeaders, train: &Train<'_>) -> Option<Self> {
-        let packet_len = train.packet_len;
-        let skb = train
-            .skb(route_headers.encode(packet_len, &mut [0; RouteHeaders::MAX_LEN]))?
-            .finish();
-        let target = peek(&skb.bytes(route_headers.encoded_len())?);
-        Some(Self {
-            route_headers,
-            skb,
-            packet_len,
-            target,
-        })
-    }
+/// A node, as packets find it.
+pub(super) struct Published {
+    pub(super) datapath: Arc<Datapath>,
+    pub(super) hca: Option<Arc<dyn Host>>,
+}
 
-    fn rx_train(&self, port: u8, path_bits: u8) -> RxTrain {
-        RxTrain {
-            bytes: (self.route_headers.encoded_len(), self.skb.len()),
-            packet_len: self.packet_len,
-            index: 0,
-            ingress: Ingress {
-                port,
-                path_bits,
-                vlan: None,
-                is_wire: false,
-            },
-            unfinished: false,
-        }
-    }
+/// The fabric during an RCU read-side section.
+#[derive(Clone, Copy)]
+pub(super) struct Walker<'a> {
+    pub(super) subnet: &'a Subnet,
+    rcu: &'a rcu::Guard,
+}
 
-    fn size(&self) -> TrainSize {
-        let rx_train = self.rx_train(0, 0);
-        TrainSize {
-            packets: rx_train.packets(),
-            bytes: rx_train.len(),
-            packet_len: self.packet_len,
-        }
-    }
+/// What is at the end of a stretch, and has room for the train.
+pub(super) enum Goal<'a> {
+    Hca(&'a dyn Host, Arrival),
+    Cable(Use<Cable>, u8, Ticket),
+    Group(Gid),
+    /// The train is a MAD, which the agents or the embedded SM may have to see.
+    Management,
+    /// The train is a corrupt MAD for the node with this port, which has no host.
+    Corrupt(PortId),
+    Nowhere(Reason),
+}
 
-    pub(super) fn datagram(&self) -> Option<Datagram> {
-        let packet = self.skb.bytes(self.route_headers.encoded_len());
-        Datagram::parse(
-            self.route_headers,
-            &packet.filter(|_| self.size().bytes == Datagram::LEN)?,
-        )
-    }
+/// A refusal for lack of room or memory.
+#[derive(Default)]
+pub(super) struct Full {
+    /// The port of a full queue, and about when the source's trains there will have left.
+    pub(super) queue: Option<(PortId, Instant)>,
+}
 
-    /// Forwards a unicast train by the switches' LFTs, and delivers it. A MAD for the embedded SM
-    /// or for a stub is handed back instead.
-    ///
-    /// The path is walked twice: to find the receiver and check its room, and then to count the
-    /// packets at each port.
-    pub(super) fn send(
-        self,
-        (sender, from): (&impl Host, PortId),
-        State { fabric, hosts }: &mut State,
-    ) -> Result<Option<Self>, Unsent> {
-        let arrival = fabric.route(from, &self.route_headers, TrainSize::probe(self.packet_len));
-        let is_for_sm = |port| {
-            self.datagram()
-                .is_some_and(|datagram| fabric.is_for_sm(port, &datagram.mad))
+impl Forwarding {
+    pub(super) fn new(reclaimer: &Arc<Reclaimer>) -> Result<Arc<Self>> {
+        let forwarding = Self {
+            nodes: Table::new(Numbering::InTurn, reclaimer)?,
+            cables: Table::new(Numbering::InTurn, reclaimer)?,
+            routes: Atomic::new(0),
+            reclaimer: reclaimer.clone(),
         };
-        let receiver = match arrival {
-            Ok(Arrival { port, .. }) if self.target.0 == QP1 && is_for_sm(port) => {
-                return Ok(Some(self))
-            }
-            Ok(Arrival {
-                host: Some(at),
-                path_bits,
-                ..
-            }) => hosts.get(at).map(|hca| (hca, at.number, path_bits)),
-            Ok(_) if self.datagram().is_some() => return Ok(Some(self)),
-            _ => None,
+        Ok(Arc::new(forwarding, GFP_KERNEL)?)
+    }
+
+    pub(super) fn cable(&self, number: u32) -> Option<Use<Cable>> {
+        self.cables.find(number, Handle::get)
+    }
+
+    /// Adds a MAD to a queue, if that has room. Nobody would offer the MAD again.
+    pub(super) fn enqueue_mad(&self, queue: Queue, datagram: &Datagram) -> Option<()> {
+        let (cable, trail) = (self.cable(queue.number)?, Trail::new(None, 0));
+        let parcel = Parcel {
+            train: RoutedTrain::of_mad(datagram)?,
+            trail,
         };
-        if receiver.is_some_and(|(hca, port, _)| !hca.has_room(port, Recipient::Task(self.target)))
-        {
-            fabric.count_xmit_wait(from);
-            return Err(Unsent::NoRoom);
-        }
-        let _ = fabric.route(from, &self.route_headers, self.size());
-        if let Some((hca, port, path_bits)) = receiver {
-            self.deliver(hca, port, path_bits);
-        } else {
-            let reason = arrival.err().unwrap_or(Reason::ReachedStub);
-            sender.report_drop(reason, &self.skb, &self.rx_train(from.number, 0));
-            self.skb.discard();
-        }
-        Ok(None)
-    }
-
-    pub(super) fn is_corrupt(&self) -> bool {
-        self.skb.bytes(self.skb.len().saturating_sub(ICRC_LEN)) != Some([0; ICRC_LEN])
-    }
-
-    /// Forwards a corrupt MAD to the first node that would read it, which counts the error.
-    pub(super) fn discard(self, from: PortId, State { fabric, hosts }: &mut State) -> Option<()> {
-        let arrival = fabric.route(from, &self.route_headers, self.size()).ok()?;
-        match arrival.host {
-            Some(at) => self.deliver(hosts.get(at)?, at.number, arrival.path_bits),
-            None => fabric.port_mut(arrival.port)?.count_corruption(),
-        }
+        let ticket = cable
+            .has_room(parcel.trail.source, queue.vl)
+            .then(Ticket::new)??;
+        cable.push(ticket, queue.vl, parcel, self.routes.load(Relaxed));
         Some(())
     }
+}
 
-    /// Forwards a multicast train by the switches' MFTs. Either all members get it, or the sender
-    /// has to wait.
-    pub(super) fn flood(
-        self,
-        from: PortId,
-        State { fabric, hosts }: &mut State,
-    ) -> Result<(), Unsent> {
-        let grh = self
-            .route_headers
-            .grh
-            .filter(|_| self.target.0 == MULTICAST_QP);
-        let group = grh.ok_or(Unsent::NoRoute)?.dgid;
-        let mut has_room = true;
-        fabric.flood(
-            from,
-            &self.route_headers,
-            TrainSize::probe(self.packet_len),
-            |at| {
-                has_room &= hosts
-                    .get(at)
-                    .is_none_or(|hca| hca.has_room(at.number, Recipient::Group(group)));
-            },
-        );
-        if !has_room {
-            fabric.count_xmit_wait(from);
-            return Err(Unsent::NoRoom);
-        }
-        fabric.flood(from, &self.route_headers, self.size(), |at| {
-            if let Some(hca) = hosts.get(at) {
-                let rx_train = self.rx_train(at.number, 0);
-                hca.counters()
-                    .of(at.number)
-                    .add_received(rx_train.packets(), rx_train.len());
-                match self.skb.try_clone() {
-                    Some(clone) => hca.deliver(Recipient::Group(group), clone, rx_train),
-                    None => hca.report_drop(Reason::NoRoom, &self.skb, &rx_train),
-                }
-            }
-        });
-        Ok(())
-    }
-
-    fn deliver(self, hca: &dyn Host, port: u8, path_bits: u8) {
-        let (rx_train, counters) = (self.rx_train(port, path_bits), hca.counters().of(port));
-        counters.add_received(rx_train.packets(), rx_train.len());
-        // QP0 accepts only VL15, and VL15 goes only to QP0.
-        if self.route_headers.is_vl15() == (self.target.0 == QP0) {
-            return hca.deliver(Recipient::Task(self.target), self.skb, rx_train);
-        }
-        hca.report_drop(Reason::NoSuchQp, &self.skb, &rx_train);
-        self.skb.discard();
+impl Subnet {
+    #[inline]
+    pub(super) fn walker<'a>(&'a self, rcu: &'a rcu::Guard) -> Walker<'a> {
+        Walker { subnet: self, rcu }
     }
 }
 
-/// Queues a MAD that the fabric has carried to `port` for its QP0 or QP1, if the inbox has room.
-pub(super) fn deliver_mad(
-    hca: &dyn Host,
-    port: u8,
-    path_bits: u8,
-    datagram: &Datagram,
-) -> Option<()> {
-    let train = RoutedTrain::new(
-        datagram.route_headers,
-        &Train::single(0, &datagram.encode()),
-    )?;
-    hca.has_room(port, Recipient::Task(train.target))
-        .then(|| train.deliver(hca, port, path_bits))
+impl Datapaths for Walker<'_> {
+    type Storage = Accounted;
+
+    #[inline]
+    fn datapath(&self, id: NodeId) -> Option<&Datapath> {
+        self.node(id).map(|node| &*node.datapath)
+    }
+}
+
+impl<'a> Walker<'a> {
+    pub(super) fn port(&self, id: PortId) -> Option<&'a Port> {
+        self.node(id.node)?.datapath.port(id.number)
+    }
+
+    /// Finds where `train` goes from `start`, and checks that there is room for it.
+    #[inline]
+    pub(super) fn plan(
+        &self,
+        start: Start,
+        train: &RoutedTrain,
+        source: Source,
+    ) -> Result<Goal<'a>, Full> {
+        if train.headers.is_vl15() && train.datagram().is_some() {
+            return Ok(Goal::Management);
+        }
+        if train.headers.dlid.is_multicast() {
+            return self.plan_flood(start, train, source);
+        }
+        match train.probe().route(self, start) {
+            Ok(Stop::Arrived(arrival)) => match arrival.host.and_then(|_| self.hca(arrival.port)) {
+                Some(_) if train.target.0 == QP1 && self.is_for_sm(arrival.port, train) => {
+                    Ok(Goal::Management)
+                }
+                Some(hca) if hca.has_room(arrival.port.number, Recipient::Task(train.target)) => {
+                    Ok(Goal::Hca(hca, arrival))
+                }
+                Some(_) => Err(Full::default()),
+                None if train.datagram().is_some() => Ok(Goal::Management),
+                None if train.is_corrupt() => Ok(Goal::Corrupt(arrival.port)),
+                None => Ok(Goal::Nowhere(Reason::ReachedStub)),
+            },
+            Ok(Stop::Queued(queue)) => {
+                let cable = self.admit(queue, source)?;
+                Ok(Goal::Cable(
+                    cable,
+                    queue.vl,
+                    Ticket::new().ok_or_else(Full::default)?,
+                ))
+            }
+            Err(reason) => Ok(Goal::Nowhere(reason)),
+        }
+    }
+
+    /// Takes `train` to its `goal`. If that is a queue, returns about when the source's trains there
+    /// will have left.
+    #[inline]
+    pub(super) fn carry(
+        &self,
+        goal: Goal<'_>,
+        start: Start,
+        train: RoutedTrain,
+        trail: Trail,
+    ) -> Option<Instant> {
+        if !matches!(goal, Goal::Management | Goal::Group(_)) {
+            let _ = train.load().route(self, start);
+        }
+        match goal {
+            Goal::Hca(
+                hca,
+                Arrival {
+                    port, path_bits, ..
+                },
+            ) => {
+                let recipient = Recipient::Task(train.target);
+                train.deliver(hca, recipient, port.number, path_bits);
+            }
+            Goal::Cable(cable, vl, ticket) => {
+                return self.enqueue(&cable, ticket, vl, Parcel { train, trail })
+            }
+            Goal::Group(group) => return self.flood(group, start, &Parcel { train, trail }),
+            Goal::Management => self.post(start, &train),
+            Goal::Corrupt(at) => self.port(at)?.count_corruption(),
+            Goal::Nowhere(reason) => self.lose(Parcel { train, trail }, reason),
+        }
+        None
+    }
+
+    /// Drops a train, and records that for its sender.
+    #[cold]
+    pub(super) fn lose(&self, Parcel { train, trail }: Parcel, reason: Reason) {
+        let sender = trail
+            .sender
+            .and_then(|port| Some((self.hca(port)?, port.number)));
+        train.lose(sender, reason);
+    }
+
+    /// Checks that a queue has room. One that is just being removed has none.
+    fn admit(&self, queue: Queue, source: Source) -> Result<Use<Cable>, Full> {
+        let cable = self
+            .subnet
+            .forwarding
+            .cable(queue.number)
+            .ok_or_else(Full::default)?;
+        match cable.backlog_if_full(source, queue.vl) {
+            Some(until) => Err(Full {
+                queue: Some((queue.port, until)),
+            }),
+            None => Ok(cable),
+        }
+    }
+
+    /// Adds a train to a queue. Since a packet has no lifetime of its own, this is what ends a routing
+    /// loop of timed cables or tunnels.
+    #[inline(never)]
+    fn enqueue(
+        &self,
+        cable: &Cable,
+        ticket: Ticket,
+        vl: u8,
+        mut parcel: Parcel,
+    ) -> Option<Instant> {
+        let Some(hops) = parcel.trail.hops.checked_add(1) else {
+            let load = parcel.train.load();
+            if let Some(port) = self.port(cable.port) {
+                port.counters
+                    .add(PmaCounter::LoopingErrors, load.size.packets as u64);
+            }
+            let dlid = load.headers.dlid.0;
+            self.lose(parcel, Reason::NoPath { dlid });
+            return None;
+        };
+        parcel.trail.hops = hops;
+        Some(cable.push(
+            ticket,
+            vl,
+            parcel,
+            self.subnet.forwarding.routes.load(Relaxed),
+        ))
+    }
+
+    /// Checks that every member and queue on a multicast train's way has room. Either all of them get
+    /// the train, or it has to wait.
+    #[inline(never)]
+    fn plan_flood(
+        &self,
+        start: Start,
+        train: &RoutedTrain,
+        source: Source,
+    ) -> Result<Goal<'a>, Full> {
+        let Some(group) = train.group() else {
+            return Ok(Goal::Nowhere(Reason::Malformed));
+        };
+        let mut full = None;
+        train.probe().flood(self, start, |stop| {
+            let refusal = match stop {
+                Stop::Arrived(Arrival { port, .. }) => self
+                    .hca(port)
+                    .filter(|hca| !hca.has_room(port.number, Recipient::Group(group)))
+                    .map(|_| Full::default()),
+                Stop::Queued(queue) => self.admit(queue, source).err(),
+            };
+            full = refusal.or(full.take());
+        });
+        full.map_or(Ok(Goal::Group(group)), Err)
+    }
+
+    #[inline(never)]
+    fn flood(&self, group: Gid, start: Start, Parcel { train, trail }: &Parcel) -> Option<Instant> {
+        let mut backlog = None;
+        train.load().flood(self, start, |stop| {
+            let (sent, at) = match stop {
+                Stop::Arrived(Arrival { port, .. }) => {
+                    let copy = self.hca(port).zip(train.try_clone());
+                    (
+                        copy.map(|(hca, copy)| {
+                            copy.deliver(hca, Recipient::Group(group), port.number, 0)
+                        }),
+                        Some(port),
+                    )
+                }
+                Stop::Queued(queue) => {
+                    let place = self
+                        .subnet
+                        .forwarding
+                        .cable(queue.number)
+                        .zip(Ticket::new());
+                    let sent = place
+                        .zip(train.try_clone())
+                        .map(|((cable, ticket), train)| {
+                            let copy = Parcel {
+                                train,
+                                trail: trail.duplicate(),
+                            };
+                            backlog = backlog.max(self.enqueue(&cable, ticket, queue.vl, copy));
+                        });
+                    (sent, trail.sender)
+                }
+            };
+            if sent.is_none() {
+                train.report_drop(
+                    at.and_then(|at| Some((self.hca(at)?, at.number))),
+                    Reason::NoRoom,
+                );
+            }
+        });
+        backlog
+    }
+
+    #[inline(never)]
+    fn post(&self, start: Start, train: &RoutedTrain) {
+        if let Some(mut datagram) = train.datagram() {
+            self.subnet
+                .manage(|fabric, hosts| fabric.post(start, &mut datagram, hosts));
+        }
+    }
+
+    #[inline(never)]
+    fn is_for_sm(&self, at: PortId, train: &RoutedTrain) -> bool {
+        self.port(at).is_some_and(Port::is_served)
+            && train
+                .datagram()
+                .is_some_and(|datagram| self.subnet.lock().fabric.is_for_sm(at, &datagram.mad))
+    }
+
+    #[inline]
+    fn hca(&self, port: PortId) -> Option<&'a dyn Host> {
+        self.node(port.node)?.hca.as_deref()
+    }
+
+    #[inline]
+    fn node(&self, id: NodeId) -> Option<&'a Published> {
+        self.subnet.forwarding.nodes.get(id.0, self.rcu)
+    }
 }

@@ -10,11 +10,11 @@ use kernel::{
     time::msecs_to_jiffies,
 };
 
-use super::{status::Status, subnet::State, Subnet};
+use super::{status::Status, subnet::State, Port, Subnet};
 use crate::{
     driver::environment::{self, Accounted},
     proto::{
-        fabric::{Alerts, MadCounts, Mailbox, NodeId, Nodes, Port, PortId},
+        fabric::{Alerts, MadCounts, Mailbox, NodeId, Nodes, PortId},
         sm::{Manager, SmContext},
         time::Instant,
         wire::{

@@ -2,20 +2,14 @@
 
 //! The ports of a native HCA, which are the ports of its node in the fabric.
 
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
-};
+use kernel::{prelude::*, sync::Arc};
 
-use super::{FabricRoute, Subnet};
+use super::{subnet::Datapath, FabricRoute, Port, Subnet};
 use crate::{
     driver::link::{self, BitRates, Endpoint, Host, Link, LinkAttr, Path},
     proto::{
         counter::Counter,
-        fabric::{MadResult, NodeId, Port, PKEYS},
+        fabric::{MadResult, NodeId, PKEYS},
         reason::{Attribute, Reason},
         transport::Mtu,
         wire::{
@@ -38,15 +32,7 @@ pub(crate) struct FabricPorts {
     pub(super) subnet: Arc<Owner<Subnet>>,
     pub(super) node: NodeId,
     system_guid: u64,
-    ports: KVec<PortCache>,
-}
-
-/// A copy of the port attributes that each step needs, so that the step need not lock the fabric.
-struct PortCache {
-    /// The base LID in the low 16 bits, and the LMC above them.
-    lids: Atomic<u32>,
-    mtu: Atomic<u32>,
-    pkeys: [Atomic<u32>; PKEYS],
+    datapath: Arc<Datapath>,
 }
 
 fn mtu_with(code: u32) -> Mtu {
@@ -55,55 +41,24 @@ fn mtu_with(code: u32) -> Mtu {
 
 impl FabricPorts {
     /// Fails with `ERANGE` if the node has too many ports for an HCA.
-    pub(crate) fn new(
-        subnet: Arc<Owner<Subnet>>,
-        node: NodeId,
-        system_guid: u64,
-        count: u8,
-    ) -> Result<Arc<Self>> {
-        if count > MAX_HCA_PORTS {
+    pub(crate) fn new(subnet: Arc<Owner<Subnet>>, node: NodeId) -> Result<Arc<Self>> {
+        let (system_guid, datapath) =
+            subnet.view(node, |node| (node.ids.system_guid, node.datapath()))?;
+        if datapath.port_count() > MAX_HCA_PORTS {
             return Err(ERANGE);
-        }
-        let mut ports = KVec::new();
-        for _ in 0..count {
-            let cache = PortCache {
-                lids: Atomic::new(0),
-                mtu: Atomic::new(0),
-                pkeys: [const { Atomic::new(0) }; PKEYS],
-            };
-            ports.push(cache, GFP_KERNEL)?;
         }
         let link = Self {
             subnet,
             node,
             system_guid,
-            ports,
+            datapath,
         };
         Ok(Arc::new(link, GFP_KERNEL)?)
     }
 
-    /// Returns the LID of `port` that has as many low bits of `path_bits` as the LMC allows.
-    pub(super) fn lid_with(&self, port: u8, path_bits: Lid) -> Lid {
-        let lids = self.cache(port).map_or(0, |cache| cache.lids.load(Relaxed));
-        let variable = !(u16::MAX << ((lids >> 16) & 7));
-        Lid(lids as u16 | (path_bits.0 & variable))
-    }
-
-    pub(super) fn update(&self, number: u8, port: &Port) {
-        if let Some(cache) = self.cache(number) {
-            cache.lids.store(
-                u32::from(port.get(LID).0) | (u32::from(port.get(LMC)) << 16),
-                Relaxed,
-            );
-            cache.mtu.store(port.get(NEIGHBOUR_MTU).into(), Relaxed);
-            for (copy, &pkey) in cache.pkeys.iter().zip(port.pkeys()) {
-                copy.store(pkey.into(), Relaxed);
-            }
-        }
-    }
-
-    fn cache(&self, port: u8) -> Option<&PortCache> {
-        self.ports.get(usize::from(port.wrapping_sub(1)))
+    #[inline]
+    pub(super) fn port(&self, number: u8) -> Option<&Port> {
+        self.datapath.port(number)
     }
 }
 
@@ -113,13 +68,13 @@ impl Link for FabricPorts {
     fn attributes(&self) -> LinkAttr {
         LinkAttr {
             ports: link::ports(
-                self.ports.len() as u8,
+                self.datapath.port_count(),
                 LinkLayer::InfiniBand,
                 1,
                 PKEYS as u16,
             ),
             link_type: uapi::LINK_INFINIBAND,
-            system_guid: Some(self.system_guid),
+            system_guid: Some(self.system_guid).filter(|&guid| guid != 0),
             max_pkeys: PKEYS as u16,
             has_qp0: true,
             has_checksum_offload: true,
@@ -129,21 +84,25 @@ impl Link for FabricPorts {
     }
 
     fn mtu(&self, port: u8) -> Mtu {
-        mtu_with(self.cache(port).map_or(0, |cache| cache.mtu.load(Relaxed)))
+        mtu_with(
+            self.port(port)
+                .map_or(0, |port| port.get(NEIGHBOUR_MTU).into()),
+        )
     }
 
     fn bit_rates(&self, port: u8) -> BitRates {
-        let state = self.subnet.lock();
-        let megabits = state
-            .fabric
-            .port(self.node.port(port))
-            .map_or(0, |port| port.rate().megabits());
-        BitRates::unshaped(megabits)
+        let port = self.port(port);
+        let rates = BitRates::unshaped(port.map_or(0, |port| port.rate().megabits()));
+        let cable = port.and_then(|port| self.subnet.forwarding.cable(port.queues().outbound));
+        match cable.map_or(0, |cable| cable.occupancy().shape.rate) {
+            0 => rates,
+            shaped => BitRates { shaped, ..rates },
+        }
     }
 
+    #[inline]
     fn pkey(&self, port: u8, index: u16) -> Option<u16> {
-        let pkey = self.cache(port)?.pkeys.get(usize::from(index))?;
-        Some(pkey.load(Relaxed) as u16)
+        self.port(port)?.pkey(index)
     }
 
     fn status(&self, _host: &impl Host, number: u8) -> Result<PortStatus> {
@@ -181,7 +140,7 @@ impl Link for FabricPorts {
 
     #[cold]
     fn count_violation(&self, number: u8, counter: Counter) {
-        match self.subnet.lock().fabric.port_mut(self.node.port(number)) {
+        match self.port(number) {
             Some(port) if counter == Counter::PkeyViolations => port.count_pkey_violation(),
             Some(port) if counter == Counter::IcrcErrors => port.count_corruption(),
             Some(port) => port.count_qkey_violation(),
@@ -243,10 +202,7 @@ impl Link for FabricPorts {
         if sender.number() == QP0 {
             headers.vl = VL15;
         }
-        Some(FabricRoute {
-            headers,
-            port: sender.port(),
-        })
+        Some(FabricRoute::new(headers, sender))
     }
 
     #[inline(always)]
@@ -263,6 +219,9 @@ impl Link for FabricPorts {
         headers: &Encapsulation,
         _is_wire: bool,
     ) -> bool {
-        matches!(*headers, Encapsulation::Fabric(RouteHeaders { slid, .. }) if slid.is_unicast() && self.lid_with(port, slid) == slid)
+        let (Encapsulation::Fabric(headers), Some(port)) = (headers, self.port(port)) else {
+            return false;
+        };
+        port.path_bits(headers.slid).is_some()
     }
 }

@@ -2,53 +2,98 @@
 
 //! A route through the fabric.
 
-use super::{forward::RoutedTrain, FabricPorts};
+use core::cell::Cell;
+
+use kernel::sync::rcu;
+
+use super::{
+    forward::Full,
+    train::{RoutedTrain, Trail},
+    FabricPorts,
+};
 use crate::{
-    driver::link::{Directory, Endpoint, Host, Route, Train},
+    driver::{
+        environment,
+        link::{Directory, Endpoint, Host, Route, Train},
+    },
     proto::{
-        fabric::{PortId, TrainSize},
-        wire::{Encapsulation, Lid, RouteHeaders},
+        fabric::{Load, PortId, Start, Stop, TrainSize},
+        time::Instant,
+        wire::{
+            subnet::port_info::{LID, LMC},
+            Encapsulation, Lid, RouteHeaders,
+        },
     },
     sys::net::{SendOptions, Unsent},
 };
 
-/// What all packets from one port to one address have in common. The switches decide the rest for
+/// The least time for which a sender that has been refused stays away.
+const LEAST_WAIT_NS: u64 = 1_000_000;
+
+/// What all packets from one QP to one address have in common. The switches decide the rest for
 /// each train.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct FabricRoute {
     /// The LRH and GRH, with only the source path bits in the SLID.
-    pub(super) headers: RouteHeaders,
-    pub(super) port: u8,
+    headers: RouteHeaders,
+    port: u8,
+    sender: u32,
+    backlog_until: Cell<Option<Instant>>,
 }
 
 impl FabricRoute {
-    /// Returns the link of `host`, the port's place in the fabric, and the headers with their SLID:
-    /// the port's present LID with the path bits, or the permissive LID for an SMP to that LID.
+    pub(super) fn new(headers: RouteHeaders, sender: &impl Endpoint) -> Self {
+        Self {
+            headers,
+            port: sender.port(),
+            sender: sender.number(),
+            backlog_until: Cell::new(None),
+        }
+    }
+
+    /// Returns the link of `host`, the port's place in the fabric, and the headers with their VL and
+    /// SLID: the port's present LID with the path bits, or the permissive LID for an SMP to that LID.
     #[inline]
     fn start<'a>(&self, host: &'a impl Host) -> Option<(&'a FabricPorts, PortId, RouteHeaders)> {
         let link = host.link_as::<FabricPorts>()?;
-        let slid = match self.headers.is_vl15() && self.headers.dlid == Lid::PERMISSIVE {
+        let (port, mut headers) = (link.port(self.port)?, self.headers);
+        headers.slid = match headers.is_vl15() && headers.dlid == Lid::PERMISSIVE {
             true => Lid::PERMISSIVE,
-            false => link.lid_with(self.port, self.headers.slid),
+            false => Lid(port.get(LID).0 | (headers.slid.0 & !(u16::MAX << port.get(LMC)))),
         };
-        Some((
-            link,
-            link.node.port(self.port),
-            RouteHeaders {
-                slid,
-                ..self.headers
-            },
-        ))
+        if !headers.is_vl15() {
+            headers.vl = port.vl_for(headers.sl).unwrap_or(0);
+        }
+        Some((link, link.node.port(self.port), headers))
+    }
+
+    /// Notes why the fabric has refused a train. Unless the port's own cable is merely busy, the wait
+    /// counts in PortXmitWait.
+    #[cold]
+    fn hold(&self, link: &FabricPorts, Full { queue }: Full) -> Unsent {
+        let (now, until) = (environment::now(), queue.map(|(_, until)| until));
+        self.backlog_until.set(until);
+        let is_own = queue.is_some_and(|(port, _)| port == link.node.port(self.port));
+        if let Some(port) = link.port(self.port).filter(|_| !is_own) {
+            let backlog = until.map_or(0, |until| until.0.saturating_sub(now.0));
+            port.counters
+                .add_wait(now, now.after(LEAST_WAIT_NS.max(backlog / 2)));
+        }
+        Unsent::NoRoom
     }
 }
 
 impl Route for FabricRoute {
     fn fork(&self) -> Self {
-        *self
+        self.clone()
     }
 
     fn is_multicast(&self) -> bool {
         self.headers.dlid.is_multicast()
+    }
+
+    fn backlog_until(&self) -> Option<Instant> {
+        self.backlog_until.get()
     }
 
     #[inline]
@@ -66,45 +111,48 @@ impl Route for FabricRoute {
         train: &Train<'_>,
         _options: SendOptions<'_>,
     ) -> Result<(), Unsent> {
-        let (FabricPorts { subnet, .. }, from, headers) =
-            self.start(host).ok_or(Unsent::NoRoute)?;
+        let (link, from, headers) = self.start(host).ok_or(Unsent::NoRoute)?;
         let train = RoutedTrain::new(headers, train).ok_or(Unsent::OutOfMemory)?;
-        let for_agent = match train {
-            _ if headers.is_vl15() => Some(train),
-            _ if self.is_multicast() => return train.flood(from, &mut subnet.lock()),
-            _ => train.send((host, from), &mut subnet.lock())?,
-        };
-        let Some(train) = for_agent else {
-            return Ok(());
-        };
-        if train.is_corrupt() {
-            train.discard(from, &mut subnet.lock());
-        } else if let Some(mut datagram) = train.datagram() {
-            subnet.manage(|fabric, hosts| fabric.post(from, &mut datagram, hosts));
+        if self.is_multicast() && train.group().is_none() {
+            return Err(Unsent::NoRoute);
         }
+        // Responses are a source of their own, so that an ACK does not wait behind the QP's requests.
+        let side = (u32::from(self.port) << 25) | (self.sender << 1) | u32::from(train.target.1);
+        let trail = Trail::new(Some(from), (u64::from(from.node.0) << 32) | u64::from(side));
+
+        let rcu = rcu::read_lock();
+        let (walker, start) = (link.subnet.walker(&rcu), Start::Sending(from));
+        let goal = walker
+            .plan(start, &train, trail.source)
+            .map_err(|full| self.hold(link, full))?;
+        self.backlog_until
+            .set(walker.carry(goal, start, train, trail));
         Ok(())
     }
 
-    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, _pkey: u16, len: usize) -> bool {
+    fn reaches(&self, host: &impl Host, peer: &impl Endpoint, pkey: u16, len: usize) -> bool {
         let (Some((link, from, headers)), Some(far)) =
             (self.start(host), peer.host().link_as::<FabricPorts>())
         else {
             return false;
         };
-        let arrival = link
-            .subnet
-            .lock()
-            .fabric
-            .route(from, &headers, TrainSize::probe(len));
-        arrival
-            .ok()
-            .and_then(|arrival| arrival.host)
-            .is_some_and(|at| (at.host, at.number) == (far.node.0, peer.port()))
+        let load = Load {
+            headers: &headers,
+            pkey: Some(pkey),
+            size: TrainSize::probe(len),
+        };
+        let stop = load.route(&link.subnet.walker(&rcu::read_lock()), Start::Sending(from));
+        matches!(stop, Ok(Stop::Arrived(arrival)) if arrival.port == far.node.port(peer.port()))
     }
 
     fn count_direct_copy(&self, host: &impl Host, size: TrainSize) {
         if let Some((link, from, headers)) = self.start(host) {
-            let _ = link.subnet.lock().fabric.route(from, &headers, size);
+            let load = Load {
+                headers: &headers,
+                pkey: None,
+                size,
+            };
+            let _ = load.route(&link.subnet.walker(&rcu::read_lock()), Start::Sending(from));
         }
     }
 }

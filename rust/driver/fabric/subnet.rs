@@ -1,29 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The whole fabric under one lock, with the HCAs that are part of it.
+//! The whole fabric, with the HCAs that are part of it. Management takes its one lock, and data does
+//! not.
 
 use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
-    sync::{Arc, Mutex},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
 };
 
-use super::{catalog::Catalog, forward, manager::Management, FabricPorts};
+use super::{catalog::Catalog, forward::Forwarding, manager::Management, train::RoutedTrain};
 use crate::{
     driver::{
         environment::{self, Accounted},
-        link::Host,
+        link::{Host, Recipient},
     },
     proto::{
-        fabric::{self, Fabric, HostPort, Hosts, Mailbox, NodeId, Nodes, Port, PortEvent},
+        fabric::{
+            self, Fabric, HostPort, Hosts, Mailbox, NodeId, Nodes, PortEvent, PortId, Queue, Queues,
+        },
         time::Instant,
         wire::mad::Datagram,
     },
     sys::{
         callback::Callback,
         lock::{new_bh_lock, BhGuard, BhLock},
-        owner::Handle,
+        owner::{Handle, Owner},
+        reclaim::Reclaimer,
         timer::Timer,
         verbs,
     },
@@ -31,6 +38,8 @@ use crate::{
 
 /// A node of the fabric. Dropping it may sleep.
 pub(crate) type Node = fabric::Node<Accounted>;
+pub(crate) type Port = fabric::Port<Atomic<u64>>;
+pub(super) type Datapath = fabric::Datapath<Accounted>;
 
 /// All nodes and cables in this kernel, which may form several subnets, with the embedded SM.
 #[pin_data]
@@ -39,12 +48,14 @@ pub(crate) struct Subnet {
     trap_timer: Timer<TrapTimer>,
     #[pin]
     pub(super) management: Management,
-    /// The nodes' names and GUIDs. The mutex is taken before `state`, and never held while a device
+    /// The nodes' names, GUIDs and queues. The mutex is taken before `state`, and never held while a device
     /// is registered or unregistered.
     #[pin]
     pub(super) catalog: Mutex<Catalog>,
     #[pin]
     state: BhLock<State>,
+    pub(super) forwarding: Arc<Forwarding>,
+    pub(super) this: Handle<Self>,
 }
 
 pub(crate) struct State {
@@ -54,12 +65,11 @@ pub(crate) struct State {
 
 pub(crate) struct NodeTree(pub(super) RBTree<NodeId, Node>);
 
-/// The native HCAs, by the ids of their nodes.
-pub(crate) struct Hcas(pub(super) RBTree<u32, Attached>);
+/// The native HCAs by the ids of their nodes, and the ports' queues.
+pub(crate) struct Hcas(pub(super) RBTree<u32, Attached>, Arc<Forwarding>);
 
 pub(super) struct Attached {
     pub(super) host: Arc<dyn Host>,
-    pub(super) ports: Arc<FabricPorts>,
 }
 
 struct TrapTimer(Handle<Subnet>);
@@ -67,17 +77,22 @@ struct TrapTimer(Handle<Subnet>);
 impl Subnet {
     /// Creates an empty fabric. Without a `mailbox`, the embedded SM never runs.
     pub(crate) fn new(
-        this: Handle<Self>,
         mailbox: Option<Mailbox<Accounted>>,
-    ) -> impl PinInit<Self> {
-        pin_init!(Self {
-            trap_timer <- Timer::new(TrapTimer(this.clone())),
-            management <- Management::new(this),
-            catalog <- new_mutex!(Catalog::new()),
-            state <- new_bh_lock!(State {
-                fabric: Fabric::new(NodeTree(RBTree::new()), mailbox),
-                hosts: Hcas(RBTree::new()),
-            }),
+        reclaimer: &Arc<Reclaimer>,
+    ) -> Result<Owner<Self>> {
+        let forwarding = Forwarding::new(reclaimer)?;
+        Owner::new(|this| {
+            pin_init!(Self {
+                trap_timer <- Timer::new(TrapTimer(this.clone())),
+                management <- Management::new(this.clone()),
+                catalog <- new_mutex!(Catalog::new()),
+                state <- new_bh_lock!(State {
+                    fabric: Fabric::new(NodeTree(RBTree::new()), mailbox),
+                    hosts: Hcas(RBTree::new(), forwarding.clone()),
+                }),
+                forwarding,
+                this,
+            })
         })
     }
 
@@ -106,6 +121,11 @@ impl Subnet {
 
     pub(crate) fn view<R>(&self, id: NodeId, look: impl FnOnce(&Node) -> R) -> Result<R> {
         self.lock().fabric.nodes.get(id).map(look).ok_or(ENODEV)
+    }
+
+    pub(crate) fn view_port<R>(&self, id: PortId, look: impl FnOnce(&Port) -> R) -> Result<R> {
+        self.view(id.node, |node| node.port(id.number).map(look))?
+            .ok_or(ERANGE)
     }
 }
 
@@ -144,12 +164,6 @@ impl Hosts for Hcas {
         environment::now()
     }
 
-    fn update(&mut self, at: HostPort, port: &Port) {
-        if let Some(hca) = self.0.get(&at.host) {
-            hca.ports.update(at.number, port);
-        }
-    }
-
     fn raise(&mut self, at: HostPort, event: PortEvent) {
         if let Some(hca) = self.get(at) {
             hca.device().report(
@@ -176,8 +190,30 @@ impl Hosts for Hcas {
     }
 
     fn deliver(&mut self, at: HostPort, path_bits: u8, datagram: &Datagram) -> bool {
-        self.get(at)
-            .and_then(|hca| forward::deliver_mad(hca, at.number, path_bits, datagram))
+        let Some((hca, train)) = self.get(at).zip(RoutedTrain::of_mad(datagram)) else {
+            return false;
+        };
+        let recipient = Recipient::Task(train.target);
+        let has_room = hca.has_room(at.number, recipient);
+        has_room
+            .then(|| train.deliver(hca, recipient, at.number, path_bits))
             .is_some()
+    }
+
+    fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool {
+        self.1.enqueue_mad(queue, datagram).is_some()
+    }
+
+    fn wake(&mut self, queues: Queues) {
+        let numbers = [queues.outbound, queues.inbound]
+            .into_iter()
+            .filter(|&number| number != 0);
+        numbers
+            .filter_map(|number| self.1.cable(number))
+            .for_each(|cable| cable.wake());
+    }
+
+    fn rerouted(&mut self) {
+        Atomic::add(&self.1.routes, 1, Relaxed);
     }
 }

@@ -78,7 +78,7 @@ impl<Q: HostedQp> Registry<Q> {
             next_id: Atomic::new(1),
             qps: QpTable::new(&reclaimer)?,
             buffers: Buffers::new()?,
-            subnet: Arc::new(Owner::new(|this| Subnet::new(this, mailbox))?, GFP_KERNEL)?,
+            subnet: Arc::new(Subnet::new(mailbox, &reclaimer)?, GFP_KERNEL)?,
             pagers: Workqueue::new(c_str!("softib_paging"))?,
             reclaimer,
             settings,

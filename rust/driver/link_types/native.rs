@@ -45,15 +45,9 @@ impl Native {
     ) -> Result {
         let subnet = &self.registry.subnet;
         let (name, limits) = (subnet.name(id)?, self.registry.limits_of_node(id)?);
-        let (guid, system_guid, description, ports) = subnet.view(id, |node| {
-            (
-                node.guid().to_be_bytes(),
-                node.system_guid(),
-                node.description,
-                node.port_count(),
-            )
-        })?;
-        let ports = FabricPorts::new(subnet.clone(), id, system_guid, ports)?;
+        let (guid, description) =
+            subnet.view(id, |node| (node.guid().to_be_bytes(), node.description))?;
+        let ports = FabricPorts::new(subnet.clone(), id)?;
         let identity = Identity {
             name: name.as_cstr(),
             guid,
@@ -61,10 +55,10 @@ impl Native {
             backing: Backing::Parent(faux_device(&self.parent)),
         };
         let hca = Device::register(registration, identity, |device| {
-            let link = AnyLink::Fabric(ports.clone());
+            let link = AnyLink::Fabric(ports);
             let hca = list_hca(&self.registry, device, guid, link, limits)?;
             subnet
-                .attach(hca.clone(), ports)
+                .attach(id, hca.clone())
                 .inspect_err(|_| self.registry.unlist(&hca))?;
             Ok(hca)
         });
@@ -72,11 +66,7 @@ impl Native {
         let hca = hca.map_err(|error| if error == ENFILE { EEXIST } else { error })?;
         self.registry.announce(&hca);
         // The node is powered on last, since an unregistered device would miss its ports' events.
-        subnet.manage(|fabric, hosts| {
-            if hosts.has(id) {
-                fabric.power_on(id, hosts);
-            }
-        });
+        subnet.power_on_hca(id);
         Ok(())
     }
 }

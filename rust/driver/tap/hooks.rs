@@ -123,7 +123,7 @@ impl Taps {
             .rules(&rcu)
             .filter(|active| active.rule.fault.is_on_packet());
         on_packets.try_fold(packet, |packet, active| match selects(active, &packet) {
-            true => active.inject(packet),
+            true => active.inject(hca, packet),
             false => Some(packet),
         })
     }

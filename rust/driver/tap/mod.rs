@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Taps: the captures and fault rules that providers have registered on an HCA.
+//! Taps: the captures and fault rules that providers have registered on an HCA or a switch port.
 //!
 //! The HCA owns its taps, and shares only a [`Report`] with each provider, so a provider keeps no
 //! HCA alive. While an HCA has no tap, each hook on the packet path costs one load and one branch.
@@ -12,6 +12,7 @@ mod packets;
 mod report;
 mod rule;
 mod spool;
+mod switch_port;
 
 use kernel::{
     c_str,
@@ -24,11 +25,12 @@ use kernel::{
 
 use self::{
     capture::Capture,
-    rule::{ActiveRule, RuleOwner},
+    rule::{ActiveRule, RuleOwner, Subject},
 };
 pub(super) use self::{
     packets::TappedQp,
     report::{End, Report},
+    switch_port::SwitchTap,
 };
 use super::{
     any_link::{AnyLink, AnyRoute},
@@ -173,7 +175,7 @@ impl Taps {
         own: Option<Descendants>,
     ) -> Result {
         let list = self.add(
-            Tap::Rule(RuleOwner::new(hca, report, rule, own)?),
+            Tap::Rule(RuleOwner::new(Subject::Hca(hca), report, rule, own)?),
             uapi::MAX_RULES,
         )?;
         if let (Some(Tap::Rule(rule_owner)), true) = (list.iter().last(), rule.at_once) {

@@ -14,10 +14,12 @@ use super::{owned_packet::OwnedPacket, Report, Tapped};
 use crate::{
     driver::{
         environment::{self, Accounted},
+        fabric::Subnet,
         failures::Descendants,
         link::Link,
     },
     proto::{
+        fabric::NodeId,
         fifo::{Fifo, Storage},
         inject::{corrupt, Fault, Rule, Site},
         time::Instant,
@@ -52,7 +54,7 @@ pub(super) struct ActiveRule {
     /// The only processes that the rule applies to.
     pub(super) own: Option<Descendants>,
     pub(super) report: Arc<Report>,
-    hca: Arc<dyn Tapped>,
+    subject: Subject,
     /// The delayed packets, each with the time of its release. Only the locks of captures are taken inside this one.
     #[pin]
     held: BhLock<Fifo<(Instant, OwnedPacket), Accounted>>,
@@ -63,18 +65,47 @@ pub(super) struct ActiveRule {
     outage: Mutex<Option<Instant>>,
 }
 
+/// What a rule is installed on.
+pub(super) enum Subject {
+    Hca(Arc<dyn Tapped>),
+    /// A port of this switch, whose cable holds the packets that the rule delays.
+    Switch(Handle<Subnet>, NodeId),
+}
+
 struct RuleTimer(Handle<ActiveRule>);
 
 struct Worker(Handle<ActiveRule>);
 
+impl Subject {
+    fn hca(&self) -> Option<&dyn Tapped> {
+        match self {
+            Self::Hca(hca) => Some(&**hca),
+            Self::Switch(..) => None,
+        }
+    }
+
+    fn set_outage(&self, port: u8, begins: bool) {
+        match self {
+            Self::Hca(hca) => hca.link().set_outage(&**hca, port, begins),
+            Self::Switch(subnet, node) => {
+                if let Some(subnet) = subnet.get() {
+                    subnet
+                        .manage(|fabric, hosts| fabric.set_outage(node.port(port), begins, hosts));
+                }
+            }
+        }
+    }
+}
+
 impl RuleOwner {
     pub(super) fn new(
-        hca: Arc<dyn Tapped>,
+        subject: Subject,
         report: Arc<Report>,
         rule: Rule,
         own: Option<Descendants>,
     ) -> Result<Self> {
         let room = match rule.fault {
+            _ if subject.hca().is_none() => 0,
             Fault::Delay(_) => MAX_DELAYED,
             Fault::Reorder(_) => 1,
             _ => 0,
@@ -87,7 +118,7 @@ impl RuleOwner {
                 rule,
                 own,
                 report,
-                hca,
+                subject,
                 held <- new_bh_lock!(held),
                 is_triggered: AtomicBool::new(false),
                 outage <- new_mutex!(None),
@@ -148,20 +179,20 @@ impl ActiveRule {
 
     /// Counts a packet, and injects the fault if the rule fires. Returns the packet if the caller
     /// is to pass it on.
-    pub(super) fn inject(&self, mut packet: OwnedPacket) -> Option<OwnedPacket> {
+    pub(super) fn inject(&self, hca: &dyn Tapped, mut packet: OwnedPacket) -> Option<OwnedPacket> {
         match self.rule.fault {
-            Fault::Delay(time) | Fault::Reorder(time) => return self.hold(packet, time),
+            Fault::Delay(time) | Fault::Reorder(time) => return self.hold(hca, packet, time),
             _ if !self.fires(true) => return Some(packet),
             Fault::Duplicate => {
-                packet.forward(&*self.hca);
+                packet.forward(hca);
                 return Some(packet);
             }
             Fault::Corrupt => {
-                packet.show_arrival(&*self.hca);
+                packet.show_arrival(hca);
                 corrupt(&mut packet.bytes);
-                packet.forward(&*self.hca);
+                packet.forward(hca);
             }
-            _ => packet.lose(&*self.hca),
+            _ => packet.lose(hca),
         }
         None
     }
@@ -176,7 +207,8 @@ impl ActiveRule {
         let released = due.then(|| held.pop()).flatten();
         drop(held);
         released
-            .map(|(_, packet)| packet.forward(&*self.hca))
+            .zip(self.subject.hca())
+            .map(|((_, packet), hca)| packet.forward(hca))
             .is_some()
     }
 
@@ -187,7 +219,11 @@ impl ActiveRule {
                 self.is_triggered.xchg(true, Full);
                 self.work.queue();
             }
-            fault => self.hca.break_qp(number, fault, self.rule.site),
+            fault => {
+                if let Some(hca) = self.subject.hca() {
+                    hca.break_qp(number, fault, self.rule.site);
+                }
+            }
         }
     }
 
@@ -199,12 +235,12 @@ impl ActiveRule {
         self.work_until(environment::now());
     }
 
-    fn hold(&self, packet: OwnedPacket, time: u64) -> Option<OwnedPacket> {
+    fn hold(&self, hca: &dyn Tapped, packet: OwnedPacket, time: u64) -> Option<OwnedPacket> {
         let mut held = self.held.lock();
         if !self.fires(held.room() != 0) {
             return Some(packet);
         }
-        packet.show_arrival(&*self.hca);
+        packet.show_arrival(hca);
         let due = environment::now().after(time);
         if held.is_empty() {
             self.timer.set(due.0);
@@ -227,11 +263,15 @@ impl ActiveRule {
     fn work_until(&self, now: Instant) {
         let mut outage = self.outage.lock();
         match (self.rule.fault, self.is_triggered.xchg(false, Full)) {
-            (Fault::DeviceFatal, true) => self.hca.break_device(),
+            (Fault::DeviceFatal, true) => self
+                .subject
+                .hca()
+                .into_iter()
+                .for_each(Tapped::break_device),
             (Fault::PortDown(port, time), true) => {
                 let end = time.map_or(NEVER, |time| environment::now().after(time));
                 if outage.replace(end).is_none() {
-                    self.hca.link().set_outage(&*self.hca, port, true);
+                    self.subject.set_outage(port, true);
                 }
                 self.timer.set(end.0);
             }
@@ -240,7 +280,7 @@ impl ActiveRule {
         if let (Fault::PortDown(port, _), Some(_)) =
             (self.rule.fault, outage.take_if(|end| *end <= now))
         {
-            self.hca.link().set_outage(&*self.hca, port, false);
+            self.subject.set_outage(port, false);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! MADs for the agents of switches and adapters, as a broken subnet manager would send them.
 
 use softib::proto::{
-    fabric::{NodeId, PortId, TrainSize},
+    fabric::{NodeId, PortId, Start, TrainSize},
     wire::{
         mad::{self, class, method, Datagram, Mad},
         subnet::{port_info, *},
@@ -97,7 +97,7 @@ fn post(net: &mut Managed, from: PortId, input: &mut Input<'_>) {
     let transaction = datagram.mad.get(mad::TRANSACTION);
     let Subnet { fabric, hosts } = &mut **net;
     hosts.mads.clear();
-    fabric.post(from, &mut datagram, hosts);
+    fabric.post(Start::Sending(from), &mut datagram, hosts);
     assert!(hosts.mads.len() <= 1);
     for answer in take_mads(net, from) {
         assert_eq!(answer.get(mad::TRANSACTION), transaction);
@@ -130,7 +130,6 @@ fn send_data(net: &mut Managed, from: PortId, input: &mut Input<'_>) {
     let to = some_lid(input);
     let route_headers = route_headers(lid(net, from), to);
     if let Some(arrival) = net
-        .fabric
         .route(from, &route_headers, TrainSize::probe(0))
         .ok()
         .filter(|arrival| arrival.host.is_some())
@@ -139,12 +138,11 @@ fn send_data(net: &mut Managed, from: PortId, input: &mut Input<'_>) {
         assert_eq!(lid(net, arrival.port).0 & mask, to.0 & mask);
     }
     let mut reached = Vec::new();
-    net.fabric
-        .flood(from, &route_headers, TrainSize::probe(0), |at| {
-            let port = NodeId(at.host).port(at.number);
-            assert!(!reached.contains(&port), "{port:?} gets two copies");
-            reached.push(port);
-        });
+    net.flood(from, &route_headers, TrainSize::probe(0), |at| {
+        let port = NodeId(at.host).port(at.number);
+        assert!(!reached.contains(&port), "{port:?} gets two copies");
+        reached.push(port);
+    });
 }
 
 /// Any MAD goes to any agent, and packets and the embedded manager then meet what it has set.

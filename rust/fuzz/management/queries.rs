@@ -3,7 +3,7 @@
 //! Requests to subnet administration.
 
 use softib::proto::{
-    fabric::PortId,
+    fabric::{PortId, Start},
     wire::{
         administration::*,
         mad::{self, method::*, Datagram, Mad},
@@ -104,7 +104,7 @@ fn query(own: Gid, other: Gid, input: &mut Input<'_>) -> Mad {
 fn post(net: &mut Managed, from: PortId, mad: Mad) {
     let mut datagram = Datagram::gmp(lid(net, from), net.port(from).get(SM_LID), mad);
     let Subnet { fabric, hosts } = &mut **net;
-    fabric.post(from, &mut datagram, hosts);
+    fabric.post(Start::Sending(from), &mut datagram, hosts);
     net.run();
 }
 

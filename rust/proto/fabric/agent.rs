@@ -2,9 +2,12 @@
 
 //! The subnet management agent (SMA) of every node, and the dispatch of MADs to it and to the PMA.
 
-use super::{port::NO_LEASE, Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS};
+use super::{
+    port::{own, NO_LEASE},
+    sharing::{Register, Sharing},
+    Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS,
+};
 use crate::proto::{
-    fifo::Storage,
     time::Instant,
     wire::{
         mad::{self, class, method, Attribute, Mad, Refused},
@@ -37,7 +40,7 @@ enum MkeyCheck {
     Nothing,
 }
 
-impl Port {
+impl<R: Register> Port<R> {
     /// Answers a Get or a Set of Mellanox's ExtendedPortInfo. A Set cannot change whether FDR10 is
     /// enabled, because that follows from the cable.
     fn mellanox_info(&self, new: Option<&Attribute>) -> Result<Attribute, Refused> {
@@ -59,15 +62,15 @@ impl Port {
     /// the key. Anything else counts in M_KeyViolations and starts the lease timer, unless
     /// M_KeyLeasePeriod is zero. When the lease expires, M_KeyProtectBits become 0. softib sends no
     /// Bad M_Key trap (trap 256, IBA 14.3.9).
-    fn mkey_check(&mut self, smp: &Mad, now: Instant) -> MkeyCheck {
+    fn mkey_check(&self, smp: &Mad, now: Instant) -> MkeyCheck {
         use port_info::*;
-        if self.lease_end <= now {
-            self.lease_end = NO_LEASE;
+        if self.own.get(own::LEASE_END) <= now.0 {
+            self.own.set(own::LEASE_END, NO_LEASE.0);
             self.set(M_KEY_PROTECTION, 0);
         }
         let key = self.get(M_KEY);
         if key == 0 || key == smp.get(mad::M_KEY) {
-            self.lease_end = NO_LEASE;
+            self.own.set(own::LEASE_END, NO_LEASE.0);
             return MkeyCheck::Everything;
         }
         match (smp.get(mad::METHOD), self.get(M_KEY_PROTECTION)) {
@@ -76,8 +79,8 @@ impl Port {
             _ => {
                 self.increment(M_KEY_VIOLATIONS);
                 let lease = u64::from(self.get(M_KEY_LEASE)).saturating_mul(SECOND_NS);
-                if lease != 0 && self.lease_end == NO_LEASE {
-                    self.lease_end = now.after(lease);
+                if lease != 0 && self.own.get(own::LEASE_END) == NO_LEASE.0 {
+                    self.own.set(own::LEASE_END, now.after(lease).0);
                 }
                 MkeyCheck::Nothing
             }
@@ -85,7 +88,7 @@ impl Port {
     }
 }
 
-impl<S: Storage> Node<S> {
+impl<S: Sharing> Node<S> {
     /// Returns the NodeInfo (IBA 14.2.5.3) for an SMP that came in by port `entered`.
     fn info(&self, entered: u8) -> Attribute {
         use node_info::*;
@@ -98,8 +101,7 @@ impl<S: Storage> Node<S> {
         NODE_GUID.set(&mut info, self.guid());
         PORT_GUID.set(
             &mut info,
-            self.port(self.end_port(entered))
-                .map_or(0, |port| port.guid),
+            self.port(self.end_port(entered)).map_or(0, Port::guid),
         );
         PARTITION_CAP.set(&mut info, PKEYS as u16);
         LOCAL_PORT.set(&mut info, entered);
@@ -125,7 +127,7 @@ impl<N: Nodes> Fabric<N> {
     /// A Get or a Set for the SMA must pass the M_Key check of the end port. Unlike the
     /// specification, softib takes a TrapRepress without that check.
     pub fn answer(&mut self, at: PortId, mad: &mut Mad, hosts: &mut impl Hosts) -> MadResult {
-        let Some(node) = self.nodes.get_mut(at.node) else {
+        let Some(node) = self.nodes.get(at.node) else {
             return MadResult::Consumed;
         };
         if mad.is_smp() && mad.get(mad::METHOD) == method::TRAP_REPRESS {
@@ -133,8 +135,8 @@ impl<N: Nodes> Fabric<N> {
             return MadResult::Consumed;
         }
         if mad.get(mad::CLASS) == class::PERFORMANCE && mad.is_request() {
-            let port = node.port_mut(node.selected(performance::selected_port(mad), at.number));
-            performance::answer(mad, port.map(|port| &mut port.counters));
+            let port = node.port(node.selected(performance::selected_port(mad), at.number));
+            performance::answer(mad, port.map(|port| &port.counters).as_mut());
             return MadResult::Answered;
         }
         // SMInfo belongs to an SM, not to the SMA. The exception is a Get at the embedded SM's
@@ -146,15 +148,16 @@ impl<N: Nodes> Fabric<N> {
             return MadResult::NotOurs;
         }
 
-        let end = node.port_mut(node.end_port(at.number));
+        let end = node.port(node.end_port(at.number));
         let mkey_check = end.map_or(MkeyCheck::Nothing, |port| port.mkey_check(mad, hosts.now()));
         if mkey_check == MkeyCheck::Nothing {
             return MadResult::Consumed;
         }
         let request = mad.attribute();
-        let outcome = mad
-            .sets()
-            .and_then(|sets| self.access(at, mad, sets.then_some(&request), hosts));
+        let outcome = mad.sets().and_then(|sets| match sets {
+            true => self.set(at, mad, &request, hosts),
+            false => self.access(at, mad, None, hosts),
+        });
         // The GetResp to a refused Set carries the attribute's present value.
         let mut attribute = outcome
             .or_else(|_| self.access(at, mad, None, hosts))
@@ -165,6 +168,28 @@ impl<N: Nodes> Fabric<N> {
         mad.set_attribute(&attribute);
         mad.respond(outcome.map(|_| ()));
         MadResult::Answered
+    }
+
+    /// Performs the SMA's Set of the attribute that `smp` names, and tells of a table that changes.
+    fn set(
+        &mut self,
+        at: PortId,
+        smp: &Mad,
+        new: &Attribute,
+        hosts: &mut impl Hosts,
+    ) -> Result<Attribute, Refused> {
+        let attribute = smp.get(mad::ATTRIBUTE);
+        if !matches!(attribute, LFT | MFT | SL_TO_VL_TABLE | PKEY_TABLE) {
+            return self.access(at, smp, Some(new), hosts);
+        }
+        let old = self.access(at, smp, None, hosts)?;
+        let table = self.access(at, smp, Some(new), hosts)?;
+        match attribute {
+            _ if table == old => {}
+            PKEY_TABLE => self.report(at, Some(PortEvent::Pkeys), hosts),
+            _ => hosts.rerouted(),
+        }
+        Ok(table)
     }
 
     /// Performs the SMA's Get of the attribute that `smp` names or, given `new`, its Set. Returns
@@ -178,8 +203,8 @@ impl<N: Nodes> Fabric<N> {
     ) -> Result<Attribute, Refused> {
         let modifier = smp.get(mad::MODIFIER);
         let node = self.nodes.get_mut(at.node).ok_or(Refused::Busy)?;
-        let (end, ports) = (node.end_port(at.number), node.port_count());
-        match (smp.get(mad::ATTRIBUTE), &mut node.switching) {
+        let (end, datapath) = (node.end_port(at.number), node.datapath());
+        match (smp.get(mad::ATTRIBUTE), &datapath.tables) {
             (NODE_DESCRIPTION, _) if new.is_none() => Ok(node.description),
             (NODE_INFO, _) if new.is_none() => Ok(node.info(at.number)),
             (SM_INFO, _) => {
@@ -192,9 +217,9 @@ impl<N: Nodes> Fabric<N> {
                 let port = node.port(node.selected(number, at.number));
                 port.ok_or(Refused::InvalidValue)?.mellanox_info(new)
             }
-            (SWITCH_INFO, Some(switching)) => switching.info(new),
-            (LFT, Some(switching)) => switching.lft_block(modifier, new),
-            (MFT, Some(switching)) => switching.mft_block(modifier, ports, new),
+            (SWITCH_INFO, Some(tables)) => tables.info(&mut node.switch, new),
+            (LFT, Some(tables)) => tables.lft_block(modifier, new),
+            (MFT, Some(tables)) => tables.mft_block(modifier, new),
             (PORT_INFO, _) => {
                 // The top bit of the AttributeModifier only says that the SM supports extended link
                 // speeds.
@@ -205,59 +230,25 @@ impl<N: Nodes> Fabric<N> {
                     self.control_port(id, new, hosts)?;
                 }
                 let port = self.port(id).ok_or(Refused::InvalidValue)?;
-                let mut info = port.info;
-                if self.shows_sm_port(port, smp) {
-                    let own = port.get(port_info::CAPABILITIES);
-                    port_info::CAPABILITIES.set(&mut info, own | port_info::capability::IS_SM);
-                }
+                let mut info = port.info();
+                let has_host = datapath.host_port(id.number).is_some();
+                let capabilities = port.get(port_info::CAPABILITIES)
+                    | self.embedded_capabilities(port, has_host, smp);
+                port_info::CAPABILITIES.set(&mut info, capabilities);
                 port_info::LOCAL_PORT.set(&mut info, at.number);
                 Ok(info)
             }
-            // A P_KeyTable has only block 0. The modifier's upper half is a port number only on a
-            // switch, whose external ports enforce no partitions and have no table.
-            (PKEY_TABLE, switching)
-                if modifier == 0 || (switching.is_none() && modifier as u16 == 0) =>
-            {
-                self.pkey_block(at.node.port(end), new, hosts)
-                    .ok_or(Refused::InvalidValue)
-            }
+            (PKEY_TABLE, _) => node.pkey_block(at.number, modifier, new),
+            (SL_TO_VL_TABLE, _) => node.sl_to_vl_table(at.number, modifier, new),
+            (VL_ARBITRATION, _) => node.arbitration_block(at.number, modifier, new),
             // GUIDCap is 1, so there are no alias GUIDs and a Set changes nothing.
             (GUID_INFO, _) if modifier == 0 => {
                 let mut block = [0; 64];
-                block[..8]
-                    .copy_from_slice(&node.port(end).map_or(0, |port| port.guid).to_be_bytes());
+                block[..8].copy_from_slice(&node.port(end).map_or(0, Port::guid).to_be_bytes());
                 Ok(block)
             }
-            (PKEY_TABLE | GUID_INFO, _) => Err(Refused::InvalidValue),
-            // Every SL maps to VL0, so there is nothing to arbitrate and a Set changes nothing.
-            (SL_TO_VL_TABLE | VL_ARBITRATION, _) => Ok([0; 64]),
+            (GUID_INFO, _) => Err(Refused::InvalidValue),
             _ => Err(Refused::UnknownAttribute),
         }
-    }
-
-    /// Performs a Get or a Set of block 0 of the P_KeyTable (IBA 14.2.5.7), and tells the host of
-    /// any change.
-    fn pkey_block(
-        &mut self,
-        id: PortId,
-        new: Option<&Attribute>,
-        hosts: &mut impl Hosts,
-    ) -> Option<Attribute> {
-        let pkeys = &mut self.port_mut(id)?.pkeys;
-        let (old, mut block) = (*pkeys, new.copied().unwrap_or([0; 64]));
-        for (pkey, word) in pkeys.iter_mut().zip(
-            block
-                .chunks_exact_mut(2)
-                .filter_map(<[u8]>::first_chunk_mut),
-        ) {
-            match new {
-                Some(_) => *pkey = u16::from_be_bytes(*word),
-                None => *word = pkey.to_be_bytes(),
-            }
-        }
-        if *pkeys != old {
-            self.report(id, Some(PortEvent::Pkeys), hosts);
-        }
-        Some(block)
     }
 }

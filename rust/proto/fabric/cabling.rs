@@ -3,14 +3,15 @@
 //! Cables and power, and the links that follow from them.
 
 use super::{
-    port::OWN_CAPABILITIES, trap::Cause, Fabric, Hosts, Node, NodeId, Nodes, Port, PortEvent,
-    PortId,
+    port::{own, OWN_CAPABILITIES},
+    trap::Cause,
+    Fabric, Hosts, Node, NodeId, Nodes, Offer, PortEvent, PortId, PortOf, Queues,
 };
 use crate::proto::wire::{
     mad::Attribute,
     performance::PmaCounter,
     subnet::port_info::{capability, physical, state, *},
-    Rate, Width,
+    Rate,
 };
 
 /// Why a change to the cabling was refused.
@@ -36,16 +37,13 @@ impl<N: Nodes> Fabric<N> {
         let ends = [(one, other), (other, one)];
         for (end, far) in ends {
             let port = self.port(end).filter(|_| end.number != 0 && end != far);
-            if port
-                .ok_or(CablingError::NoSuchPort)?
-                .peer()
-                .is_some_and(|peer| peer != far)
-            {
+            let port = port.ok_or(CablingError::NoSuchPort)?;
+            if port.is_cabled() && port.peer() != Some(far) {
                 return Err(CablingError::InUse);
             }
         }
         for (end, far) in ends {
-            if let Some(port) = self.port_mut(end) {
+            if let Some(port) = self.port(end) {
                 port.set_peer(Some(far));
             }
         }
@@ -53,14 +51,61 @@ impl<N: Nodes> Fabric<N> {
         Ok(())
     }
 
-    /// Takes away the port's cable, if it has one.
+    /// Gives a port a tunnel for its cable. The link comes up once [`Self::set_far_end`] has told of
+    /// the other end.
+    pub fn attach_tunnel(&mut self, id: PortId) -> Result<(), CablingError> {
+        let port = self.port(id).filter(|_| id.number != 0);
+        match port.ok_or(CablingError::NoSuchPort)? {
+            port if port.is_cabled() => return Err(CablingError::InUse),
+            port => port.own.set(own::IS_TUNNEL, true),
+        }
+        self.tunnels = self.tunnels.saturating_add(1);
+        Ok(())
+    }
+
+    /// Returns how many ports have a tunnel.
+    pub fn tunnels(&self) -> usize {
+        self.tunnels
+    }
+
+    /// Returns what a port offers its peer, unless its node is off or something keeps its link down.
+    pub fn offer(&self, id: PortId) -> Option<Offer> {
+        let node = self.nodes.get(id.node).filter(|node| node.powered)?;
+        node.port(id.number)?.offer()
+    }
+
+    /// Returns the offer of a tunnel's other end. The port forgets it when its link goes down.
+    pub fn far_end(&self, id: PortId) -> Option<Offer> {
+        Offer::from_bits(self.port(id)?.own.get(own::FAR_END))
+    }
+
+    /// Tells a port what the other end of its tunnel offers, and trains the link.
+    pub fn set_far_end(&mut self, id: PortId, offer: Option<Offer>, hosts: &mut impl Hosts) {
+        if let Some(port) = self.port(id).filter(|port| port.is_tunnel()) {
+            port.own.set(own::FAR_END, Offer::to_bits(offer));
+            self.train_link(id, hosts);
+        }
+    }
+
+    /// Makes packets stop in `queues` at a port.
+    pub fn set_queues(&mut self, id: PortId, queues: Queues) {
+        if let Some(port) = self.port(id) {
+            port.set_queues(queues);
+        }
+    }
+
+    /// Takes away the port's cable or tunnel, if it has one.
     pub fn disconnect(&mut self, one: PortId, hosts: &mut impl Hosts) {
         if self.plug(one, false, hosts).is_ok() {
             for end in self.ends(one) {
-                if let Some(port) = self.port_mut(end) {
+                if let Some(port) = self.port(end) {
                     port.set_peer(None);
                     port.set_cable_rate(Rate::default());
-                    port.plugged = true;
+                    port.own.set(own::IS_PULLED, false);
+                    port.own.set(own::FAR_END, 0);
+                    let was_tunnel = port.is_tunnel();
+                    port.own.set(own::IS_TUNNEL, false);
+                    self.tunnels = self.tunnels.saturating_sub(was_tunnel.into());
                 }
             }
         }
@@ -75,8 +120,8 @@ impl<N: Nodes> Fabric<N> {
     ) -> Result<(), CablingError> {
         self.cabled_port(one)?;
         for end in self.ends(one) {
-            if let Some(port) = self.port_mut(end) {
-                port.plugged = plugged;
+            if let Some(port) = self.port(end) {
+                port.own.set(own::IS_PULLED, !plugged);
             }
         }
         self.train_link(one, hosts);
@@ -92,7 +137,7 @@ impl<N: Nodes> Fabric<N> {
     ) -> Result<(), CablingError> {
         if self.cabled_port(one)?.cable_rate() != rate {
             for end in self.ends(one) {
-                if let Some(port) = self.port_mut(end) {
+                if let Some(port) = self.port(end) {
                     port.set_cable_rate(rate);
                 }
             }
@@ -103,20 +148,31 @@ impl<N: Nodes> Fabric<N> {
 
     /// Begins or ends an outage of a port, which keeps its link down whatever its cable does.
     pub fn set_outage(&mut self, id: PortId, begins: bool, hosts: &mut impl Hosts) {
-        if let Some(port) = self.port_mut(id) {
-            port.outages = port
-                .outages
-                .saturating_add_signed(if begins { 1 } else { -1 });
+        if let Some(port) = self.port(id) {
+            let outages = port.own.get(own::OUTAGES);
+            port.own.set(
+                own::OUTAGES,
+                outages.saturating_add_signed(if begins { 1 } else { -1 }),
+            );
             self.train_link(id, hosts);
         }
     }
 
     /// Gives a CA that is powered off to `host`, which may then set its CapabilityMask.
-    pub fn assign(&mut self, id: NodeId, host: u32, hosts: &mut impl Hosts) {
+    pub fn assign(&mut self, id: NodeId, host: u32) {
+        if let Some(node) = self.nodes.get(id) {
+            node.set_host(Some(host));
+        }
+    }
+
+    /// Gives a node another NodeGUID, and PortGUIDs that count up from it. The node may be on.
+    pub fn change_guid(&mut self, id: NodeId, guid: u64, hosts: &mut impl Hosts) {
         if let Some(node) = self.nodes.get_mut(id) {
-            node.host = Some(host);
-            node.cable_ports()
-                .for_each(|number| self.report(id.port(number), None, hosts));
+            node.set_guids(guid, &[]);
+            for number in node.cable_ports() {
+                self.report(id.port(number), Some(PortEvent::Gid), hosts);
+            }
+            self.note_change(hosts);
         }
     }
 
@@ -133,7 +189,7 @@ impl<N: Nodes> Fabric<N> {
                 let gone = node.end_ports().filter(|port| port.has_manager()).count();
                 mailbox.outside_managers = mailbox.outside_managers.saturating_sub(gone);
             }
-            node.host = None;
+            node.set_host(None);
             node.reset();
         }
     }
@@ -155,17 +211,21 @@ impl<N: Nodes> Fabric<N> {
     /// Swaps a node that is off for `new`, which takes over its cables.
     pub fn exchange(&mut self, id: NodeId, new: &mut Node<N::Storage>) -> Result<(), CablingError> {
         let old = self.nodes.get_mut(id).ok_or(CablingError::NoSuchPort)?;
-        let loses_cable = |number| {
-            old.port(number).is_some_and(|port| port.peer().is_some()) && new.port(number).is_none()
-        };
+        let is_in_use = |port: &PortOf<N>| port.is_cabled() || port.queues() != Queues::default();
+        let loses_cable =
+            |number| old.port(number).is_some_and(is_in_use) && new.port(number).is_none();
         if old.powered || old.cable_ports().any(loses_cable) {
             return Err(CablingError::InUse);
         }
         for number in old.cable_ports() {
-            if let Some((from, to)) = old.port(number).zip(new.port_mut(number)) {
+            if let Some((from, to)) = old.port(number).zip(new.port(number)) {
                 to.set_peer(from.peer());
+                to.set_queues(from.queues());
                 to.set_cable_rate(from.cable_rate());
-                to.plugged = from.plugged;
+                to.own.set(own::OUTAGES, from.own.get(own::OUTAGES));
+                for flag in [own::IS_PULLED, own::IS_TUNNEL] {
+                    to.own.set(flag, from.own.get(flag));
+                }
             }
         }
         core::mem::swap(old, new);
@@ -175,7 +235,7 @@ impl<N: Nodes> Fabric<N> {
     /// Sets and clears the bits of PortInfo:CapabilityMask that stand for the host's services, such
     /// as IsSM. A change raises trap 144 (IBA 14.3.11).
     pub fn change_capabilities(&mut self, id: PortId, set: u32, clear: u32) {
-        let Some(port) = self.port_mut(id) else {
+        let Some(port) = self.port(id) else {
             return;
         };
         let old = port.get(CAPABILITIES);
@@ -215,23 +275,14 @@ impl<N: Nodes> Fabric<N> {
     /// Brings the link of a port up or down, as its cable and its two ends allow. A link comes up
     /// with the best width and speed that both ends have enabled.
     fn train_link(&mut self, one: PortId, hosts: &mut impl Hosts) {
-        let offer = |id: PortId| {
-            let port = self
-                .nodes
-                .get(id.node)
-                .filter(|node| node.powered)?
-                .port(id.number)?;
-            let willing =
-                port.plugged && port.outages == 0 && port.get(PHYSICAL_STATE) != physical::DISABLED;
-            willing.then_some((port.peer()?, port.get(WIDTH_ENABLED), port.enabled_speeds()))
+        let far_end = match self.port(one).and_then(|port| port.peer()) {
+            Some(peer) => self.offer(peer),
+            None => self.far_end(one),
         };
-        let common = offer(one).and_then(|(peer, widths, speeds)| {
-            let (_, far_widths, far_speeds) = offer(peer)?;
-            Some(Rate {
-                width: Width::best(widths & far_widths)?,
-                speed: speeds.common(far_speeds).best()?,
-            })
-        });
+        let common = self
+            .offer(one)
+            .zip(far_end)
+            .and_then(|(near, far)| near.agree(far));
         self.ends(one)
             .for_each(|end| self.set_link(end, common, hosts));
     }
@@ -239,37 +290,37 @@ impl<N: Nodes> Fabric<N> {
     /// Moves PortState from Down to Init at the rate `common` or, without one, to Down. A switch
     /// also sets SwitchInfo:PortStateChange and raises trap 128.
     fn set_link(&mut self, id: PortId, common: Option<Rate>, hosts: &mut impl Hosts) {
-        let Some(port) = self.port_mut(id) else {
+        let Some(port) = self.port(id) else {
             return;
         };
-        let old = port.get(STATE);
+        let (old, queues) = (port.get(STATE), port.queues());
         match common {
             Some(rate) if old == state::DOWN => {
                 port.set(STATE, state::INIT);
                 port.set(PHYSICAL_STATE, physical::LINK_UP);
-                rate.activate(&mut port.info);
+                port.edit(|info| rate.activate(info));
             }
             None if old != state::DOWN => {
                 port.set(STATE, state::DOWN);
                 if port.get(PHYSICAL_STATE) != physical::DISABLED {
                     port.set(PHYSICAL_STATE, physical::POLLING);
                 }
+                port.own.set(own::FAR_END, 0);
                 port.counters.add(PmaCounter::LinkDowned, 1);
             }
-            _ => return,
+            // A tunnel has to tell its far end of a new offer.
+            _ => return hosts.wake(queues),
         }
+        hosts.wake(queues);
+        hosts.rerouted();
         self.note_change(hosts);
         self.report(
             id,
             (old == state::ACTIVE).then_some(PortEvent::Inactive),
             hosts,
         );
-        if let Some(switching) = self
-            .nodes
-            .get_mut(id.node)
-            .and_then(|node| node.switching.as_mut())
-        {
-            switching.link_changed = true;
+        if let Some(node) = self.nodes.get_mut(id.node).filter(|node| node.is_switch()) {
+            node.switch.link_changed = true;
             self.raise_trap(id.node.port(0), Cause::Link);
         }
     }
@@ -282,14 +333,16 @@ impl<N: Nodes> Fabric<N> {
         }
     }
 
-    fn cabled_port(&self, id: PortId) -> Result<&Port, CablingError> {
+    fn cabled_port(&self, id: PortId) -> Result<&PortOf<N>, CablingError> {
         let port = self.port(id).ok_or(CablingError::NoSuchPort)?;
-        port.peer().map(|_| port).ok_or(CablingError::NoCable)
+        port.is_cabled()
+            .then_some(port)
+            .ok_or(CablingError::NoCable)
     }
 
     /// Returns a port, and the other end of its cable if it has one.
     fn ends(&self, one: PortId) -> core::iter::Flatten<core::array::IntoIter<Option<PortId>, 2>> {
-        [Some(one), self.port(one).and_then(Port::peer)]
+        [Some(one), self.port(one).and_then(|port| port.peer())]
             .into_iter()
             .flatten()
     }

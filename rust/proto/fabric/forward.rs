@@ -1,31 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Forwarding packets by the switches' LFTs and MFTs, and counting them for the PMA.
+//! Forwarding by the switches' LFTs and MFTs, hop by hop and with no lock.
+//!
+//! A walk takes a train over plain cables until it arrives, or reaches a queue. Whoever empties that
+//! queue starts the next walk.
 
 use core::convert::Infallible;
 
-use super::{switch::Visit, Fabric, HostPort, Nodes, Port, PortId};
+use super::{
+    hop::Hop, sharing::Sharing, Datapath, Datapaths, HostPort, Load, NodeId, PortId, Queue,
+};
 use crate::proto::{
     reason::Reason,
     wire::{
         performance::PmaCounter,
-        subnet::port_info::{state, NEIGHBOUR_MTU, STATE},
-        Lid, RouteHeaders,
+        subnet::port_info::{state, STATE},
+        Lid,
     },
 };
 
-/// Bytes that a link allows a packet beyond its MTU, for all headers and the ICRC.
-const MAX_OVERHEAD: usize = 124;
+/// The most switches in a row on a multicast tree. No two nodes that an SM can reach by directed
+/// routes are farther apart.
+const MAX_TREE_DEPTH: usize = 128;
 
-/// The size of a train: packets with the same LRH and GRH, which cross the fabric together.
-#[derive(Clone, Copy, Debug)]
-pub struct TrainSize {
-    /// The number of packets.
-    pub packets: usize,
-    /// The bytes of all packets, each from BTH to ICRC.
-    pub bytes: usize,
-    /// The bytes of the longest packet, from BTH to ICRC.
-    pub packet_len: usize,
+/// Where a walk begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// The node of this port sends the train. Port 0 of a switch leaves the choice to its LFT.
+    Sending(PortId),
+    /// The train comes off the cable of this port.
+    Entering(PortId),
+    /// The train comes out of the inbound queue of this port.
+    Entered(PortId),
 }
 
 /// Where a train has arrived.
@@ -39,282 +45,223 @@ pub struct Arrival {
     pub path_bits: u8,
 }
 
-impl TrainSize {
-    /// Returns an empty train, which finds where packets of `packet_len` bytes would go and changes
-    /// no counter.
-    pub const fn probe(packet_len: usize) -> Self {
-        Self {
-            packets: 0,
-            bytes: 0,
-            packet_len,
-        }
-    }
-
-    /// Sends the packets out of `port`, and returns the other end of its cable.
-    ///
-    /// VL15 needs a PortState of Init or above, and data needs Active. Packets that fail this, or
-    /// are too long for NeighborMTU, count in PortXmitDiscards.
-    #[inline]
-    fn leave(self, port: &mut Port, route_headers: &RouteHeaders) -> Result<PortId, Reason> {
-        use PmaCounter::*;
-        let least = if route_headers.is_vl15() {
-            state::INIT
-        } else {
-            state::ACTIVE
-        };
-        let Some(peer) = port.peer().filter(|_| port.get(STATE) >= least) else {
-            let dlid = route_headers.dlid.0;
-            return self.drop_at(port, InactiveDiscards, Reason::PortNotActive { dlid });
-        };
-        let mtu = 128usize.wrapping_shl(port.get(NEIGHBOUR_MTU).into());
-        if route_headers.encoded_len().saturating_add(self.packet_len)
-            > mtu.saturating_add(MAX_OVERHEAD)
-        {
-            let (len, mtu) = (self.packet_len as u32, mtu as u32);
-            return self.drop_at(
-                port,
-                NeighborMtuDiscards,
-                Reason::TooLongForLink { len, mtu },
-            );
-        }
-        self.count(
-            port,
-            route_headers,
-            [XmitData, XmitPkts, UnicastXmitPkts, MulticastXmitPkts],
-        );
-        Ok(peer)
-    }
-
-    /// Receives the packets at `port`. VL15 needs a PortState of Init or above, and data needs
-    /// Armed or Active.
-    #[inline]
-    fn enter(self, port: &mut Port, route_headers: &RouteHeaders) -> Result<(), Reason> {
-        use PmaCounter::*;
-        let least = if route_headers.is_vl15() {
-            state::INIT
-        } else {
-            state::ARMED
-        };
-        if port.get(STATE) < least {
-            let dlid = route_headers.dlid.0;
-            return self.drop_at(port, MalformedPacketErrors, Reason::PortNotActive { dlid });
-        }
-        self.count(
-            port,
-            route_headers,
-            [RcvData, RcvPkts, UnicastRcvPkts, MulticastRcvPkts],
-        );
-        Ok(())
-    }
-
-    /// Adds the packets to the traffic counters of one direction. Data is counted in words, from
-    /// the LRH to the ICRC.
-    #[inline]
-    fn count(
-        self,
-        port: &mut Port,
-        route_headers: &RouteHeaders,
-        [words, packets, unicast, multicast]: [PmaCounter; 4],
-    ) {
-        if self.packets != 0 {
-            let bytes = route_headers
-                .encoded_len()
-                .saturating_mul(self.packets)
-                .saturating_add(self.bytes);
-            let kind = if route_headers.dlid.is_multicast() {
-                multicast
-            } else {
-                unicast
-            };
-            port.counters.add(words, bytes as u64 / 4);
-            port.counters.add(packets, self.packets as u64);
-            port.counters.add(kind, self.packets as u64);
-        }
-    }
-
-    fn drop_at<T>(self, port: &mut Port, counter: PmaCounter, reason: Reason) -> Result<T, Reason> {
-        port.counters.add(counter, self.packets as u64);
-        Err(reason)
-    }
+/// Where a walk has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// At the train's destination.
+    Arrived(Arrival),
+    /// In a queue on the way.
+    Queued(Queue),
 }
 
-impl<N: Nodes> Fabric<N> {
-    /// Carries unicast packets from a port to the end port with their DLID, unless they are
-    /// dropped.
+/// A switch on the way from a multicast train's source to the present one.
+#[derive(Clone, Copy)]
+struct Branch {
+    node: NodeId,
+    entered: u8,
+    /// The port by which the train has left last.
+    left: u8,
+}
+
+impl Load<'_> {
+    /// Carries a unicast train towards the end port with its DLID, unless it is dropped.
     ///
     /// Packets for one of the sender's own LIDs loop back without using the link. VL15 packets for
     /// the permissive LID stop at the next node. A switch drops what its LFT has no port for or
     /// would send back out of the input port, and the end port drops a DLID or DGID that is not its
-    /// own. One rule is softib's own: as no packet has a lifetime, a switch drops a packet that
-    /// passes it twice.
-    pub fn route(
-        &mut self,
-        from: PortId,
-        route_headers: &RouteHeaders,
-        load: TrainSize,
-    ) -> Result<Arrival, Reason> {
-        let (lid, walk) = (route_headers.dlid, self.begin_walk());
-        let (dlid, no_path) = (lid.0, || Reason::NoPath { dlid: lid.0 });
-        let mut node = self.nodes.get_mut(from.node).ok_or_else(no_path)?;
-        let loops_back = node.port(from.number).is_some_and(|port| {
-            port.path_bits(lid).is_some()
-                && (route_headers.is_vl15() || port.get(STATE) == state::ACTIVE)
-        });
-        // Port 0 stands for the node itself.
-        let (mut at, mut exit) = (from, if loops_back { 0 } else { from.number });
-        loop {
-            // Finding a node is the dearest part of a hop, so each is found once.
-            if exit != 0 {
-                at = load.leave(node.port_mut(exit).ok_or_else(no_path)?, route_headers)?;
-                node = self.nodes.get_mut(at.node).ok_or_else(no_path)?;
-                load.enter(node.port_mut(at.number).ok_or_else(no_path)?, route_headers)?;
-            }
-            if route_headers.is_vl15() && lid == Lid::PERMISSIVE {
-                return Ok(Arrival {
-                    port: at,
-                    host: node.host_port(at.number),
-                    path_bits: 0,
-                });
-            }
-            let Some(switching) = &mut node.switching else {
-                break;
+    /// own. One rule is softib's own: as a plain cable takes no time, a switch drops a packet that is
+    /// found to go round in a loop.
+    pub fn route<D: Datapaths>(&self, nodes: &D, start: Start) -> Result<Stop, Reason> {
+        let (lid, is_smp) = (self.headers.dlid, self.headers.is_vl15());
+        let mut hop = self.begin(nodes, start, |node, number| {
+            number == 0
+                || node.port(number).is_some_and(|port| {
+                    port.path_bits(lid).is_some() && (is_smp || port.get(STATE) == state::ACTIVE)
+                })
+        })?;
+        // This is Brent's algorithm: a loop leads back to the switch that was marked last.
+        let mut marked = None;
+        for switches in 1..=u16::MAX {
+            let (node, at) = match hop {
+                Hop::Queued(queue) => return Ok(Stop::Queued(queue)),
+                Hop::Inside(node, at) => (node, at),
             };
-            let is_loop = core::mem::replace(&mut switching.visit.walk, walk) == walk;
-            exit = match switching.lft_port(lid) {
-                Some(0) => break,
-                Some(exit) if is_loop || exit == at.number => {
-                    return load.drop_at(
-                        node.port_mut(at.number).ok_or_else(no_path)?,
-                        PmaCounter::LoopingErrors,
-                        no_path(),
-                    )
+            if is_smp && lid == Lid::PERMISSIVE {
+                return Ok(arrival(node, at, 0));
+            }
+            let exit = match node
+                .tables
+                .as_ref()
+                .map_or(Some(0), |tables| tables.lft_port(lid))
+            {
+                Some(0) => return self.arrive(node, at),
+                Some(exit) if exit == at.number || marked == Some(at.node) => {
+                    return Err(self.drop_in(node, at, PmaCounter::LoopingErrors, self.no_path()))
                 }
                 Some(exit) if exit <= node.port_count() => exit,
                 _ => {
-                    return load.drop_at(
-                        node.port_mut(at.number).ok_or_else(no_path)?,
+                    return Err(self.drop_in(
+                        node,
+                        at,
                         PmaCounter::DlidMappingErrors,
-                        no_path(),
-                    )
+                        self.no_path(),
+                    ))
                 }
             };
-        }
-
-        let end = node.port(node.end_port(at.number)).ok_or_else(no_path)?;
-        let has_gid = route_headers.grh.is_none_or(|grh| end.has_gid(grh.dgid));
-        match end.path_bits(lid).filter(|_| has_gid) {
-            Some(path_bits) => Ok(Arrival {
-                port: at,
-                host: node.host_port(at.number),
-                path_bits,
-            }),
-            None => load.drop_at(
-                node.port_mut(at.number).ok_or_else(no_path)?,
-                PmaCounter::MalformedPacketErrors,
-                Reason::WrongDestination { dlid },
-            ),
-        }
-    }
-
-    /// Carries multicast packets from a CA's port along the MFTs, and calls `arrive` for each port
-    /// with a host that they reach. The sender's own port is among those.
-    pub fn flood(
-        &mut self,
-        from: PortId,
-        route_headers: &RouteHeaders,
-        load: TrainSize,
-        arrive: impl FnMut(HostPort),
-    ) {
-        self.walk_tree(from, route_headers, load, arrive);
-    }
-
-    /// Walks the multicast tree depth first, until no switch is left to return to. A switch
-    /// replicates a packet to every port in the MLID's port mask but the input port.
-    fn walk_tree(
-        &mut self,
-        from: PortId,
-        route_headers: &RouteHeaders,
-        load: TrainSize,
-        mut arrive: impl FnMut(HostPort),
-    ) -> Option<Infallible> {
-        let walk = self.begin_walk();
-        let first = self.cross(from, route_headers, load)?;
-        self.nodes
-            .get(from.node)?
-            .host_port(from.number)
-            .map(&mut arrive);
-        // Each switch remembers its place in the search, which therefore needs no stack.
-        let (mut current, mut next) = (None, Some(first));
-        loop {
-            if let Some(at) = next {
-                let node = self.nodes.get_mut(at.node)?;
-                match &mut node.switching {
-                    None => node.host_port(at.number).map(&mut arrive),
-                    Some(switching)
-                        if switching.visit.walk != walk
-                            && switching.mft_ports(route_headers.dlid, 0).next().is_some() =>
-                    {
-                        switching.visit = Visit {
-                            walk,
-                            entered: at.number,
-                            left: 0,
-                        };
-                        current = Some(at.node);
-                        None
-                    }
-                    Some(switching) => {
-                        let cause = match switching.visit.walk == walk {
-                            true => PmaCounter::LoopingErrors,
-                            false => PmaCounter::DlidMappingErrors,
-                        };
-                        node.port_mut(at.number)?
-                            .counters
-                            .add(cause, load.packets as u64);
-                        None
-                    }
-                };
+            if switches.is_power_of_two() {
+                marked = Some(at.node);
             }
-            let id = current?;
-            let node = self.nodes.get_mut(id)?;
-            let switching = node.switching.as_mut()?;
-            let Visit { entered, left, .. } = switching.visit;
-            next = match switching
-                .mft_ports(route_headers.dlid, left)
-                .find(|&exit| exit != entered)
-            {
-                Some(exit) => {
-                    switching.visit.left = exit;
-                    self.cross(id.port(exit), route_headers, load)
+            hop = self.cross(nodes, node, at.number, at.node.port(exit))?;
+        }
+        Err(self.no_path())
+    }
+
+    /// Carries a multicast train along the MFTs, and calls `stop` for each queue, and each port with a
+    /// host, that it reaches. The sender's own port is among those.
+    ///
+    /// A switch replicates a packet to every port in the MLID's port mask but the input port. Once
+    /// the tables have led round a loop, the train enters no further switch.
+    #[inline(never)]
+    pub fn flood<D: Datapaths>(&self, nodes: &D, start: Start, stop: impl FnMut(Stop)) {
+        self.walk_tree(nodes, start, stop);
+    }
+
+    /// Walks the tree depth first, until no switch is left to return to.
+    fn walk_tree<D: Datapaths>(
+        &self,
+        nodes: &D,
+        start: Start,
+        mut stop: impl FnMut(Stop),
+    ) -> Option<Infallible> {
+        let mut next = Some(self.begin(nodes, start, |_, _| false).ok()?);
+        if let Start::Sending(from) = start {
+            stop(arrival(nodes.datapath(from.node)?, from, 0));
+        }
+        let mut path = [Branch {
+            node: NodeId(0),
+            entered: 0,
+            left: 0,
+        }; MAX_TREE_DEPTH];
+        // Tables without a loop may still lead to a switch in very many ways.
+        let (mut depth, mut switches_left) = (0, u16::MAX);
+        loop {
+            match next {
+                Some(Hop::Queued(queue)) => stop(Stop::Queued(queue)),
+                Some(Hop::Inside(
+                    node @ Datapath {
+                        tables: Some(tables),
+                        ..
+                    },
+                    at,
+                )) => {
+                    if path.iter().take(depth).any(|branch| branch.node == at.node) {
+                        switches_left = 0;
+                    }
+                    match path.get_mut(depth).filter(|_| switches_left != 0) {
+                        None => {
+                            _ = self.drop_in(node, at, PmaCounter::LoopingErrors, self.no_path())
+                        }
+                        Some(_) if tables.mft_port(self.headers.dlid, 0).is_none() => {
+                            self.drop_in(node, at, PmaCounter::DlidMappingErrors, self.no_path());
+                        }
+                        Some(branch) => {
+                            *branch = Branch {
+                                node: at.node,
+                                entered: at.number,
+                                left: 0,
+                            };
+                            (depth, switches_left) =
+                                (depth.wrapping_add(1), switches_left.wrapping_sub(1));
+                        }
+                    }
                 }
+                Some(Hop::Inside(node, at)) if node.host_port(at.number).is_some() => {
+                    stop(arrival(node, at, 0))
+                }
+                Some(Hop::Inside(..)) | None => {}
+            }
+            let branch = path.get_mut(depth.checked_sub(1)?)?;
+            let node = nodes.datapath(branch.node);
+            let exit = node.and_then(|node| {
+                node.tables
+                    .as_ref()?
+                    .mft_port(self.headers.dlid, branch.left)
+            });
+            branch.left = exit.unwrap_or(0);
+            next = match node.zip(exit) {
+                Some((_, exit)) if exit == branch.entered => None,
+                Some((node, exit)) => self
+                    .cross(nodes, node, branch.entered, branch.node.port(exit))
+                    .ok(),
                 None => {
-                    current = node.port(entered)?.peer().map(|peer| peer.node);
+                    depth = depth.wrapping_sub(1);
                     None
                 }
             };
         }
     }
 
-    /// Counts in PortXmitWait that a full receiver has held back the packets of a port.
-    pub fn count_xmit_wait(&mut self, from: PortId) {
-        if let Some(port) = self.port_mut(from) {
-            port.counters.add(PmaCounter::XmitWait, 1);
+    /// Makes the first hop. A train that is sent from a port where it `stays` uses no link.
+    #[inline(always)]
+    fn begin<'a, D: Datapaths>(
+        &self,
+        nodes: &'a D,
+        start: Start,
+        stays: impl FnOnce(&Datapath<D::Storage>, u8) -> bool,
+    ) -> Result<Hop<'a, D::Storage>, Reason> {
+        let find = |at: PortId| nodes.datapath(at.node).ok_or_else(|| self.no_path());
+        match start {
+            Start::Sending(from) => match find(from)? {
+                node if stays(node, from.number) => Ok(Hop::Inside(node, from)),
+                node => self.cross(nodes, node, 0, from),
+            },
+            Start::Entering(at) => self.approach(nodes, at, self.headers.vl),
+            Start::Entered(at) => {
+                let node = find(at)?;
+                self.enter(node.port(at.number).ok_or_else(|| self.no_path())?)?;
+                Ok(Hop::Inside(node, at))
+            }
         }
     }
 
-    /// Carries packets over the cable of a port, and returns its other end.
-    fn cross(
-        &mut self,
-        out: PortId,
-        route_headers: &RouteHeaders,
-        load: TrainSize,
-    ) -> Option<PortId> {
-        let peer = load.leave(self.port_mut(out)?, route_headers).ok()?;
-        load.enter(self.port_mut(peer)?, route_headers).ok()?;
-        Some(peer)
+    /// Checks that the train is addressed to the node that it has entered by the port `at`.
+    #[inline]
+    fn arrive(&self, node: &Datapath<impl Sharing>, at: PortId) -> Result<Stop, Reason> {
+        let end = node
+            .port(node.end_port(at.number))
+            .ok_or_else(|| self.no_path())?;
+        let (dlid, has_gid) = (
+            self.headers.dlid,
+            self.headers.grh.is_none_or(|grh| end.has_gid(grh.dgid)),
+        );
+        match end.path_bits(dlid).filter(|_| has_gid) {
+            Some(path_bits) => Ok(arrival(node, at, path_bits)),
+            None => Err(self.drop_in(
+                node,
+                at,
+                PmaCounter::MalformedPacketErrors,
+                Reason::WrongDestination { dlid: dlid.0 },
+            )),
+        }
     }
 
-    fn begin_walk(&mut self) -> u64 {
-        self.walks = self.walks.wrapping_add(1);
-        self.walks
+    fn drop_in(
+        &self,
+        node: &Datapath<impl Sharing>,
+        at: PortId,
+        counter: PmaCounter,
+        reason: Reason,
+    ) -> Reason {
+        node.port(at.number)
+            .map_or(reason, |port| self.drop_at(port, counter, reason))
     }
+}
+
+#[inline]
+fn arrival(node: &Datapath<impl Sharing>, port: PortId, path_bits: u8) -> Stop {
+    Stop::Arrived(Arrival {
+        port,
+        host: node.host_port(port.number),
+        path_bits,
+    })
 }

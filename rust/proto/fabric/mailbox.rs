@@ -5,11 +5,11 @@
 //! The SM sits behind a port of an HCA, the SM port, as OpenSM would. It has no QP there: the
 //! fabric diverts the MADs that are meant for it as they arrive.
 
-use super::{Fabric, Hosts, MadResult, Nodes, Port, PortId};
+use super::{port::own, Fabric, Hosts, MadResult, Nodes, Port, PortId, PortOf, Start};
 use crate::proto::{
     fifo::{Fifo, Storage},
     time::Instant,
-    wire::mad::*,
+    wire::{mad::*, subnet::port_info::capability},
 };
 
 /// The top 16 bits of the embedded SM's TransactionIDs. Those of the kernel's MAD layer have zeros
@@ -94,19 +94,36 @@ fn has_mark(mad: &Mad) -> bool {
 }
 
 impl<N: Nodes> Fabric<N> {
-    /// Returns whether the PortInfo that answers `smp` shows IsSM on behalf of the embedded SM.
+    /// Returns the capabilities that the PortInfo which answers `smp` shows on behalf of the embedded
+    /// SM. These rules are softib's own.
     ///
-    /// The bit is hidden while OpenSM runs, which would wait for a handover, and from the embedded
-    /// SM itself, which would stand aside. This rule is softib's own.
-    pub(super) fn shows_sm_port(&self, port: &Port, smp: &Mad) -> bool {
-        let is_alone = |mailbox: &Mailbox<_>| mailbox.outside_managers == 0;
-        port.is_sm_port && !has_mark(smp) && self.mailbox.as_ref().is_some_and(is_alone)
+    /// An embedded SM is shown which ports could be its peers' SM ports. Anybody else is shown IsSM,
+    /// but not while OpenSM may be running, here or beyond a tunnel, since that would wait for a
+    /// handover.
+    pub(super) fn embedded_capabilities(&self, port: &PortOf<N>, has_host: bool, smp: &Mad) -> u32 {
+        match &self.mailbox {
+            Some(_) if has_mark(smp) => {
+                if has_host {
+                    capability::CANDIDATE
+                } else {
+                    0
+                }
+            }
+            Some(mailbox)
+                if mailbox.outside_managers == 0
+                    && self.tunnels == 0
+                    && port.own.get(own::IS_SM_PORT) =>
+            {
+                capability::IS_SM
+            }
+            _ => 0,
+        }
     }
 
     /// Makes a port an SM port, at which the embedded SM answers, or ends that.
     pub fn sm_port(&mut self, id: PortId, is_sm_port: bool) {
-        if let Some(port) = self.port_mut(id) {
-            port.is_sm_port = is_sm_port;
+        if let Some(port) = self.port(id) {
+            port.own.set(own::IS_SM_PORT, is_sm_port);
         }
     }
 
@@ -122,7 +139,7 @@ impl<N: Nodes> Fabric<N> {
             mailbox.activity = mailbox.activity.wrapping_add(1);
         }
         if datagram.mad.get(CLASS) != class::DIRECTED || datagram.mad.get(HOP_COUNT) != 0 {
-            return self.post(from, datagram, hosts);
+            return self.post(Start::Sending(from), datagram, hosts);
         }
         self.answer(from, &mut datagram.mad, hosts) == MadResult::Answered
             && self.queue_for_sm(from, datagram, hosts)

@@ -4,7 +4,7 @@
 
 use super::{
     directed::{self, Hop},
-    Fabric, Hosts, Kind, MadResult, Nodes, PortId, TrainSize,
+    Fabric, Hosts, Kind, Load, MadResult, Nodes, PortId, Start, Stop, TrainSize,
 };
 use crate::proto::wire::{
     mad::*, performance::PmaCounter, shares_partition, subnet::port_info::LID, Lid,
@@ -19,31 +19,38 @@ const ONE: TrainSize = TrainSize {
 const MAX_LEGS: usize = 2 * 68;
 
 impl<N: Nodes> Fabric<N> {
-    /// Sends a MAD from a port, and returns whether it reached a host or an agent. A node without a
-    /// host answers within the call.
+    /// Carries a MAD on from `start`, and returns whether it reached a host, an agent or a queue. A
+    /// node without a host answers within the call.
     pub fn post(
         &mut self,
-        mut from: PortId,
+        mut start: Start,
         datagram: &mut Datagram,
         hosts: &mut impl Hosts,
     ) -> bool {
         let mut reached = false;
         for _ in 0..MAX_LEGS {
-            let Ok(arrival) = self.route(from, &datagram.route_headers, ONE) else {
-                break;
+            let load = Load {
+                headers: &datagram.route_headers,
+                pkey: Some(datagram.pkey),
+                size: ONE,
+            };
+            let arrival = match load.route(self, start) {
+                Ok(Stop::Arrived(arrival)) => arrival,
+                Ok(Stop::Queued(queue)) => return hosts.enqueue(queue, datagram) || reached,
+                Err(_) => break,
             };
             if let Some(at) = arrival.host {
                 let delivered = match self.is_for_sm(arrival.port, &datagram.mad) {
                     true => self.queue_for_sm(arrival.port, datagram, hosts),
                     false => hosts.deliver(at, arrival.path_bits, datagram),
                 };
-                if let Some(port) = self.port_mut(arrival.port).filter(|_| !delivered) {
+                if let Some(port) = self.port(arrival.port).filter(|_| !delivered) {
                     port.counters.add(PmaCounter::Vl15Dropped, 1);
                 }
                 return reached || delivered;
             }
             match self.pass(arrival.port, datagram, &mut reached, hosts) {
-                Some(next) => from = next,
+                Some(next) => start = Start::Sending(next),
                 None => break,
             }
         }
@@ -102,11 +109,10 @@ impl<N: Nodes> Fabric<N> {
             return None;
         }
         if !is_smp {
-            let port = self.port_mut(end)?;
-            let Some(&own) = port
-                .pkeys
-                .iter()
-                .find(|&&own| shares_partition(own, datagram.pkey))
+            let port = self.port(end)?;
+            let Some(own) = port
+                .pkeys()
+                .find(|&own| shares_partition(own, datagram.pkey))
             else {
                 port.count_pkey_violation();
                 return None;

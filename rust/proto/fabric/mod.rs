@@ -3,36 +3,48 @@
 //! An InfiniBand fabric: channel adapters (CAs) and switches, the cables between them, and their
 //! SMAs and PMAs.
 //!
-//! Nothing is queued in the fabric. A packet crosses it within one call, by the forwarding tables
-//! that a subnet manager (SM) has programmed, and the caller then hands the packet to the CA where
-//! it has arrived. A host is the software behind a CA; a node without one only answers MADs.
+//! Packets go hop by hop, by the tables that a subnet manager (SM) has programmed, and take no lock.
+//! They cross plain cables within one call, and wait in a queue for a timed cable or a tunnel. A host
+//! is the software behind a CA; a node without one only answers MADs.
 //!
 //! "IBA" cites volume 1 of the InfiniBand Architecture specification.
 
 mod agent;
 mod cabling;
+mod counters;
+mod datapath;
 mod directed;
 mod forward;
+mod hop;
+pub mod lanes;
 mod mailbox;
 mod management;
 mod node;
 mod port;
 mod port_control;
+mod port_tables;
 mod shape;
+pub mod sharing;
 mod switch;
+pub mod timed;
 mod trap;
+pub mod tunnel;
 pub(super) mod window;
 
 pub use agent::MadResult;
 pub use cabling::CablingError;
-pub use forward::{Arrival, TrainSize};
+pub use counters::SharedCounters;
+pub use datapath::{Datapath, Datapaths};
+pub use forward::{Arrival, Start, Stop};
+pub use hop::{Load, Queue, TrainSize};
 pub use mailbox::{Alerts, Changes, Mailbox, TRANSACTION_MARK};
 pub use node::{Ids, Kind, Node, MAX_PORTS};
-pub use port::{Port, Preset, PKEYS};
+pub use port::{Offer, Port, Preset, Queues, PKEYS};
 pub use shape::{Shape, ShapeError};
 pub use window::MadCounts;
 
-use super::{fifo::Storage, time::Instant, wire::mad::Datagram};
+use self::sharing::Sharing;
+use super::{time::Instant, wire::mad::Datagram};
 
 /// A node's number, which is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +91,7 @@ pub enum PortEvent {
 /// The environment's collection of nodes.
 pub trait Nodes {
     /// The allocator of the nodes' ports and forwarding tables.
-    type Storage: Storage;
+    type Storage: Sharing;
 
     /// Returns the node with this number.
     fn get(&self, id: NodeId) -> Option<&Node<Self::Storage>>;
@@ -88,15 +100,15 @@ pub trait Nodes {
     fn get_mut(&mut self, id: NodeId) -> Option<&mut Node<Self::Storage>>;
 }
 
-/// The software behind the CAs. These methods must not call back into the fabric.
+/// A port of one of the nodes `N`.
+pub type PortOf<N> = Port<<<N as Nodes>::Storage as Sharing>::Register>;
+
+/// The software behind the CAs, and the queues of the ports. These methods must not call back into the fabric.
 pub trait Hosts {
     /// Returns the current time.
     fn now(&self) -> Instant;
 
-    /// Tells the host that the PortInfo or the P_Key table of `port` may have changed.
-    fn update(&mut self, at: HostPort, port: &Port);
-
-    /// Reports an event, after the update that it is about.
+    /// Reports an event, after the change that it is about.
     fn raise(&mut self, at: HostPort, event: PortEvent);
 
     /// Shows a MAD for the embedded SM to the port's taps, and returns false if a fault rule keeps
@@ -105,6 +117,15 @@ pub trait Hosts {
 
     /// Hands over a MAD that has arrived, and returns whether there was room for it.
     fn deliver(&mut self, at: HostPort, path_bits: u8, datagram: &Datagram) -> bool;
+
+    /// Hands over a MAD that has reached a queue or a tunnel, and returns whether there was room.
+    fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool;
+
+    /// Tells the queues of a port that its link may have changed.
+    fn wake(&mut self, queues: Queues);
+
+    /// Notes that packets may take other links or VLs from now on.
+    fn rerouted(&mut self);
 }
 
 /// The whole fabric, which may consist of several subnets with no link between them.
@@ -113,9 +134,8 @@ pub struct Fabric<N: Nodes> {
     pub nodes: N,
     /// The mailbox of the embedded SM, if there is one.
     pub mailbox: Option<Mailbox<N::Storage>>,
-    /// How many trains have been routed. Each marks the switches that it passes with its number, so
-    /// that loops are detected.
-    walks: u64,
+    /// How many ports have a tunnel.
+    tunnels: usize,
     traps: trap::Traps,
 }
 
@@ -126,39 +146,49 @@ impl NodeId {
     }
 }
 
+impl PortId {
+    /// Packs the node's number and the port's into a word.
+    pub fn to_bits(self) -> u64 {
+        (u64::from(self.node.0) << 8) | u64::from(self.number)
+    }
+}
+
+impl<N: Nodes> Datapaths for Fabric<N> {
+    type Storage = N::Storage;
+
+    fn datapath(&self, id: NodeId) -> Option<&Datapath<N::Storage>> {
+        self.nodes.get(id).map(|node| &**node)
+    }
+}
+
 impl<N: Nodes> Fabric<N> {
     /// Makes a fabric of `nodes`, which has an embedded SM if it is given a `mailbox`.
     pub fn new(nodes: N, mailbox: Option<Mailbox<N::Storage>>) -> Self {
         Self {
             nodes,
             mailbox,
-            walks: 0,
+            tunnels: 0,
             traps: trap::Traps::new(),
         }
     }
 
     /// Returns a port, if it exists.
-    pub fn port(&self, id: PortId) -> Option<&Port> {
+    pub fn port(&self, id: PortId) -> Option<&PortOf<N>> {
         self.nodes.get(id.node)?.port(id.number)
     }
 
-    /// Returns a port, if it exists, so that its counters can be updated.
-    pub fn port_mut(&mut self, id: PortId) -> Option<&mut Port> {
-        self.nodes.get_mut(id.node)?.port_mut(id.number)
-    }
-
-    /// Gives the port's new state, and then `events`, to its host, if it has one.
+    /// Gives `events` to the port's host, if it has one.
     fn report(
         &self,
         id: PortId,
         events: impl IntoIterator<Item = PortEvent>,
         hosts: &mut impl Hosts,
     ) {
-        let node = self.nodes.get(id.node);
-        if let Some((at, port)) =
-            node.and_then(|node| node.host_port(id.number).zip(node.port(id.number)))
+        if let Some(at) = self
+            .nodes
+            .get(id.node)
+            .and_then(|node| node.host_port(id.number))
         {
-            hosts.update(at, port);
             events.into_iter().for_each(|event| hosts.raise(at, event));
         }
     }

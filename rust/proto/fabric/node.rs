@@ -2,13 +2,10 @@
 
 //! Nodes: channel adapters, switches and routers.
 
-use core::ops::RangeInclusive;
+use core::ops::{Deref, RangeInclusive};
 
-use super::{switch::Switching, HostPort, Port, Preset};
-use crate::proto::{
-    fifo::Storage,
-    wire::{mad::Attribute, subnet::node_info},
-};
+use super::{port::own, sharing::Sharing, switch::SwitchState, Datapath, Port, Preset};
+use crate::proto::wire::{mad::Attribute, subnet::node_info};
 
 /// The most ports on a node. An LFT uses the next number, 255, for a missing route.
 pub const MAX_PORTS: u8 = 254;
@@ -47,7 +44,7 @@ impl Default for Ids {
 }
 
 /// A node of the fabric. A new node is powered off.
-pub struct Node<S: Storage> {
+pub struct Node<S: Sharing> {
     /// NodeDescription: text of up to 64 bytes, padded with zeros.
     pub description: Attribute,
     /// The vendor, device and system image, which change only while the node is off.
@@ -55,30 +52,38 @@ pub struct Node<S: Storage> {
     kind: Kind,
     guid: u64,
     pub(super) powered: bool,
-    pub(super) host: Option<u32>,
-    /// The ports, from port 0 on a switch and from port 1 on any other node.
-    pub(super) ports: S::Array<Port>,
-    pub(super) switching: Option<Switching<S>>,
+    pub(super) switch: SwitchState,
+    datapath: S::Shared<Datapath<S>>,
 }
 
-impl<S: Storage> Node<S> {
+impl<S: Sharing> Deref for Node<S> {
+    type Target = Datapath<S>;
+
+    fn deref(&self) -> &Datapath<S> {
+        &self.datapath
+    }
+}
+
+impl<S: Sharing> Node<S> {
     /// Allocates a node with `ports` external ports, at most [`MAX_PORTS`].
     pub fn new(kind: Kind, ports: u8, guid: u64) -> Result<Self, S::Error> {
-        let switching = (kind == Kind::Switch).then(Switching::new).transpose()?;
-        let len = usize::from(ports.min(MAX_PORTS)).saturating_add(switching.is_some().into());
         let mut node = Self {
             description: [0; 64],
             ids: Ids::default(),
             kind,
             guid,
             powered: false,
-            host: None,
-            ports: S::array(Port::new(), len)?,
-            switching,
+            switch: SwitchState::default(),
+            datapath: S::share(Datapath::new(kind == Kind::Switch, ports.min(MAX_PORTS))?)?,
         };
         node.set_guids(guid, &[]);
         node.reset();
         Ok(node)
+    }
+
+    /// Returns a reference to the node's datapath, for use with no lock.
+    pub fn datapath(&self) -> S::Shared<Datapath<S>> {
+        self.datapath.clone()
     }
 
     /// Returns the node's type.
@@ -89,11 +94,6 @@ impl<S: Storage> Node<S> {
     /// Returns whether the node is powered on.
     pub fn is_powered(&self) -> bool {
         self.powered
-    }
-
-    /// Returns NodeInfo:NumPorts, which does not count port 0 of a switch.
-    pub fn port_count(&self) -> u8 {
-        (self.ports.len() as u8).saturating_sub(self.switching.is_some().into())
     }
 
     /// Returns the numbers of the ports that take a cable.
@@ -116,20 +116,31 @@ impl<S: Storage> Node<S> {
 
     /// Returns the end ports, which have a LID and a GUID: port 0 of a switch, and every port of
     /// any other node.
-    pub fn end_ports(&self) -> impl ExactSizeIterator<Item = &Port> {
-        let count = self.switching.as_ref().map_or(self.ports.len(), |_| 1);
+    pub fn end_ports(&self) -> impl ExactSizeIterator<Item = &Port<S::Register>> {
+        let count = if self.is_switch() {
+            1
+        } else {
+            self.ports.len()
+        };
         self.ports.iter().take(count)
     }
 
     /// Returns the PortGUID of each end port.
     pub fn port_guids(&self) -> impl Iterator<Item = u64> + '_ {
-        self.end_ports().map(|port| port.guid)
+        self.end_ports().map(Port::guid)
+    }
+
+    /// Returns whether each PortGUID is the sum of the NodeGUID and the port's number.
+    pub fn has_usual_port_guids(&self) -> bool {
+        let mut guids = self
+            .port_guids()
+            .zip(u64::from(self.first_port())..=MAX_PORTS.into());
+        guids.all(|(guid, number)| guid == self.guid.wrapping_add(number))
     }
 
     /// Gives the first end ports the LIDs in `presets`, and the others none. The node must be off.
     pub fn set_presets(&mut self, presets: &[Preset]) {
-        let count = self.end_ports().len();
-        for (index, port) in self.ports.iter_mut().take(count).enumerate() {
+        for (index, port) in self.end_ports().enumerate() {
             port.set_preset(presets.get(index).copied().unwrap_or_default());
         }
     }
@@ -139,37 +150,11 @@ impl<S: Storage> Node<S> {
     pub fn set_guids(&mut self, guid: u64, ports: &[u64]) {
         let first = self.first_port();
         self.guid = guid;
-        for (index, port) in self.ports.iter_mut().enumerate() {
+        for (index, port) in self.ports.iter().enumerate() {
             let usual = guid.wrapping_add(index as u64).wrapping_add(first.into());
-            port.guid = ports
-                .get(index)
-                .copied()
-                .filter(|_| first == 1)
-                .unwrap_or(usual);
+            let given = ports.get(index).copied().filter(|_| first == 1);
+            port.own.set(own::GUID, given.unwrap_or(usual));
         }
-    }
-
-    /// Returns the port with this number, if it exists.
-    #[inline]
-    pub fn port(&self, number: u8) -> Option<&Port> {
-        self.ports
-            .get(usize::from(number.checked_sub(self.first_port())?))
-    }
-
-    #[inline]
-    pub(super) fn port_mut(&mut self, number: u8) -> Option<&mut Port> {
-        let index = number.checked_sub(self.first_port())?;
-        self.ports.get_mut(usize::from(index))
-    }
-
-    /// Returns the end port for a packet that came in by port `entered`: port 0 on a switch, and
-    /// `entered` itself on any other node.
-    pub(super) fn end_port(&self, entered: u8) -> u8 {
-        self.switching.as_ref().map_or(entered, |_| 0)
-    }
-
-    pub(super) fn host_port(&self, number: u8) -> Option<HostPort> {
-        self.host.map(|host| HostPort { host, number })
     }
 
     pub(super) fn type_code(&self) -> u8 {
@@ -182,18 +167,13 @@ impl<S: Storage> Node<S> {
 
     /// Forgets all that an SM has set, and clears the counters.
     pub(super) fn reset(&mut self) {
-        let is_adapter = self.switching.is_none();
+        self.switch = SwitchState::default();
         self.ports
-            .iter_mut()
-            .for_each(|port| port.reset(is_adapter));
-        if let Some((switching, own)) = self.switching.as_mut().zip(self.ports.first_mut()) {
-            switching.reset();
+            .iter()
+            .for_each(|port| port.reset(!self.is_switch()));
+        if let Some((tables, own)) = self.tables.as_ref().zip(self.ports.first()) {
+            tables.reset();
             own.reset_as_internal();
         }
-    }
-
-    #[inline]
-    fn first_port(&self) -> u8 {
-        self.switching.is_none().into()
     }
 }

@@ -2,7 +2,7 @@
 
 //! The SMA's handling of SubnSet(PortInfo) (IBA 14.2.5.6).
 
-use super::{port::VL0_ONLY, Fabric, Hosts, Nodes, Port, PortEvent, PortId};
+use super::{lanes::EIGHT_VLS, sharing::Register, Fabric, Hosts, Nodes, Port, PortEvent, PortId};
 use crate::proto::wire::{
     mad::{Attribute, Refused},
     subnet::port_info::{physical, state, *},
@@ -12,7 +12,7 @@ use crate::proto::wire::{
 /// The new value of a mask of enabled widths or speeds, or `None` if it is to stay as it is.
 type Choice = Result<Option<u8>, Refused>;
 
-impl Port {
+impl<R: Register> Port<R> {
     /// Returns what `new` makes of LinkWidthEnabled and of the three masks of enabled speeds.
     ///
     /// Zero changes nothing, and unsupported bits are ignored. A mask with no supported bit is
@@ -62,20 +62,20 @@ impl Port {
             && PHYSICAL_STATE.get(new) <= physical::DISABLED
             && DOWN_DEFAULT.get(new) <= physical::POLLING
             && NEIGHBOUR_MTU.get(new) <= self.get(MTU_CAP)
-            && OPERATIONAL_VLS.get(new) <= VL0_ONLY
+            && OPERATIONAL_VLS.get(new) <= EIGHT_VLS
     }
 
     /// Applies the link's components of `new`, and returns whether the link has to retrain. softib
     /// has no Sleep state, and takes it for Polling.
-    fn set_link(&mut self, new: &Attribute) -> bool {
+    fn set_link(&self, new: &Attribute) -> bool {
         for (enabled, choice) in self.choices(new) {
             if let Ok(Some(bits)) = choice {
                 self.set(enabled, bits);
             }
         }
-        for field in [NEIGHBOUR_MTU, DOWN_DEFAULT] {
+        for field in [NEIGHBOUR_MTU, DOWN_DEFAULT, OPERATIONAL_VLS] {
             if field.get(new) != UNCHANGED {
-                field.copy(new, &mut self.info);
+                self.set(field, field.get(new));
             }
         }
         for field in [
@@ -84,7 +84,7 @@ impl Port {
             HEAD_OF_QUEUE_LIFE,
             ERROR_THRESHOLDS,
         ] {
-            field.copy(new, &mut self.info);
+            self.set(field, field.get(new));
         }
         match (PHYSICAL_STATE.get(new), STATE.get(new)) {
             (physical::SLEEP, _) => self.set(PHYSICAL_STATE, physical::POLLING),
@@ -103,23 +103,24 @@ impl Port {
 
     /// Applies the components of `new` that only an end port has, and returns the events for its
     /// host. A Set can clear a violation counter, but not give it another value.
-    fn set_addresses(&mut self, new: &Attribute) -> [Option<PortEvent>; 4] {
-        let info = &mut self.info;
-        M_KEY.copy(new, info);
-        M_KEY_PROTECTION.copy(new, info);
-        M_KEY_LEASE.copy(new, info);
-        SUBNET_TIMEOUT.copy(new, info);
-        for counter in [M_KEY_VIOLATIONS, PKEY_VIOLATIONS, QKEY_VIOLATIONS] {
-            if counter.get(new) == 0 {
-                counter.set(info, 0);
+    fn set_addresses(&self, new: &Attribute) -> [Option<PortEvent>; 4] {
+        self.edit(|info| {
+            M_KEY.copy(new, info);
+            M_KEY_PROTECTION.copy(new, info);
+            M_KEY_LEASE.copy(new, info);
+            SUBNET_TIMEOUT.copy(new, info);
+            for counter in [M_KEY_VIOLATIONS, PKEY_VIOLATIONS, QKEY_VIOLATIONS] {
+                if counter.get(new) == 0 {
+                    counter.set(info, 0);
+                }
             }
-        }
-        [
-            GID_PREFIX.copy(new, info).then_some(PortEvent::Gid),
-            (LID.copy(new, info) | LMC.copy(new, info)).then_some(PortEvent::Lid),
-            (SM_LID.copy(new, info) | SM_SL.copy(new, info)).then_some(PortEvent::Manager),
-            CLIENT_REREGISTER.get(new).then_some(PortEvent::Reregister),
-        ]
+            [
+                GID_PREFIX.copy(new, info).then_some(PortEvent::Gid),
+                (LID.copy(new, info) | LMC.copy(new, info)).then_some(PortEvent::Lid),
+                (SM_LID.copy(new, info) | SM_SL.copy(new, info)).then_some(PortEvent::Manager),
+                CLIENT_REREGISTER.get(new).then_some(PortEvent::Reregister),
+            ]
+        })
     }
 }
 
@@ -132,9 +133,9 @@ impl<N: Nodes> Fabric<N> {
         new: &Attribute,
         hosts: &mut impl Hosts,
     ) -> Result<(), Refused> {
-        let node = self.nodes.get_mut(id.node).ok_or(Refused::InvalidValue)?;
+        let node = self.nodes.get(id.node).ok_or(Refused::InvalidValue)?;
         let (has_address, has_link) = (node.end_port(id.number) == id.number, id.number != 0);
-        let port = node.port_mut(id.number).ok_or(Refused::InvalidValue)?;
+        let port = node.port(id.number).ok_or(Refused::InvalidValue)?;
         let allows_addresses = LID.get(new).max(SM_LID.get(new)) < Lid::FIRST_MULTICAST;
         if (has_address && !allows_addresses) || (has_link && !port.allows_link(new)) {
             return Err(Refused::InvalidValue);
@@ -143,6 +144,9 @@ impl<N: Nodes> Fabric<N> {
         let events = if has_address {
             port.set_addresses(new)
         } else {
+            for field in [INBOUND_ENFORCEMENT, OUTBOUND_ENFORCEMENT] {
+                port.set(field, field.get(new));
+            }
             [None; 4]
         };
         let retrains = has_link && port.set_link(new);

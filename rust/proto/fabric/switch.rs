@@ -1,199 +1,228 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A switch's SwitchInfo, linear forwarding table (LFT) and multicast forwarding table (MFT).
+//! A switch's SwitchInfo, its linear and multicast forwarding tables (LFT and MFT), and its SL-to-VL
+//! tables.
 
-use crate::proto::{
-    fifo::Storage,
-    wire::{
-        mad::{Attribute, Refused},
-        subnet::switch_info::*,
-        Lid,
-    },
+use core::ops::Range;
+
+use super::{
+    lanes::DEFAULT_SL_TO_VL,
+    sharing::{Once, Register, Sharing},
+    PKEYS,
+};
+use crate::proto::wire::{
+    mad::{Attribute, Refused},
+    subnet::switch_info::*,
+    Lid,
 };
 
 const UNICAST_LIDS: u16 = Lid::FIRST_MULTICAST.0;
-/// Bytes in the port mask of one MLID: a 16-bit word for each 16 ports.
-const MASK_LEN: usize = 32;
-const MULTICAST_LEN: usize = GROUPS as usize * MASK_LEN;
-const PAGE_LEN: usize = 4096;
+/// Registers in the port mask of one MLID.
+const MASK_LEN: usize = 4;
+/// Registers in a page.
+const PAGE_LEN: usize = 512;
 
-/// Where the LFT or the MFT lies among a switch's pages.
-#[derive(Clone, Copy)]
+/// Where a table lies among a switch's registers.
 struct Table {
-    /// The table's first page, and the one after its last.
-    pages: (usize, usize),
-    /// The value of every byte in a page that has not been allocated.
-    empty: u8,
+    span: Range<usize>,
+    /// The value of each register at power-on. A register holds its difference from that, so a page
+    /// that has not been allocated stands for zeros.
+    default: u64,
 }
 
+/// Eight LIDs in each register, the first in the top byte.
 const LFT: Table = Table {
-    pages: (0, (UNICAST_LIDS as usize).div_ceil(PAGE_LEN)),
-    empty: NO_ROUTE,
+    span: 0..UNICAST_LIDS as usize / 8,
+    default: u64::from_be_bytes([NO_ROUTE; 8]),
 };
+/// Port N of an MLID is bit N % 64 of its register N / 64.
 const MFT: Table = Table {
-    pages: (LFT.pages.1, LFT.pages.1 + MULTICAST_LEN.div_ceil(PAGE_LEN)),
-    empty: 0,
+    span: LFT.span.end..LFT.span.end + GROUPS as usize * MASK_LEN,
+    default: 0,
+};
+/// A register for each pair of an input and an output port, as far as the switch has pages.
+const SL_TO_VL: Table = Table {
+    span: MFT.span.end..usize::MAX,
+    default: DEFAULT_SL_TO_VL,
 };
 
-/// The pages of the LFT and the MFT. Each is allocated when it is first written, since most stay
-/// empty.
-struct Tables<S: Storage>(S::Array<Option<S::Array<u8>>>);
-
-/// The state that only a switch has.
-pub(super) struct Switching<S: Storage> {
-    tables: Tables<S>,
+/// The tables by which a switch forwards.
+pub(super) struct Tables<S: Sharing> {
+    /// Each page is allocated when it is first changed, since most never are.
+    pages: S::Array<S::Once<S::Array<S::Register>>>,
     /// SwitchInfo:LinearFDBTop.
-    top: Lid,
-    /// SwitchInfo:LifeTimeValue, which is stored but has no effect.
+    top: S::Register,
+    ports: u8,
+}
+
+/// The components of SwitchInfo that no packet needs.
+#[derive(Default)]
+pub(super) struct SwitchState {
+    /// SwitchInfo:LifeTimeValue, which is only stored. HOQLife is what limits a packet's wait.
     lifetime: u8,
     /// SwitchInfo:PortStateChange: a link has gone up or down since the SM last cleared this.
     pub(super) link_changed: bool,
-    pub(super) visit: Visit,
 }
 
-/// The train that passed the switch last. A train that comes again is in a loop.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Visit {
-    pub(super) walk: u64,
-    pub(super) entered: u8,
-    /// The port by which a multicast packet has left last.
-    pub(super) left: u8,
-}
-
-impl Table {
-    #[inline]
-    fn page_of(self, offset: usize) -> Option<usize> {
-        let (first, end) = self.pages;
-        (first..end).nth(offset / PAGE_LEN)
-    }
-}
-
-impl<S: Storage> Tables<S> {
-    /// Reads the `N` bytes at `offset`, which must be a multiple of `N`.
-    #[inline]
-    fn read<const N: usize>(&self, table: Table, offset: usize) -> Option<[u8; N]> {
-        match self.0.get(table.page_of(offset)?)? {
-            Some(page) => page.get(offset % PAGE_LEN..)?.first_chunk().copied(),
-            None => Some([table.empty; N]),
-        }
-    }
-
-    fn write<const N: usize>(
-        &mut self,
-        table: Table,
-        offset: usize,
-        bytes: [u8; N],
-    ) -> Result<(), Refused> {
-        let page = table
-            .page_of(offset)
-            .and_then(|page| self.0.get_mut(page))
-            .ok_or(Refused::InvalidValue)?;
-        if page.is_none() && bytes != [table.empty; N] {
-            *page = Some(S::array_at_once(table.empty, PAGE_LEN).ok_or(Refused::Busy)?);
-        }
-        if let Some(place) = page
-            .as_mut()
-            .and_then(|page| page.get_mut(offset % PAGE_LEN..)?.first_chunk_mut())
-        {
-            *place = bytes;
-        }
-        Ok(())
-    }
-}
-
-impl<S: Storage> Switching<S> {
-    pub(super) fn new() -> Result<Self, S::Error> {
+impl<S: Sharing> Tables<S> {
+    pub(super) fn new(ports: u8) -> Result<Self, S::Error> {
+        let pairs = usize::from(ports).saturating_add(1).saturating_pow(2);
+        let registers = SL_TO_VL.span.start.saturating_add(pairs);
         Ok(Self {
-            tables: Tables(S::array_of_defaults(MFT.pages.1)?),
-            top: Lid(0),
-            lifetime: 0,
-            link_changed: false,
-            visit: Visit::default(),
+            pages: S::array_of_defaults(registers.div_ceil(PAGE_LEN))?,
+            top: S::Register::zero(),
+            ports,
         })
     }
 
-    pub(super) fn reset(&mut self) {
-        self.tables.0.fill_with(|| None);
-        (self.top, self.lifetime, self.link_changed) = (Lid(0), 0, false);
+    /// Restores the tables of power-on. The pages stay, since a packet may be reading them.
+    pub(super) fn reset(&self) {
+        self.top.set(0);
+        for page in self.pages.iter().filter_map(Once::value) {
+            page.iter().for_each(|register| register.set(0));
+        }
     }
 
     /// Returns the LFT's output port for `lid`. A LID above LinearFDBTop has none.
     #[inline]
     pub(super) fn lft_port(&self, lid: Lid) -> Option<u8> {
-        let [port] = self.tables.read(LFT, lid.0.into())?;
-        (lid <= self.top && port != NO_ROUTE).then_some(port)
+        let ports = self.read(LFT, usize::from(lid.0 / 8))?;
+        let port = (ports.wrapping_shl(u32::from(lid.0) << 3) >> 56) as u8;
+        (u64::from(lid.0) <= self.top.get() && port != NO_ROUTE).then_some(port)
     }
 
-    /// Returns the ports above `after` in the MFT's port mask for the MLID `group`.
-    pub(super) fn mft_ports(&self, group: Lid, after: u8) -> impl Iterator<Item = u8> {
-        let index = usize::from(group.0.wrapping_sub(Lid::FIRST_MULTICAST.0));
-        let mask: [u8; MASK_LEN] = self
-            .tables
-            .read(MFT, index.wrapping_mul(MASK_LEN))
-            .unwrap_or_default();
-        // The words are big-endian.
-        let is_set = move |port: &u8| {
-            mask.get(usize::from((port / 8) ^ 1))
-                .is_some_and(|byte| (byte >> (port % 8)) & 1 != 0)
-        };
-        (after.saturating_add(1)..NO_ROUTE).filter(is_set)
+    /// Returns the first port above `after` in the MFT's port mask for the MLID `group`.
+    pub(super) fn mft_port(&self, group: Lid, after: u8) -> Option<u8> {
+        let first = usize::from(group.0.wrapping_sub(UNICAST_LIDS)).wrapping_mul(MASK_LEN);
+        let next = after.checked_add(1)?;
+        let ports = (next / 64..=self.ports / 64).find_map(|word| {
+            let passed = if word == next / 64 { next % 64 } else { 0 };
+            let mask = self.read(MFT, first | usize::from(word))? & (u64::MAX << passed);
+            (mask != 0).then(|| (word << 6) | mask.trailing_zeros() as u8)
+        });
+        ports.filter(|&port| port <= self.ports)
+    }
+
+    /// Returns the SLtoVLMappingTable of packets that go from port `input` to port `output`.
+    #[inline]
+    pub(super) fn sl_to_vl(&self, input: u8, output: u8) -> u64 {
+        self.read(SL_TO_VL, self.pair(input, output))
+            .unwrap_or(DEFAULT_SL_TO_VL)
+    }
+
+    /// Replaces that table.
+    pub(super) fn set_sl_to_vl(&self, input: u8, output: u8, table: u64) -> Result<(), Refused> {
+        self.write(SL_TO_VL, self.pair(input, output), table)
     }
 
     /// Performs a Get or, given `new`, a Set of SwitchInfo (IBA 14.2.5.4). Writing 1 to
     /// PortStateChange clears it.
-    pub(super) fn info(&mut self, new: Option<&Attribute>) -> Result<Attribute, Refused> {
+    pub(super) fn info(
+        &self,
+        state: &mut SwitchState,
+        new: Option<&Attribute>,
+    ) -> Result<Attribute, Refused> {
         if let Some(new) = new {
             if LINEAR_TOP.get(new).0 >= UNICAST_LIDS {
                 return Err(Refused::InvalidValue);
             }
-            (self.top, self.lifetime) = (LINEAR_TOP.get(new), LIFETIME.get(new));
-            self.link_changed &= !PORT_STATE_CHANGE.get(new);
+            self.top.set(LINEAR_TOP.get(new).0.into());
+            state.lifetime = LIFETIME.get(new);
+            state.link_changed &= !PORT_STATE_CHANGE.get(new);
         }
         let mut info = [0; 64];
         LINEAR_CAP.set(&mut info, UNICAST_LIDS);
         MULTICAST_CAP.set(&mut info, GROUPS);
-        LINEAR_TOP.set(&mut info, self.top);
-        LIFETIME.set(&mut info, self.lifetime);
-        PORT_STATE_CHANGE.set(&mut info, self.link_changed);
+        LINEAR_TOP.set(&mut info, Lid(self.top.get() as u16));
+        LIFETIME.set(&mut info, state.lifetime);
+        PORT_STATE_CHANGE.set(&mut info, state.link_changed);
+        PARTITION_CAP.set(&mut info, PKEYS as u16);
+        INBOUND_ENFORCEMENT_CAP.set(&mut info, true);
+        OUTBOUND_ENFORCEMENT_CAP.set(&mut info, true);
         Ok(info)
     }
 
     /// Performs a Get or, given `new`, a Set of one LFT block of 64 LIDs (IBA 14.2.5.10).
     pub(super) fn lft_block(
-        &mut self,
+        &self,
         block: u32,
         new: Option<&Attribute>,
     ) -> Result<Attribute, Refused> {
-        let offset = (block as usize).saturating_mul(64);
-        if let Some(new) = new {
-            self.tables.write(LFT, offset, *new)?;
+        let mut attribute = new.copied().unwrap_or([0; 64]);
+        let words = attribute
+            .chunks_exact_mut(8)
+            .filter_map(<[u8]>::first_chunk_mut);
+        for (offset, word) in words.enumerate() {
+            let index = ((block as usize) << 3) | offset;
+            if new.is_some() {
+                self.write(LFT, index, u64::from_be_bytes(*word))?;
+            }
+            *word = self
+                .read(LFT, index)
+                .ok_or(Refused::InvalidValue)?
+                .to_be_bytes();
         }
-        self.tables.read(LFT, offset).ok_or(Refused::InvalidValue)
+        Ok(attribute)
     }
 
     /// Performs a Get or, given `new`, a Set of one MFT block of 32 MLIDs (IBA 14.2.5.12). The top
-    /// four bits of `modifier` are the position, which selects 16 of the switch's `ports`.
+    /// four bits of `modifier` are the position, which selects 16 of the switch's ports.
     pub(super) fn mft_block(
-        &mut self,
+        &self,
         modifier: u32,
-        ports: u8,
         new: Option<&Attribute>,
     ) -> Result<Attribute, Refused> {
-        let (position, block) = ((modifier >> 28) as usize, modifier as usize & 0x1ff);
-        if position > usize::from(ports / 16) {
+        let (position, block) = (modifier >> 28, modifier as usize & 0x1ff);
+        if position > u32::from(self.ports / 16) {
             return Err(Refused::InvalidValue);
         }
+        let shift = (position % 4) << 4;
         let mut attribute = new.copied().unwrap_or([0; 64]);
-        let words = attribute
+        let masks = attribute
             .chunks_exact_mut(2)
-            .filter_map(<[u8]>::first_chunk_mut::<2>);
-        for (index, word) in words.enumerate() {
-            let offset = ((block << 5) | index).wrapping_mul(MASK_LEN) | (position << 1);
-            if new.is_some() {
-                self.tables.write(MFT, offset, *word)?;
+            .filter_map(<[u8]>::first_chunk_mut);
+        for (group, mask) in masks.enumerate() {
+            let index = ((block << 5) | group).wrapping_mul(MASK_LEN) | (position as usize / 4);
+            let old = self.read(MFT, index).ok_or(Refused::InvalidValue)?;
+            let given = u64::from(u16::from_be_bytes(*mask)).wrapping_shl(shift);
+            match new {
+                Some(_) => {
+                    self.write(MFT, index, (old & !0xffffu64.wrapping_shl(shift)) | given)?
+                }
+                None => *mask = (old.wrapping_shr(shift) as u16).to_be_bytes(),
             }
-            *word = self.tables.read(MFT, offset).ok_or(Refused::InvalidValue)?;
         }
         Ok(attribute)
+    }
+
+    #[inline]
+    fn pair(&self, input: u8, output: u8) -> usize {
+        let row = usize::from(self.ports)
+            .wrapping_add(1)
+            .wrapping_mul(input.into());
+        row.wrapping_add(output.into())
+    }
+
+    #[inline(always)]
+    fn read(&self, mut table: Table, index: usize) -> Option<u64> {
+        let place = table.span.nth(index)?;
+        let page = self.pages.get(place / PAGE_LEN)?.value();
+        let register = page.and_then(|page| page.get(place % PAGE_LEN));
+        Some(register.map_or(0, Register::get) ^ table.default)
+    }
+
+    fn write(&self, mut table: Table, index: usize, value: u64) -> Result<(), Refused> {
+        let place = table.span.nth(index).ok_or(Refused::InvalidValue)?;
+        let page = self
+            .pages
+            .get(place / PAGE_LEN)
+            .ok_or(Refused::InvalidValue)?;
+        if page.value().is_none() && value != table.default {
+            page.fill(S::registers_at_once(PAGE_LEN).ok_or(Refused::Busy)?);
+        }
+        if let Some(register) = page.value().and_then(|page| page.get(place % PAGE_LEN)) {
+            register.set(value ^ table.default);
+        }
+        Ok(())
     }
 }

@@ -103,6 +103,31 @@ impl<T: Scalar> Field<T> {
         old.into_bits() != new.into_bits()
     }
 
+    /// Returns the index of the aligned big-endian word of eight bytes in which the field starts.
+    #[inline]
+    pub fn word_index(self) -> usize {
+        self.start / 8
+    }
+
+    /// Reads the field from that word, which must hold all of it.
+    #[inline]
+    pub fn of_word(self, word: u64) -> T {
+        T::from_bits(word.wrapping_shr(self.shift_in_word()) & self.mask)
+    }
+
+    /// Returns that word with `value` in the field.
+    #[inline]
+    pub fn into_word(self, word: u64, value: T) -> u64 {
+        let shift = self.shift_in_word();
+        (word & !self.mask.wrapping_shl(shift))
+            | (value.into_bits() & self.mask).wrapping_shl(shift)
+    }
+
+    #[inline]
+    fn shift_in_word(self) -> u32 {
+        self.shift | ((self.end.wrapping_neg() % 8) << 3) as u32
+    }
+
     #[inline]
     fn word(self, bytes: &[u8]) -> u64 {
         let span = bytes.get(self.start..self.end).unwrap_or_default();

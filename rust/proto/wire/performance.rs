@@ -31,6 +31,14 @@ const PORT_SELECT: Field<u8> = Field::at(8, 8);
 /// A counter that the PMA reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PmaCounter {
+    /// SymbolErrorCounter: packets that a fault rule has damaged on the cable.
+    SymbolErrors,
+    /// PortXmitConstraintErrors: packets that partition enforcement has kept from leaving.
+    XmitConstraintErrors,
+    /// PortVLMappingErrors: the PortRcvSwitchRelayErrors whose SL maps to VL15.
+    VlMappingErrors,
+    /// PortSwHOQLifetimeLimitDiscards: the PortXmitDiscards that waited for longer than HOQLife.
+    LifetimeDiscards,
     /// LinkDownedCounter: times that the link went down.
     LinkDowned,
     /// PortRcvErrors: packets that arrived damaged, for another address, or before the port was
@@ -59,8 +67,7 @@ pub enum PmaCounter {
     InactiveDiscards,
     /// PortNeighborMTUDiscards: the PortXmitDiscards that were too long for PortInfo:NeighborMTU.
     NeighborMtuDiscards,
-    /// PortXmitWait: times that a full receiver held the port back. The specification counts ticks
-    /// instead.
+    /// PortXmitWait: microseconds in which the port had packets to send, and no credits for them.
     XmitWait,
     /// PortXmitData: data sent, in words of four bytes.
     XmitData,
@@ -80,16 +87,18 @@ pub enum PmaCounter {
     MulticastRcvPkts,
 }
 
-/// The PMA's counters of one port. Each stops at all ones instead of wrapping (IBA 16.1.3.5).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PortCounters {
-    /// No attribute has more than 16 bits for an error counter, or 32 for PortXmitWait.
-    errors: [u16; PmaCounter::XmitWait as usize],
-    waits: u32,
-    traffic: [u64; PmaCounter::MulticastRcvPkts as usize + 1 - TRAFFIC],
+/// The counters of one port. The PMA reports all ones for a value that is too large for its field
+/// (IBA 16.1.3.5).
+pub trait PmaCounters {
+    /// Returns the value of `counter`.
+    fn get(&self, counter: PmaCounter) -> u64;
+    /// Sets `counter` to zero.
+    fn reset(&mut self, counter: PmaCounter);
 }
 
-const TRAFFIC: usize = PmaCounter::XmitData as usize;
+/// Counters that have a single owner.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PortCounters([u64; PmaCounter::MulticastRcvPkts as usize + 1]);
 
 /// A counter's field in an attribute, and the bit of CounterSelect or CounterSelect2 by which a Set
 /// resets it.
@@ -105,10 +114,12 @@ const fn place(counter: PmaCounter, offset: usize, width: u32, select: usize) ->
 
 /// The counters of PortCounters (IBA 16.1.3.5). Those that are not listed read as zero.
 const BASIC_COUNTERS: &[Place] = &[
+    place(PmaCounter::SymbolErrors, 32, 16, 0),
     place(PmaCounter::LinkDowned, 56, 8, 2),
     place(PmaCounter::RcvErrors, 64, 16, 3),
     place(PmaCounter::RcvSwitchRelayErrors, 96, 16, 5),
     place(PmaCounter::XmitDiscards, 112, 16, 6),
+    place(PmaCounter::XmitConstraintErrors, 128, 8, 7),
     place(PmaCounter::RcvConstraintErrors, 136, 8, 8),
     place(PmaCounter::Vl15Dropped, 176, 16, 11),
     place(PmaCounter::XmitData, 192, 32, 12),
@@ -123,6 +134,7 @@ const RECEIVE_DETAILS: &[Place] = &[
     place(PmaCounter::LocalPhysicalErrors, 32, 16, 0),
     place(PmaCounter::MalformedPacketErrors, 48, 16, 1),
     place(PmaCounter::DlidMappingErrors, 80, 16, 3),
+    place(PmaCounter::VlMappingErrors, 96, 16, 4),
     place(PmaCounter::LoopingErrors, 112, 16, 5),
 ];
 
@@ -130,6 +142,7 @@ const RECEIVE_DETAILS: &[Place] = &[
 const TRANSMIT_DETAILS: &[Place] = &[
     place(PmaCounter::InactiveDiscards, 32, 16, 0),
     place(PmaCounter::NeighborMtuDiscards, 48, 16, 1),
+    place(PmaCounter::LifetimeDiscards, 80, 16, 3),
 ];
 
 /// The counters of PortCountersExtended (IBA 16.1.4.11).
@@ -147,49 +160,39 @@ const EXTENDED_COUNTERS: &[Place] = &[
 impl PmaCounter {
     /// Returns the counter of PortCounters that this one is a detail of.
     #[inline]
-    fn total(self) -> Option<Self> {
+    pub fn total(self) -> Option<Self> {
         match self {
             Self::LocalPhysicalErrors | Self::MalformedPacketErrors => Some(Self::RcvErrors),
-            Self::DlidMappingErrors | Self::LoopingErrors => Some(Self::RcvSwitchRelayErrors),
-            Self::InactiveDiscards | Self::NeighborMtuDiscards => Some(Self::XmitDiscards),
+            Self::DlidMappingErrors | Self::VlMappingErrors | Self::LoopingErrors => {
+                Some(Self::RcvSwitchRelayErrors)
+            }
+            Self::InactiveDiscards | Self::NeighborMtuDiscards | Self::LifetimeDiscards => {
+                Some(Self::XmitDiscards)
+            }
             _ => None,
         }
     }
 }
 
 impl PortCounters {
-    /// Returns the value of `counter`.
-    #[inline]
-    pub fn get(&self, counter: PmaCounter) -> u64 {
-        match (counter as usize).checked_sub(TRAFFIC) {
-            Some(index) => self.traffic.get(index).copied().unwrap_or(0),
-            None => match self.errors.get(counter as usize) {
-                Some(&count) => count.into(),
-                None => self.waits.into(),
-            },
-        }
-    }
-
     /// Adds to `counter` and, if that is a detail, to its total in PortCounters.
-    #[inline]
     pub fn add(&mut self, counter: PmaCounter, amount: u64) {
-        self.set(counter, self.get(counter).saturating_add(amount));
-        if let Some(total) = counter.total() {
-            self.set(total, self.get(total).saturating_add(amount));
+        for counter in [Some(counter), counter.total()].into_iter().flatten() {
+            if let Some(value) = self.0.get_mut(counter as usize) {
+                *value = value.saturating_add(amount);
+            }
         }
     }
+}
 
-    #[inline]
-    fn set(&mut self, counter: PmaCounter, value: u64) {
-        if let Some(count) = self.errors.get_mut(counter as usize) {
-            *count = value.try_into().unwrap_or(u16::MAX);
-        } else if let Some(count) = self
-            .traffic
-            .get_mut((counter as usize).wrapping_sub(TRAFFIC))
-        {
-            *count = value;
-        } else {
-            self.waits = value.try_into().unwrap_or(u32::MAX);
+impl PmaCounters for PortCounters {
+    fn get(&self, counter: PmaCounter) -> u64 {
+        self.0.get(counter as usize).copied().unwrap_or(0)
+    }
+
+    fn reset(&mut self, counter: PmaCounter) {
+        if let Some(value) = self.0.get_mut(counter as usize) {
+            *value = 0;
         }
     }
 }
@@ -205,7 +208,7 @@ pub fn selected_port(request: &Mad) -> u8 {
 /// A Set resets the counters that CounterSelect names. PortCounters and PortCountersExtended show
 /// the same traffic counters, so a reset through either attribute clears both. AllPortSelect is not
 /// supported.
-pub fn answer(mad: &mut Mad, counters: Option<&mut PortCounters>) {
+pub fn answer(mad: &mut Mad, counters: Option<&mut impl PmaCounters>) {
     let (request, attribute) = (*mad, mad.get(ATTRIBUTE));
     let data = &mut mad.0[DATA_OFFSET..];
     data.fill(0);
@@ -226,7 +229,7 @@ pub fn answer(mad: &mut Mad, counters: Option<&mut PortCounters>) {
         PORT_SELECT.set(data, selected_port(&request));
         for &(counter, field, selected) in places {
             if resets && selected.get(&request.0[DATA_OFFSET..]) {
-                counters.set(counter, 0);
+                counters.reset(counter);
             }
             field.set_saturating(data, counters.get(counter));
         }

@@ -122,6 +122,13 @@ pub mod switch_info {
     /// SwitchInfo:PortStateChange.
     pub const PORT_STATE_CHANGE: Field<bool> = Field::at(93, 1);
 
+    /// SwitchInfo:PartitionEnforcementCap.
+    pub const PARTITION_CAP: Field<u16> = Field::at(112, 16);
+    /// SwitchInfo:InboundEnforcementCap.
+    pub const INBOUND_ENFORCEMENT_CAP: Field<bool> = Field::at(128, 1);
+    /// SwitchInfo:OutboundEnforcementCap.
+    pub const OUTBOUND_ENFORCEMENT_CAP: Field<bool> = Field::at(129, 1);
+
     /// Bytes in a SwitchInfo.
     pub const LEN: usize = 20;
     /// The LFT entry of a LID that has no route.
@@ -210,6 +217,10 @@ pub mod port_info {
     pub const VL_CAP: Field<u8> = Field::at(296, 4);
     /// PortInfo:VLHighLimit.
     pub const VL_HIGH_LIMIT: Field<u8> = Field::at(304, 8);
+    /// PortInfo:VLArbitrationHighCap.
+    pub const ARBITRATION_HIGH_CAP: Field<u8> = Field::at(312, 8);
+    /// PortInfo:VLArbitrationLowCap.
+    pub const ARBITRATION_LOW_CAP: Field<u8> = Field::at(320, 8);
     /// PortInfo:MTUCap.
     pub const MTU_CAP: Field<u8> = Field::at(332, 4);
     /// PortInfo:VLStallCount.
@@ -218,6 +229,10 @@ pub mod port_info {
     pub const HEAD_OF_QUEUE_LIFE: Field<u8> = Field::at(339, 5);
     /// PortInfo:OperationalVLs.
     pub const OPERATIONAL_VLS: Field<u8> = Field::at(344, 4);
+    /// PortInfo:PartitionEnforcementInbound.
+    pub const INBOUND_ENFORCEMENT: Field<bool> = Field::at(348, 1);
+    /// PortInfo:PartitionEnforcementOutbound.
+    pub const OUTBOUND_ENFORCEMENT: Field<bool> = Field::at(349, 1);
     /// PortInfo:M_KeyViolations.
     pub const M_KEY_VIOLATIONS: Field<u16> = Field::at(352, 16);
     /// PortInfo:P_KeyViolations.
@@ -275,6 +290,11 @@ pub mod port_info {
         pub const IS_SM: u32 = 1 << 1;
         /// IsTrapSupported.
         pub const TRAPS: u32 = 1 << 3;
+        /// IsSLMappingSupported.
+        pub const SL_MAPPING: u32 = 1 << 6;
+        /// The port's kernel has an embedded SM. The specification reserves this bit, and only an
+        /// embedded SM is shown it.
+        pub const CANDIDATE: u32 = 1 << 0;
         /// IsSystemImageGUIDSupported.
         pub const SYSTEM_GUID: u32 = 1 << 11;
         /// IsExtendedSpeedsSupported.

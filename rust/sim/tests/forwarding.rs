@@ -4,7 +4,7 @@
 
 use rand::Rng;
 use softib::proto::{
-    fabric::{Kind, NodeId, PortId, TrainSize},
+    fabric::{Kind, NodeId, PortId, Start, TrainSize},
     wire::{
         mad::{self, class, method, Datagram, Mad},
         performance::PmaCounter,
@@ -74,7 +74,6 @@ impl Ring {
 
     fn send(&mut self, to: Lid) -> Option<PortId> {
         self.subnet
-            .fabric
             .route(self.hosts[0], &route_headers(to), LOAD)
             .ok()
             .map(|arrival| arrival.port)
@@ -83,7 +82,6 @@ impl Ring {
     fn flood(&mut self) -> Vec<u32> {
         let mut reached = Vec::new();
         self.subnet
-            .fabric
             .flood(self.hosts[0], &route_headers(GROUP), LOAD, |at| {
                 reached.push(at.host)
             });
@@ -116,9 +114,11 @@ impl Ring {
         smp.initial_path()[1..=path.len()].copy_from_slice(path);
         let mut datagram = Datagram::smp(Lid::PERMISSIVE, Lid::PERMISSIVE, smp);
         change(&mut datagram);
-        self.subnet
-            .fabric
-            .post(self.hosts[0], &mut datagram, &mut self.subnet.hosts);
+        self.subnet.fabric.post(
+            Start::Sending(self.hosts[0]),
+            &mut datagram,
+            &mut self.subnet.hosts,
+        );
         let (at, reply) = self.subnet.hosts.mads.pop()?;
         (at == self.hosts[0]).then_some(reply.mad)
     }
@@ -181,7 +181,6 @@ fn a_port_takes_just_the_lids_that_its_lmc_covers() {
         ring.subnet.add_route(ring.switches[0].port(1), lid);
         ring.subnet.add_route(ring.switches[1].port(20), lid);
         ring.subnet
-            .fabric
             .route(ring.hosts[0], &route_headers(lid), LOAD)
             .ok()
             .map(|arrival| arrival.path_bits)
@@ -287,8 +286,9 @@ fn a_link_discards_and_counts_a_packet_above_its_mtu() {
             ..LOAD
         };
         let route_headers = route_headers(lid(ring.hosts[host].node));
-        let fabric = &mut ring.subnet.fabric;
-        fabric.route(ring.hosts[0], &route_headers, load).is_ok()
+        ring.subnet
+            .route(ring.hosts[0], &route_headers, load)
+            .is_ok()
     });
     assert_eq!(arrives, [true, true, false]);
     assert_eq!(ring.counted(PmaCounter::NeighborMtuDiscards), [(1, 1, 2)]);

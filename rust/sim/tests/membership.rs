@@ -52,7 +52,7 @@ fn join(net: &mut Managed, port: PortId, gid: Gid) -> Lid {
 /// The other HCAs that get a packet, each as often as it does.
 fn receivers(net: &mut Managed, from: PortId, group: Lid) -> Vec<PortId> {
     let mut reached = Vec::new();
-    net.fabric.flood(
+    net.flood(
         from,
         &route_headers(Lid(0), group),
         TrainSize::probe(0),

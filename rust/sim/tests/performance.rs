@@ -4,7 +4,7 @@
 
 use softib::proto::wire::{
     mad::{Mad, MAD_LEN},
-    performance::{answer, PmaCounter, PortCounters},
+    performance::{answer, PmaCounter, PmaCounters, PortCounters},
 };
 
 use crate::headers::hex;
@@ -111,6 +111,6 @@ fn a_bad_request_gets_its_status() {
     assert_eq!(ask("01040112 00000000 1122334455667788 0012")[5], 0x08);
     assert_eq!(ask("01040201 00000000 1122334455667788 0012")[5], 0x04);
     let mut for_no_port = request("01040101 00000000 1122334455667788 0012");
-    answer(&mut for_no_port, None);
+    answer(&mut for_no_port, None::<&mut PortCounters>);
     assert_eq!(for_no_port.0[5], 0x1c);
 }

@@ -42,8 +42,7 @@ fn one_sweep_brings_a_fat_tree_up() {
 fn two_hcas_need_no_switch() {
     let mut net = Managed::default();
     let first = net.add(Kind::Adapter, 2);
-    let Subnet { fabric, hosts } = &mut *net;
-    fabric.assign(first, first.0, hosts);
+    net.assign(first);
     let others = [1, 2].map(|number| net.add_host(first.port(number)));
     net.settle();
     assert_fresh_routes(&mut net);
@@ -177,7 +176,7 @@ fn it_gives_way_and_resumes_with_what_the_other_has_set() {
     net.settle();
     assert_fresh_routes(&mut net);
     assert_eq!(lids(&net, hosts[0]), before);
-    assert_eq!(net.port(hosts[2]).pkeys()[..2], [0xffff, 0x8005]);
+    assert!(net.port(hosts[2]).pkeys().take(2).eq([0xffff, 0x8005]));
     for host in hosts {
         let asked = net
             .hosts
@@ -326,7 +325,7 @@ pub fn change_something(net: &mut Managed, random: &mut Random) {
                 (9, _) => fabric.power_off(node, hosts),
                 _ => {
                     if is_host {
-                        fabric.assign(node, node.0, hosts);
+                        fabric.assign(node, node.0);
                     }
                     fabric.power_on(node, hosts);
                 }

@@ -4,7 +4,7 @@
 
 use rand::Rng;
 use softib::proto::{
-    fabric::{MadCounts, PortId},
+    fabric::{MadCounts, PortId, Start},
     wire::{
         mad::{self, method, Datagram},
         subnet::{notice, port_info::capability},
@@ -17,7 +17,9 @@ use crate::forwarding::{lid, Ring};
 fn repress(subnet: &mut Subnet, (at, mut trap): (PortId, Datagram)) {
     trap.mad.set(mad::METHOD, method::TRAP_REPRESS);
     trap.reverse();
-    subnet.fabric.post(at, &mut trap, &mut subnet.hosts);
+    subnet
+        .fabric
+        .post(Start::Sending(at), &mut trap, &mut subnet.hosts);
 }
 
 /// Lets the clock run until no trap is left.

@@ -7,7 +7,7 @@ pub(in crate::sys) use kernel::page::page_align;
 #[cfg(not(has_barrier_ordering))]
 pub(crate) use kernel::sync::barrier::smp_mb;
 #[cfg(has_rcu_waits)]
-pub(in crate::sys) use kernel::sync::rcu::{rcu_barrier, synchronize_rcu};
+pub(crate) use kernel::sync::rcu::{rcu_barrier, synchronize_rcu};
 use kernel::{device::Device, faux, prelude::*, sync::LockClassKey};
 #[cfg(has_pin_init_scope)]
 pub(crate) use pin_init::pin_init_scope;
@@ -61,13 +61,13 @@ pub(in crate::sys) fn page_align(len: usize) -> Option<usize> {
 }
 
 #[cfg(not(has_rcu_waits))]
-pub(in crate::sys) fn synchronize_rcu() {
+pub(crate) fn synchronize_rcu() {
     // SAFETY: There is no precondition.
     unsafe { crate::sys::bindings::synchronize_rcu() };
 }
 
 #[cfg(not(has_rcu_waits))]
-pub(in crate::sys) fn rcu_barrier() {
+pub(crate) fn rcu_barrier() {
     // SAFETY: There is no precondition.
     unsafe { crate::sys::bindings::rcu_barrier() };
 }

@@ -3,6 +3,7 @@
 //! The network stack.
 
 mod charge;
+mod datagram;
 mod device;
 mod fragment;
 mod hook;
@@ -16,6 +17,7 @@ mod skb;
 mod socket;
 
 pub(crate) use charge::{Charge, MemoryAccount};
+pub(crate) use datagram::{DatagramSocket, LocalPort};
 pub(super) use device::NO_VLAN;
 pub(crate) use device::{HeldNetDevice, NetDevice};
 pub(crate) use fragment::{Chunk, Fragment};

@@ -15,11 +15,11 @@ use crate::sys::{bindings, compat::ENOBUFS};
 ///
 /// We own the socket, whose IP version is `family`, and its namespace has not been dismantled.
 pub(super) struct UdpSocket {
-    socket: *mut bindings::socket,
+    pub(super) socket: *mut bindings::socket,
     family: Family,
 }
 
-fn address_family(family: Family) -> u32 {
+pub(super) fn address_family(family: Family) -> u32 {
     match family {
         Family::Ipv4 => bindings::AF_INET,
         Family::Ipv6 => bindings::AF_INET6,

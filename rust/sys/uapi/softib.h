@@ -189,7 +189,8 @@ struct softib_list {
 /*
  * With a port number in the top byte of "flags", the tap is on that port of the switch whose node
  * id is in "hca". "qp" is then the destination QP number. A rule there has a fault of packets, or
- * SOFTIB_FAULT_PORT_DOWN with a "value" of zero. The tap ends with the switch, as one on an HCA does.
+ * SOFTIB_FAULT_PORT_DOWN with a "value" of zero. A port has at most eight taps, which end with the
+ * switch as those on an HCA do.
  */
 #define SOFTIB_PORT_SHIFT 24
 

@@ -179,6 +179,15 @@ impl Device {
         name
     }
 
+    /// Changes the node GUID, which the RDMA core reads afresh for each query.
+    pub(crate) fn set_guid(&self, guid: u64) {
+        if let Some(raw) = self.0.get() {
+            // SAFETY: By the invariant the device is allocated. The kernel's memory model makes an
+            // aligned volatile write of a word atomic.
+            unsafe { (&raw mut (*raw.0.as_ptr()).node_guid).write_volatile(guid.to_be()) };
+        }
+    }
+
     /// Queues the device's unregistration on a worker. May be called under the RTNL lock.
     pub(crate) fn unregister_later(&self) {
         // SAFETY: The device is registered, and has the `dealloc_driver` that the call requires.

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The UDP port on which tunnels receive, and from which they send.
+
+use core::net::SocketAddr;
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
+};
+
+use super::tunnel::Tunnel;
+use crate::{
+    proto::fabric::tunnel::{Message, MAX_LEN},
+    sys::{
+        callback::Callback,
+        net::{DatagramSocket, LocalPort},
+        owner::{Handle, Owner, UninitOwner},
+        work::{new_work, Work, WorkContext},
+    },
+};
+
+/// The most datagrams that one run of the worker takes.
+const BUDGET: usize = 128;
+/// The socket's receive buffer, which holds the windows of many VLs even in short packets.
+const BUFFER_BYTES: i32 = 8 << 20;
+
+/// A socket with the tunnels that share it.
+#[pin_data]
+pub(super) struct Listener {
+    #[pin]
+    work: Work<Reader>,
+    socket: Pin<KBox<DatagramSocket<Bell>>>,
+    pub(super) port: LocalPort,
+    /// Taken before the state of a tunnel.
+    #[pin]
+    tunnels: Mutex<KVec<Handle<Tunnel>>>,
+    #[pin]
+    buffer: Mutex<KVec<u8>>,
+    /// The datagrams that were no message of a tunnel.
+    pub(super) malformed: Atomic<u64>,
+    /// The messages that did not have both the address and the token of a tunnel's peer.
+    pub(super) foreign: Atomic<u64>,
+}
+
+struct Reader(Handle<Listener>);
+
+struct Bell(Handle<Listener>);
+
+impl Listener {
+    /// Binds `port`. Dropping the result sleeps.
+    pub(super) fn new(port: LocalPort) -> Result<Arc<Owner<Self>>> {
+        let uninit = UninitOwner::new()?;
+        let this = uninit.handle();
+        // One more byte than the longest message shows that a datagram is too long.
+        let buffer = KVec::from_elem(0, MAX_LEN + 1, GFP_KERNEL_ACCOUNT)?;
+        let socket = DatagramSocket::bind(port, BUFFER_BYTES, Bell(this.clone()))?;
+        let listener = uninit.fill(pin_init!(Self {
+            work <- new_work!(WorkContext::UrgentThread, Reader(this)),
+            socket,
+            port,
+            tunnels <- new_mutex!(KVec::new()),
+            buffer <- new_mutex!(buffer),
+            malformed: Atomic::new(0),
+            foreign: Atomic::new(0),
+        }))?;
+        Ok(Arc::new(listener, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    /// Hands `tunnel` its messages from now on, for as long as it exists.
+    pub(super) fn add(&self, tunnel: Handle<Tunnel>) -> Result {
+        let mut tunnels = self.tunnels.lock();
+        tunnels.retain(|other| other.get().is_some());
+        Ok(tunnels.push(tunnel, GFP_KERNEL_ACCOUNT)?)
+    }
+
+    pub(super) fn send_to(&self, to: SocketAddr, datagram: &[u8]) -> Result {
+        self.socket.send_to(to, datagram)
+    }
+
+    fn read(&self) {
+        let mut buffer = self.buffer.lock();
+        for _ in 0..BUDGET {
+            let Some((datagram, from)) = self.socket.receive_from(&mut buffer) else {
+                return;
+            };
+            let Ok(message) = Message::parse(datagram) else {
+                self.malformed.add(1, Relaxed);
+                continue;
+            };
+            let tunnels = self.tunnels.lock();
+            match tunnels
+                .iter()
+                .filter_map(Handle::get)
+                .find(|tunnel| tunnel.is_for(from, &message.token))
+            {
+                Some(tunnel) => tunnel.receive(&message),
+                None => self.foreign.add(1, Relaxed),
+            };
+        }
+        self.work.queue();
+    }
+}
+
+impl Callback for Reader {
+    fn call(&self) {
+        if let Some(listener) = self.0.get() {
+            listener.read();
+        }
+    }
+}
+
+impl Callback for Bell {
+    fn call(&self) {
+        if let Some(listener) = self.0.get() {
+            listener.work.queue();
+        }
+    }
+}
