@@ -8,7 +8,9 @@ mod input;
 mod management;
 mod queue_pair;
 mod topology;
+mod tunnel;
 
 pub use management::{agents, queries, sweeps, tables};
 pub use queue_pair::{packets, requests, rules};
 pub use topology::topologies;
+pub use tunnel::tunnels;

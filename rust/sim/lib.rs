@@ -6,7 +6,7 @@
 //! a [`Network`] and runs their tasks in random order. A [`Scenario`] adds applications that post a
 //! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by
 //! hand, and a [`Managed`] one has the embedded manager. A network may lead through one that is
-//! [`Switched`].
+//! [`Switched`], and cables may be [`Timed`].
 
 mod application;
 pub mod client;
@@ -24,6 +24,7 @@ mod sharing;
 mod simulation;
 mod subnet;
 mod switched;
+mod timed;
 mod tree;
 mod workload;
 
@@ -39,6 +40,7 @@ pub use seeds::{for_each_seed, Random};
 pub use simulation::Simulation;
 pub use subnet::Subnet;
 pub use switched::Switched;
+pub use timed::Timed;
 pub use tree::{add_stub, Tree};
 
 /// In nanoseconds, the unit of the clock.

@@ -121,12 +121,22 @@ impl Network {
     }
 
     pub(crate) fn next_arrival(&self) -> Option<Instant> {
-        self.in_flight.front().map(|(arrival, ..)| *arrival)
+        let timed = self.fabric.as_ref().and_then(|fabric| fabric.timed_due);
+        Instant::earliest(self.in_flight.front().map(|(arrival, ..)| *arrival), timed)
     }
 
     /// A packet that has arrived, with the side that it is for.
     pub(crate) fn take_arrived(&mut self, now: Instant) -> Option<(usize, Frame)> {
-        self.next_arrival().filter(|&arrival| arrival <= now)?;
+        if let Some(arrived) = self
+            .fabric
+            .as_mut()
+            .and_then(|fabric| fabric.take_arrived(now))
+        {
+            return Some(arrived);
+        }
+        self.in_flight
+            .front()
+            .filter(|(arrival, ..)| *arrival <= now)?;
         let (_, side, frame) = self.in_flight.pop_front()?;
         Some((side, frame))
     }

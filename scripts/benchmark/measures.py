@@ -64,26 +64,30 @@ def checked(pair: Pair) -> Figures:
         return {"percent": 100 * measure(pair)[BANDWIDTH] / plain}
 
 
-def _pinned_bandwidth(pair: Pair, cpus: int) -> float:
-    """The sum over a server and a client on each CPU. The clients start together."""
+def _pinned_bandwidth(*pairs: Pair) -> float:
+    """The sum over the pairs, each with a CPU for its server and client. The clients start together."""
     servers, clients = [], []
-    for cpu in range(cpus):
+    for cpu, pair in enumerate(pairs):
         port = tools.PERFTEST_PORT + cpu
         client, server = (
             f"taskset -c {cpu} {LARGE_WRITES} {LONG_TIMED} -F -p {port}"
-            f" -d {end.link} -x {end.gid_index()}"
+            f" -d {end.link} {end.gid_option('-x')}"
             for end in pair.ends
         )
         servers.append(pair.right.start(server))
         pair.right.wait_for_tcp_listener(servers[-1], port)
         clients.append(f"{client} {pair.right.ipv4}")
-    exchanges = list(map(tools.Exchange, map(pair.left.start, clients), servers))
+    exchanges = list(map(tools.Exchange, map(pairs[0].left.start, clients), servers))
     return sum(_perftest_figures(exchange)[BANDWIDTH] for exchange in exchanges)
 
 
-def pinned_pairs(pair: Pair) -> Figures:
-    one, two = _pinned_bandwidth(pair, 1), _pinned_bandwidth(pair, 2)
+def pinned_gain(first: Pair, second: Pair) -> Figures:
+    one, two = _pinned_bandwidth(first), _pinned_bandwidth(first, second)
     return {"one": one, "two": two, "gain": two / one}
+
+
+def pinned_pairs(pair: Pair) -> Figures:
+    return pinned_gain(pair, pair)
 
 
 def _start_program(pair: Pair, command: str) -> Process:

@@ -3,7 +3,7 @@
 
 import re
 
-from benchmark import measures, scale, subnets
+from benchmark import cables, measures, scale, subnets
 from benchmark.measures import BANDWIDTH, TIMED, perftest, program
 from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, ratio_at_most
 from benchmark.networks import (
@@ -141,6 +141,21 @@ FABRIC = (
     Row("Load 10,000 nodes, memory for each stub", _LOADING, "kib_a_stub", "KiB", at_most(4)),
 )
 
+_CABLE, _HOT_SPOT, _WEIGHTS, _DISJOINT = (
+    Job(one_device, measure, SOFTIB)
+    for measure in (cables.one_cable, cables.incast, cables.weights, cables.disjoint_paths)
+)
+
+CABLES = (
+    Row("Cable of 100 Mbit/s, error of perftest's rate", _CABLE, "rate_error", "%", at_most(10)),
+    Row("Cable of 5 ms, error of the round trip", _CABLE, "delay_error", "%", at_most(10)),
+    Row("Cable with four senders, error of a quarter", _HOT_SPOT, "share_error", "%", at_most(20)),
+    Row("Cable upstream, use on the same VL", _HOT_SPOT, "same_lane", "%", at_most(50)),
+    Row("Cable upstream, use on another VL", _HOT_SPOT, "other_lane", "%", at_least(90)),
+    Row("Cable with weights of 3:1, error of the ratio", _WEIGHTS, "error", "%", at_most(20)),
+    Row("Plain cables, two disjoint paths against one", _DISJOINT, "gain", "times", at_least(1.7)),
+)
+
 
 def _instructions(work: str, network: Network, case: str) -> Row:
     job = Job(network, program(f"instructions {case}"), counting=True)
@@ -162,6 +177,7 @@ SECTIONS = {
     "Scaling": SCALING,
     "Many objects": MANY_OBJECTS,
     "Fabrics": FABRIC,
+    "Cables": CABLES,
     "Instructions for an operation, at both ends": INSTRUCTIONS,
     "The machine's limits": LIMITS,
 }

@@ -31,6 +31,14 @@ PROBES = [
     "inject --allow-unfired {link} reorder --every 11",
     "inject --allow-unfired {link} delay --time 2ms --every 13",
 ]
+SWITCH_PORTS = ["leaf0/1", "leaf1/3", "leaf1/4"]
+SHAPES = ["", "rate=200mbit", "delay=2ms", "rate=1gbit delay=300us"]
+
+# The cable between spine1 and leaf1 is a tunnel through the loopback.
+TUNNEL_ENDS = {
+    "spine1/2": "to=127.0.0.1:14792 port=14791 token=soak-test",
+    "leaf1/4": "to=127.0.0.1:14791 port=14792 token=soak-test",
+}
 
 
 @dataclass(frozen=True)
@@ -162,13 +170,24 @@ def cables(world: World, random: Random) -> Turn:
     spine, port = f"spine{random.randrange(2)}", random.randint(1, 2)
     pull = [f"softibctl fabric {verb} {spine}/{port}" for verb in ("unplug", "plug")]
     switch_off = [f"echo {value} > {FABRIC}/{spine}/enable" for value in (0, 1)]
-    for command in random.choice([pull, pull, switch_off]):
+    end, words = random.choice(list(TUNNEL_ENDS.items()))
+    cut_tunnel = [f"echo {text} > {FABRIC}/{end}/tunnel" for text in ("", words)]
+    for command in random.choice([pull, pull, switch_off, cut_tunnel]):
         yield from _run(world, command)
         yield from pause(random.uniform(0, 6))
 
 
+def shapes(world: World, random: Random) -> Turn:
+    """The shapes stay, so that the others act on timed cables too."""
+    port = random.choice(["hca0/1", "hca1/1", "hca2/1", "spine0/1", "spine0/2", "spine1/1"])
+    command = f"mkdir -p {FABRIC}/{port}; echo {random.choice(SHAPES)} > {FABRIC}/{port}/shape"
+    yield from _run(world, command)
+    yield from pause(random.uniform(0, 2))
+
+
 def providers(world: World, random: Random) -> Turn:
-    link = random.choice([*world.roce.ends, *world.native.ends]).link
+    devices = [end.link for end in (*world.roce.ends, *world.native.ends)]
+    link = random.choice([*devices, *SWITCH_PORTS])
     provider = world.guest.start(f"softibctl {random.choice(PROBES).format(link=link)}")
     yield from _output(provider, f"on {link}")
     yield from pause(random.uniform(0, 3))
@@ -209,6 +228,7 @@ ALL: list[Callable[[World, Random], Turn]] = [
     roce_links,
     native_hca,
     cables,
+    shapes,
     providers,
     cpus,
 ]

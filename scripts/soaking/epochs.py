@@ -5,7 +5,7 @@ from collections import Counter
 from functools import partial
 from random import Random
 
-from harness import cleanup, fabric, topology
+from harness import cleanup, fabric, shaping, topology
 from harness.driver import Driver
 from harness.fabric import Fabric, FabricPair
 from harness.guest import Guest
@@ -27,6 +27,9 @@ def _build(driver: Driver) -> actors.World:
     roce.left.run(actors.greeting(roce.right))
     subnet = Fabric(driver)
     subnet.generate(fabric.FAT_TREE, hcas=3)
+    shaping.write(driver.guest, "spine1/2/peer", "")
+    for end, words in actors.TUNNEL_ENDS.items():
+        shaping.write(driver.guest, f"{end}/tunnel", words)
     subnet.settle()
     native = FabricPair(subnet.hca(0), subnet.hca(1), subnet)
     return actors.World(roce, native, int(driver.guest.run("nproc").output))

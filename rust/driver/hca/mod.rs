@@ -65,7 +65,8 @@ pub(crate) trait HostedQp: Endpoint<Host = Hca<Self>> {
 #[pin_data]
 pub(crate) struct Hca<Q: HostedQp> {
     pub(crate) id: u32,
-    pub(crate) guid: [u8; 8],
+    /// The node GUID that the device was created with.
+    guid: [u8; 8],
     pub(crate) registry: Arc<Registry<Q>>,
     pub(crate) device: Device,
     pub(crate) link: AnyLink,
@@ -137,11 +138,16 @@ impl<Q: HostedQp> Hca<Q> {
         Arc::pin_init(hca, GFP_KERNEL)
     }
 
+    /// Returns the node GUID, which a first tunnel may change.
+    pub(crate) fn guid(&self) -> u64 {
+        self.device.guid().unwrap_or(u64::from_be_bytes(self.guid))
+    }
+
     pub(crate) fn info(&self) -> uapi::HcaInfo {
         uapi::HcaInfo {
             id: self.id,
             link_type: self.attr.link_type,
-            node_guid: u64::from_ne_bytes(self.guid),
+            node_guid: self.guid().to_be(),
             name: self.device.name(),
         }
     }

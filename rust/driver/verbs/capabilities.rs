@@ -78,7 +78,7 @@ pub(super) fn device_attr(hca: &Hca<Qp>) -> DeviceAttr {
         } else {
             LOCAL_VENDOR
         },
-        sys_image_guid: hca.attr.system_guid.unwrap_or(u64::from_be_bytes(hca.guid)),
+        sys_image_guid: hca.attr.system_guid.unwrap_or(hca.guid()),
         device_cap_flags: DEVICE_CAPS | optional_caps(hca),
         atomic_cap: flags(limits.atomics, IB_ATOMIC_HCA),
         odp_caps: limits.odp.then(|| odp_caps(limits)),

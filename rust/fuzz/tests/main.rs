@@ -52,3 +52,8 @@ fn tables() {
 fn topologies() {
     pass(softib_fuzz::topologies, 5000);
 }
+
+#[test]
+fn tunnels() {
+    pass(softib_fuzz::tunnels, 500);
+}

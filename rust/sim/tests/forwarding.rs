@@ -33,7 +33,7 @@ pub(crate) fn lid(node: NodeId) -> Lid {
     Lid(node.0 as u16)
 }
 
-fn route_headers(destination: Lid) -> RouteHeaders {
+pub(crate) fn route_headers(destination: Lid) -> RouteHeaders {
     RouteHeaders {
         slid: Lid(4),
         dlid: destination,

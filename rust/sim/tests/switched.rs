@@ -38,6 +38,17 @@ fn a_settled_fabric_loses_nothing() {
 }
 
 #[test]
+fn a_congested_fabric_loses_nothing() {
+    for_each_seed(10, |mut random| {
+        let mut settings = Settings::random(&mut random);
+        (settings.attributes.retry_count, settings.attributes.timeout) = (0, 16);
+        let mut scenario = through(Switched::congested(&mut random), settings, random);
+        scenario.run();
+        scenario.assert_exact();
+    });
+}
+
+#[test]
 fn work_stays_exact_while_cables_are_pulled_and_the_sm_reroutes() {
     let dropped = AtomicU64::new(0);
     for_each_seed(40, |mut random| {

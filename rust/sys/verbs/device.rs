@@ -179,6 +179,15 @@ impl Device {
         name
     }
 
+    /// Returns the node GUID, from the registration of the device until it is freed.
+    pub(crate) fn guid(&self) -> Option<u64> {
+        let raw = self.0.get()?;
+        // SAFETY: By the invariant the device is allocated. The kernel's memory model makes an aligned
+        // volatile read of a word atomic.
+        let guid = unsafe { (&raw const (*raw.0.as_ptr()).node_guid).read_volatile() };
+        (guid != 0).then_some(u64::from_be(guid))
+    }
+
     /// Changes the node GUID, which the RDMA core reads afresh for each query.
     pub(crate) fn set_guid(&self, guid: u64) {
         if let Some(raw) = self.0.get() {

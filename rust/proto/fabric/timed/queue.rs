@@ -3,7 +3,9 @@
 //! The packets that wait at a port for their turn on a timed cable.
 //!
 //! The arbiter chooses among the VLs that have credits. Within a VL the sources take turns, as the
-//! input ports of a switch do, so each gets the same share.
+//! input ports of a switch do, so each gets the same share. A source whose buffer is full gets an
+//! extra turn now and then. Without that, the cables of a credit loop could stay in step for ever, as
+//! no real switches do, and hide the deadlock.
 
 use super::{Cargo, Map, Maps, Slot, VLS};
 use crate::proto::{
@@ -33,6 +35,8 @@ const CATCH_UP_NS: u64 = 10_000_000;
 const RECHECK_NS: u64 = 10_000_000;
 /// A VL that has been unable to send for this long counts as stalled.
 const STALLED_NS: u64 = 100_000_000;
+/// A source whose buffer is full gets an extra turn once in this many rounds.
+const ROUNDS_PER_EXTRA: u8 = 8;
 /// After VLStallCount discards in a row, a VL discards everything for this many lifetimes.
 const STALL_LIFETIMES: u64 = 8;
 
@@ -78,6 +82,9 @@ struct Lane {
     sources: u64,
     /// The source that has been served last.
     served: u64,
+    /// That source has another turn.
+    has_extra: bool,
+    rounds: u8,
     /// Since when the VL has been unable to send, and since when its first packet has.
     blocked: Option<(Instant, Instant)>,
     /// The packets that have expired in a row.
@@ -316,10 +323,9 @@ impl<T: Cargo, M: Maps> OutputQueue<T, M> {
     /// Removes up to `most` bytes, but at least a packet, of the source whose turn it is on `vl`.
     fn take(&mut self, vl: u8, most: u64) -> Option<(T, Instant)> {
         let mut lane = self.lane(vl);
-        let after = self
-            .trains
-            .first_from((vl, lane.served, u64::MAX))
-            .filter(|key| key.0 == vl);
+        let first = (vl, lane.served, if lane.has_extra { 0 } else { u64::MAX });
+        let after = self.trains.first_from(first).filter(|key| key.0 == vl);
+        lane.rounds = lane.rounds.wrapping_add(after.is_none().into());
         let key @ (_, source, _) = after.or_else(|| self.trains.first_from((vl, 0, 0)))?;
         let (whole, ready) = self.trains.at(key)?;
         let load = whole.load();
@@ -338,6 +344,8 @@ impl<T: Cargo, M: Maps> OutputQueue<T, M> {
 
         let bytes = train.load().wire_bytes() as u64;
         self.len.1 = self.len.1.saturating_sub(bytes);
+        let is_full = self.shares.at((vl, source)).map(|share| *share) >= Some(self.buffer());
+        lane.has_extra = is_full && lane.rounds % ROUNDS_PER_EXTRA == 0 && source != lane.served;
         match self.shares.at((vl, source)) {
             Some(share) if *share > bytes => *share = share.saturating_sub(bytes),
             _ => {
