@@ -123,6 +123,38 @@ fn a_packet_takes_its_length_and_the_delay() {
 }
 
 #[test]
+fn a_cable_does_not_make_up_for_time_without_credits() {
+    let mut fabric = Dumbbell::new(megabits(100));
+    fabric
+        .timed
+        .shape(&mut fabric.net, fabric.right[0], megabits(1));
+    for (to, packets) in [(0, 9), (1, 1)] {
+        fabric.timed.send(
+            &fabric.net,
+            [fabric.left[0], fabric.right[to]],
+            0,
+            PACKET_LEN,
+            0..packets,
+        );
+    }
+    fabric.timed.run(&fabric.net, Instant(SECOND));
+    let first_at = |port| {
+        fabric
+            .timed
+            .arrived
+            .iter()
+            .find(|(_, at, _)| *at == port)
+            .unwrap()
+            .0
+    };
+    // The last packet gets its credits when the second begins to leave for the slow port.
+    assert_eq!(
+        first_at(fabric.right[1]),
+        first_at(fabric.right[0]).after(WIRE_BITS * 10)
+    );
+}
+
+#[test]
 fn credits_cover_a_long_cable() {
     let mut fabric = Dumbbell::new(Shape {
         delay_ns: 50 * MILLISECOND,

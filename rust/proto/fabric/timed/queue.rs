@@ -226,6 +226,10 @@ impl<T: Cargo, M: Maps> OutputQueue<T, M> {
                 return Some(Departure::Expired(train, vl));
             }
         }
+        // Time without credits is lost, and must not be made up for like that of a late timer.
+        if self.waiting_since.is_some() {
+            self.free_at = self.free_at.max(now);
+        }
         let is_waiting = ready.0 == 0 && self.backlogged.0 != 0;
         self.waiting_since = is_waiting.then(|| now.max(self.free_at));
         if self.free_at > now {
