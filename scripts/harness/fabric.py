@@ -179,8 +179,8 @@ def managed_pair(driver: Driver, shape: str = FAT_TREE, options: str = "") -> Ma
     return ManagedPair(fabric.hca(0), fabric.hca(1), fabric, fabric.manage(options))
 
 
-def partitioned_pair(driver: Driver) -> ManagedPair:
-    """With four LIDs a port.
+def partitioned_pair(driver: Driver, enforcement: str = "off") -> ManagedPair:
+    """With four LIDs a port. `enforcement` says in which directions the switches check P_Keys.
 
     hca0 is a full member of partitions 1 and 3, and hca1 a limited one of 1. Both are limited
     members of partition 2.
@@ -195,7 +195,8 @@ def partitioned_pair(driver: Driver) -> ManagedPair:
         "two=2 : ALL_CAS=limited;\n"
         f"three=3 : {left.guid:#x}=full;\n",
     )
-    return ManagedPair(left, right, fabric, fabric.manage("--lmc 2 --Pconfig /tmp/partitions.conf"))
+    options = f"--lmc 2 --Pconfig /tmp/partitions.conf --part_enforce {enforcement}"
+    return ManagedPair(left, right, fabric, fabric.manage(options))
 
 
 def lone_hca(driver: Driver) -> Hca:

@@ -162,3 +162,10 @@ def manage_with_qos(subnet: Fabric, *options: str) -> OpenSm:
     defaults.append("qos_vlarb_low " + ",".join(f"{vl}:64" for vl in range(8)))
     subnet.guest.write("/tmp/opensm.conf", "\n".join([*defaults, *options, ""]))
     return subnet.manage("--config /tmp/opensm.conf")
+
+
+def impatient_pair(driver: Driver) -> FabricPair:
+    """Across two switches that discard SL 1, and any packet that has waited for 4 ms."""
+    subnet = two_switches(driver, 1, 1)
+    manage_with_qos(subnet, "qos_sl2vl 0,15" + ",0" * 14, "head_of_queue_lifetime 0x0a")
+    return FabricPair(subnet.hca(0), subnet.hca(1), subnet)

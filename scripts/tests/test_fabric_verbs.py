@@ -117,7 +117,7 @@ def test_perftest_by_lid(network, command):
         assert "GID:" not in output
 
 
-@each_case("addressing")
+@each_case("addressing", except_for=Case("addressing", "a_switch_keeps_out_other_partitions"))
 def test_addressing(network, case):
     with network.use(PARTITIONED) as pair:
         case.run_between(pair)

@@ -10,7 +10,7 @@ import test_check
 import test_profiles
 import test_why
 
-from harness import fabric, failures, topology
+from harness import fabric, failures, shaping, tools, topology
 from harness.cases import Case
 from harness.shared_network import Layout
 from harness.workspace import CHECKOUT
@@ -20,6 +20,8 @@ FEW_OBJECTS = replace(DIRECT, module_parameters="max_objects=64")
 BRIDGED = Layout(topology.bridged_pair)
 FABRIC = Layout(fabric.embedded_pair)
 PARTITIONED = Layout(fabric.partitioned_pair)
+ENFORCING = Layout(lambda driver: fabric.partitioned_pair(driver, enforcement="both"))
+IMPATIENT = Layout(shaping.impatient_pair)
 CGROUPS = "/sys/fs/cgroup"
 FIREWALL = (
     "ip netns exec left nft 'add table inet t;"
@@ -67,6 +69,23 @@ def send_to_a_switch(pair, _):
 def send_without_a_cable(pair, _):
     change = "softibctl fabric unplug hca0/1"
     Case("rare", "datagram").run_between(pair, dlid=pair.right.lid, change=change)
+
+
+def fail_a_stream(pair, options):
+    exchange = tools.perftest(*pair.ends, f"ib_write_bw -s 65536 -n 1000 {options}")
+    assert "status 12" in exchange.client.wait(check=False).output
+    exchange.kill()
+
+
+def send_on_an_unmapped_sl(pair, _):
+    fail_a_stream(pair, "-S 1")
+
+
+def block_a_switch_port(pair, _):
+    shaping.shape(pair.left.guest, "left/8", "rate=1gbit")
+    shaping.shape(pair.left.guest, "hca1/1", "rate=10kbit")
+    fail_a_stream(pair, "-u 14")
+    assert shaping.port_counter(pair.left, "PortXmitDiscards", f"{shaping.switch_lid(pair.left)} 8")
 
 
 def delete_a_link_in_use(pair, _):
@@ -128,6 +147,9 @@ WAYS = {
     "reached_stub": (FABRIC, send_to_a_switch),
     "too_long_for_link": (FABRIC, shrink_a_cable),
     "port_not_active": (FABRIC, send_without_a_cable),
+    "partition_enforced": (ENFORCING, case("addressing.a_switch_keeps_out_other_partitions")),
+    "sl_not_mapped": (IMPATIENT, send_on_an_unmapped_sl),
+    "lifetime_exceeded": (IMPATIENT, block_a_switch_port),
     "no_path wrong_destination": (PARTITIONED, case("addressing.wrong_addresses_reach_nobody")),
 }
 CHANGE_THE_NETWORK = {
@@ -136,6 +158,7 @@ CHANGE_THE_NETWORK = {
     "no_room",
     "too_long_for_link",
     "port_not_active",
+    "lifetime_exceeded",
 }
 
 

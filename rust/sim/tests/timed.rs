@@ -128,7 +128,7 @@ fn a_cable_does_not_make_up_for_time_without_credits() {
     fabric
         .timed
         .shape(&mut fabric.net, fabric.right[0], megabits(1));
-    for (to, packets) in [(0, 9), (1, 1)] {
+    for (to, packets) in [(0, 14), (1, 1)] {
         fabric.timed.send(
             &fabric.net,
             [fabric.left[0], fabric.right[to]],

@@ -188,12 +188,21 @@ impl Device {
         (guid != 0).then_some(u64::from_be(guid))
     }
 
-    /// Changes the node GUID, which the RDMA core reads afresh for each query.
+    /// Changes the node GUID, and with it a system image GUID that equals it. The RDMA core reads
+    /// both afresh for each query.
     pub(crate) fn set_guid(&self, guid: u64) {
-        if let Some(raw) = self.0.get() {
-            // SAFETY: By the invariant the device is allocated. The kernel's memory model makes an
-            // aligned volatile write of a word atomic.
-            unsafe { (&raw mut (*raw.0.as_ptr()).node_guid).write_volatile(guid.to_be()) };
+        let Some(raw) = self.0.get().map(|raw| raw.0.as_ptr()) else {
+            return;
+        };
+        // SAFETY: By the invariant the device is allocated. The kernel's memory model makes an
+        // aligned volatile access to a word atomic.
+        unsafe {
+            let node = &raw mut (*raw).node_guid;
+            let system = &raw mut (*raw).attrs.sys_image_guid;
+            if system.read_volatile() == node.read_volatile() {
+                system.write_volatile(guid.to_be());
+            }
+            node.write_volatile(guid.to_be());
         }
     }
 

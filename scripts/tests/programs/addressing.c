@@ -154,6 +154,18 @@ TEST_CASE(others_are_dropped_and_counted)
 	}
 }
 
+/* Only for switches that enforce partitions. The receiver is no member of partition 3. */
+TEST_CASE(a_switch_keeps_out_other_partitions)
+{
+	uint32_t violations = host_port_attr(host_b()).bad_pkey_cntr;
+	struct pair pair = connect_in(FULL | 3, 0xffff, IBV_QPT_UD);
+
+	send_datagram(pair);
+	expect_no_completion(pair.responder);
+	CHECK_EQ(host_port_attr(host_b()).bad_pkey_cntr, violations);
+	expect_working(connect_in(FULL | 1, 1, IBV_QPT_RC));
+}
+
 TEST_CASE(pkey_index_past_the_table)
 {
 	struct endpoint *endpoint = endpoint_create(host_a(), OPTIONS());
