@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from harness import fabric, tools, topology
+from harness import configfs, fabric, tools, topology
 from harness.configfs import FABRIC
 from harness.driver import Driver
 from harness.endpoint import Endpoint
@@ -22,6 +22,7 @@ TUNNEL_PORT = 14791
 
 def write(guest: Guest, path: str, text: str, netns: str = "", check: bool = True) -> Result:
     """`path` is such as "left/1/shape". A failure's output has the error's name."""
+    configfs.mount(guest)
     enter = f"nsenter --net=/run/netns/{netns}" if netns else ""
     folder = f"{FABRIC}/{path.rpartition('/')[0]}"
     command = f"mkdir -p {folder}; echo {shlex.quote(text)} | {enter} tee {FABRIC}/{path}"
