@@ -35,6 +35,7 @@ const OPERATIONS: [(u8, &str); 25] = [
 /// The service and the operation.
 fn parts(opcode: u8) -> Option<(&'static str, &'static str)> {
     let (service, operation) = match opcode {
+        CNP => return Some(("ROCE", "CNP")),
         DATAGRAM => ("UD", SEND_ONLY),
         DATAGRAM_IMMEDIATE => ("UD", SEND_ONLY_IMMEDIATE),
         _ if is_unreliable(opcode) => ("UC", opcode & !UNRELIABLE),

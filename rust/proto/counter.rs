@@ -83,7 +83,7 @@ counters! {
     EarlyResends = c"early_resends",
     /// Sequence NAKs sent.
     SequenceNaksSent = c"send_seq_err",
-    /// Congestion notification packets received. Nothing slows down for them.
+    /// CNPs that could slow nothing down.
     CnpsIgnored = c"rp_cnp_ignored",
     /// Packets sent without GSO because their route enters a tunnel, where GSO could break their
     /// ICRCs.
@@ -91,4 +91,10 @@ counters! {
     /// Times that a connection found again that its GSO buffers are lost, and its single packets
     /// are not.
     GsoFailures = c"gso_failures",
+    /// Requests and READ responses that arrived with a CE mark.
+    MarkedPackets = c"np_ecn_marked_roce_packets",
+    /// CNPs sent.
+    CnpsSent = c"np_cnp_sent",
+    /// CNPs that slowed a QP down.
+    CnpsHandled = c"rp_cnp_handled",
 }

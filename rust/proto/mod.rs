@@ -14,6 +14,7 @@
 )]
 
 pub mod check;
+pub mod congestion;
 pub mod counter;
 pub mod fabric;
 pub mod fifo;

@@ -101,7 +101,7 @@ impl PacketSource for Arrivals {
         let mut frames = self.waiting.iter().take(AGGREGATE);
         let arrival = self.aggregate.open(frames.next()?, frames);
         self.current = arrival.map_or(1, |inbound| inbound.packets as usize);
-        if arrival.is_ok() {
+        if arrival.is_ok_and(|inbound| inbound.header.body != Body::Cnp) {
             self.taken
                 .extend(self.waiting.iter().take(self.current).map(Frame::header));
         }
@@ -289,6 +289,9 @@ impl Endpoint {
         }
         if mem::take(&mut self.host.was_busy) | mem::take(&mut self.host.memory.missed) {
             self.wake(task.after_waiting(), BUSY_DELAY);
+        }
+        if let Some(time) = self.host.paused_until.take() {
+            self.wake(task.after_waiting(), time.0 - self.host.now.0);
         }
         if mem::take(&mut self.host.has_failed) {
             self.wake_for(Wakeup::Failed);

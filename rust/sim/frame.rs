@@ -56,6 +56,18 @@ impl Frame {
         parsed.expect("a malformed packet was sent").header
     }
 
+    /// Sets the CE mark, as a congested router does.
+    pub fn mark(&mut self) {
+        self.bytes[1] |= match self.network {
+            Network::Ipv4 => 0x03,
+            Network::Ipv6 => 0x30,
+        };
+    }
+
+    fn is_marked(&self) -> bool {
+        self.ip_udp().is_some_and(|ip_udp| ip_udp.is_marked())
+    }
+
     /// Whether it is for the completer.
     pub(crate) fn is_response(&self) -> bool {
         self.packet().first_chunk().is_some_and(|bth| peek(bth).1)
@@ -88,7 +100,9 @@ impl Aggregate {
         rest: impl Iterator<Item = &'a Frame>,
     ) -> Result<Inbound<'_>, Reason> {
         let len = first.packet().len();
-        let alike = rest.take_while(|frame| frame.packet().len() == len);
+        let alike = rest.take_while(|frame| {
+            frame.packet().len() == len && frame.is_marked() == first.is_marked()
+        });
         let frames: Vec<_> = [first].into_iter().chain(alike).collect();
         self.bytes.clear();
         frames
@@ -103,6 +117,7 @@ impl Aggregate {
                 .flatten()
                 .is_some_and(|it| Icrc::new(&it, len).verifies(0, packet, &mut Crc))
         })?;
+        inbound.is_marked = first.is_marked();
         if matches!(inbound.header.body, Body::Datagram { .. }) {
             inbound.origin = Some(self.origin.insert(UdOrigin {
                 grh: Some(ip_udp.grh()),

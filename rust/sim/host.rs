@@ -5,18 +5,20 @@
 use std::{collections::VecDeque, convert::Infallible};
 
 use softib::proto::{
+    congestion::{Permit, Stream, Throttle},
     counter::Counter,
     fifo::Storage,
     reason::{Failure, Reason},
     time::Instant,
     transport::{
         context::{
-            Keys, Memory, PacketSink, QueuePair, RecvContext, Rejection, SendContext, SendError,
+            Congestion, Keys, Memory, PacketSink, QueuePair, RecvContext, Rejection, SendContext,
+            SendError,
         },
         encode_sge, Access, AccessError, Bind, Cause, Data, LocalOp, Mtu, Operation, Outbound,
         QpEvent, QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
     },
-    wire::{AtomicOp, Header, IpUdpHeaders, MrRange, DEFAULT_PKEY},
+    wire::{AtomicOp, Body, Header, IpUdpHeaders, MrRange, DEFAULT_PKEY},
 };
 
 use crate::{Endpoint, Frame, Regions};
@@ -111,6 +113,12 @@ pub struct Host {
     pub congested: bool,
     /// When it last was.
     pub held_until: Option<Instant>,
+    /// The QP's congestion control and pacer.
+    pub throttle: Throttle,
+    /// The port's bits per second, from which congestion control starts.
+    pub line_rate: u64,
+    /// The bits per second that the path allows.
+    pub static_rate: Option<u64>,
     /// Whether its NIC gives each segment of a GSO buffer the IPv4 identification of the first.
     pub repeats_ids: bool,
     /// The packets that had to have a buffer of their own.
@@ -143,6 +151,8 @@ pub struct Host {
     /// The length of the packets in the GSO buffer that the next one may join.
     pub(crate) segment_len: Option<usize>,
     pub(crate) was_busy: bool,
+    /// When the pacer wants the present step's task to run again.
+    pub(crate) paused_until: Option<Instant>,
     pub(crate) has_failed: bool,
     sends_taken: usize,
     counters: Vec<u64>,
@@ -171,6 +181,9 @@ impl Host {
             link_room: usize::MAX,
             congested: false,
             held_until: None,
+            throttle: Throttle::default(),
+            line_rate: 10_000_000_000,
+            static_rate: None,
             repeats_ids: false,
             sent_singly: 0,
             local_peer: None,
@@ -189,6 +202,7 @@ impl Host {
             copy_source: None,
             segment_len: None,
             was_busy: false,
+            paused_until: None,
             has_failed: false,
             sends_taken: 0,
             counters: vec![0; Counter::NAMES.len()],
@@ -203,6 +217,22 @@ impl Host {
     pub fn counted(&self, counter: Counter) -> u64 {
         self.counters[counter as usize]
     }
+
+    fn ask_pacer(&mut self, train: &Outbound<'_>) -> Result<Option<Permit>, SendError> {
+        let stream = match train.header.body {
+            body if body.is_acknowledgement() => return Ok(None),
+            Body::ReadResponse { .. } => Stream::Responses,
+            _ => Stream::Requests,
+        };
+        let answer = self
+            .throttle
+            .admit(stream, train.wire_len(), self.static_rate, self.now);
+        self.paused_until = answer.err();
+        if stream == Stream::Requests {
+            self.held_until = self.paused_until.or(self.held_until);
+        }
+        answer.map(Some).or(Err(SendError::Busy))
+    }
 }
 
 impl PacketSink for Host {
@@ -215,6 +245,8 @@ impl PacketSink for Host {
             self.count(Counter::SendsDeferred);
             return Err(SendError::Busy);
         }
+        let permit = self.ask_pacer(packet)?;
+        let packet = &packet.shortened(permit.map_or(u32::MAX, |permit| permit.packets));
         let packets = self.link_room.min(packet.packets as usize);
         // Not zeros, so that a byte that the encoder forgets shows.
         let mut frames = vec![0xa5; packets * packet.wire_len()];
@@ -238,6 +270,9 @@ impl PacketSink for Host {
             self.count(Counter::SentPackets);
         }
         self.link_room -= packets;
+        if let Some(permit) = permit {
+            self.throttle.spend(permit, packets as u32);
+        }
         Ok(packets as u32)
     }
 
@@ -273,6 +308,21 @@ impl PacketSink for Host {
 
     fn port_mtu(&self) -> Mtu {
         Mtu::at_most(Self::PORT_MTU)
+    }
+}
+
+impl Congestion for Host {
+    fn notify(&mut self, cnp: Header) -> bool {
+        let is_due = self.throttle.on_mark(self.now);
+        if is_due {
+            self.train_out.push(Frame::forge(&self.ip_udp, cnp, &[]));
+        }
+        is_due
+    }
+
+    fn slow_down(&mut self) -> bool {
+        self.throttle.on_cnp(self.now, self.line_rate);
+        true
     }
 }
 

@@ -6,9 +6,10 @@
 //! a [`Network`] and runs their tasks in random order. A [`Scenario`] adds applications that post a
 //! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by
 //! hand, and a [`Managed`] one has the embedded manager. A network may lead through one that is
-//! [`Switched`].
+//! [`Switched`]. A [`Bottleneck`] is a router that many connections share.
 
 mod application;
+mod bottleneck;
 pub mod client;
 mod endpoint;
 mod frame;
@@ -26,6 +27,7 @@ mod switched;
 mod tree;
 mod workload;
 
+pub use bottleneck::Bottleneck;
 pub use endpoint::{Endpoint, Settings, TASKS};
 pub use frame::{Crc, Frame};
 pub use host::{Heap, Host, PostedReceive, PostedSend};

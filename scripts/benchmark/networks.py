@@ -3,7 +3,7 @@
 
 from collections.abc import Callable
 
-from harness import fabric, topology
+from harness import bottleneck, fabric, topology
 from harness.driver import Driver
 from harness.topology import Pair
 
@@ -31,6 +31,10 @@ def lossy(driver: Driver) -> Pair:
     pair.left.run(f"ping -c 1 {pair.right.ipv4}")
     pair.impair("loss 1%")
     return pair
+
+
+def marking_router(driver: Driver) -> Pair:
+    return bottleneck.routed_pair(driver, 100, bottleneck.RED)
 
 
 def one_device(driver: Driver) -> Pair:

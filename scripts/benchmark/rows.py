@@ -10,6 +10,7 @@ from benchmark.networks import (
     Network,
     jumbo,
     lossy,
+    marking_router,
     no_offload,
     one_device,
     scratch,
@@ -100,6 +101,17 @@ SCALING = (
     Row("Register 2 GiB, memory beyond ib_umem's", _LARGE, "bytes_a_page", "B/page", at_most(16)),
 )
 
+# By the host's clock, an emulated guest is too slow to be both ends and the router.
+_INCAST = Job(marking_router, program("incast writes qps=8", timeout=900), counting=True)
+_SHARED = "Eight senders into 100 Mbit/s with ECN"
+
+CONGESTION = (
+    Row(f"{_SHARED}, payload", _INCAST, "payload_megabits", "Mbit/s", at_least(85)),
+    Row(f"{_SHARED}, furthest from the mean", _INCAST, "deviation_percent", "%", at_most(25)),
+    Row(f"{_SHARED}, packets resent", _INCAST, "resent_percent", "%", at_most(1)),
+    Row(f"{_SHARED}, connections broken", _INCAST, "failed", "QPs", at_most(0)),
+)
+
 _QPS = Job(veth, program("scale qps count=10000", timeout=400), SOFTIB)
 _REGIONS = Job(veth, program("scale regions count=100000", timeout=400), SOFTIB)
 _LINKS = Job(scratch, scale.links, SOFTIB)
@@ -160,6 +172,7 @@ INSTRUCTIONS = (
 SECTIONS = {
     "Beside rdma_rxe": SPEED,
     "Scaling": SCALING,
+    "Congestion": CONGESTION,
     "Many objects": MANY_OBJECTS,
     "Fabrics": FABRIC,
     "Instructions for an operation, at both ends": INSTRUCTIONS,

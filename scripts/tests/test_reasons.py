@@ -122,7 +122,7 @@ WAYS = {
     "opcode_sequence": (BRIDGED, case("responder.bad_opcode_sequences")),
     "bad_request_length": (BRIDGED, case("wrong_peer.read_beyond_the_largest_size")),
     "malformed": (BRIDGED, case("packets.truncated")),
-    "cnp_ignored": (BRIDGED, case("packets.congestion_notification_is_no_error")),
+    "cnp_ignored": (BRIDGED, case("congestion.datagram_qp_ignores_a_cnp")),
     "wrong_pkey": (BRIDGED, case("packets.wrong_pkey")),
     "no_room": (BRIDGED, flood_a_slow_responder),
     "reached_stub": (FABRIC, send_to_a_switch),

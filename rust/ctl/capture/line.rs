@@ -150,7 +150,7 @@ impl Fields {
                 self.add("source_qp", source_qp);
                 self.add("qkey", hex(qkey));
             }
-            Body::Send { .. } | Body::Write { .. } | Body::ReadResponse { .. } => {}
+            Body::Send { .. } | Body::Write { .. } | Body::ReadResponse { .. } | Body::Cnp => {}
         }
         if let Some(immediate) = body.immediate() {
             self.add("immediate", hex(u32::from_be_bytes(immediate)));

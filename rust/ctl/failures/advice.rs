@@ -299,7 +299,7 @@ impl Report {
 
             Malformed => advice!("it could not be parsed"),
             BadIcrc => advice!("its ICRC is wrong", "Look for NAT or a tunnel that changes the headers."),
-            CnpIgnored => advice!("softib does not slow down for congestion"),
+            CnpIgnored => advice!("only a connected RC or UC QP can slow down for congestion"),
             WrongSource => advice!(
                 "it did not come from {peer}, to which the QP is connected",
                 "Make dgid or dlid the address that the peer sends from, which its sgid_index selects."

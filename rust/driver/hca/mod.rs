@@ -36,14 +36,20 @@ use super::{
     tap::Taps,
 };
 use crate::{
-    proto::{inject::Fault, limits::Limits, reason::Failure, wire::mad::QP1},
+    proto::{
+        inject::Fault,
+        limits::Limits,
+        reason::{Attribute, Failure, Reason},
+        wire::mad::QP1,
+    },
     sys::{
         compat::AtomicBool,
-        net::{NamespaceId, Skb},
+        net::{NamespaceId, NetDevice, Skb},
+        once::read_once,
         owner::{Handle, Use},
         table::{Context, Entry, Numbering, Table},
         uapi,
-        verbs::{Caller, Device},
+        verbs::{AddressVector, Caller, Device},
     },
 };
 
@@ -95,6 +101,30 @@ pub(crate) struct Hca<Q: HostedQp> {
 pub(crate) struct AhEntry {
     pub(crate) pd: u64,
     pub(crate) path: Path,
+    /// The path's static rate in Mb/s, or zero once that is known not to be below the port's rate.
+    static_megabits: Atomic<u32>,
+}
+
+impl AhEntry {
+    pub(crate) fn new(pd: u64, path: Path) -> Self {
+        Self {
+            pd,
+            static_megabits: Atomic::new(path.static_megabits()),
+            path,
+        }
+    }
+
+    /// Returns the rate at which datagrams from `port` are paced, if any. An AH may be created with
+    /// interrupts off, so it is the first datagram that asks the link for its rate.
+    #[inline]
+    pub(crate) fn pace(&self, link: &AnyLink, port: u8) -> Option<u64> {
+        let megabits = Some(read_once(&self.static_megabits)).filter(|&rate| rate != 0)?;
+        let pace = link.bit_rates(port).pace(megabits);
+        if pace.is_none() {
+            self.static_megabits.store(0, Relaxed);
+        }
+        pace
+    }
 }
 
 /// Returns the index in `management_qps` of QP0 or QP1 of `port`.
@@ -151,6 +181,22 @@ impl<Q: HostedQp> Hca<Q> {
         let mut creator = Creator::new(caller);
         self.registry.checks.assign(&mut creator);
         creator
+    }
+
+    /// Checks an address vector, whose SGID belongs to `netdev` if it has one.
+    pub(crate) fn path(
+        &self,
+        address: &AddressVector,
+        netdev: Option<&NetDevice>,
+    ) -> Result<Path, Reason> {
+        let path = self.link.path(address, netdev)?;
+        if address.static_rate != 0 && path.static_megabits() == 0 {
+            return Err(Reason::InvalidValue {
+                attribute: Attribute::StaticRate,
+                value: address.static_rate.into(),
+            });
+        }
+        Ok(path)
     }
 
     /// Records a failure. Any context may call this.

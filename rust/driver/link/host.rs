@@ -66,6 +66,8 @@ pub(crate) trait Endpoint: Send + Sync + Sized + 'static {
     fn host(&self) -> &Self::Host;
     fn number(&self) -> u32;
     fn port(&self) -> u8;
+    /// Returns whether the QP is of a connected type: RC or UC.
+    fn is_connected(&self) -> bool;
     /// Returns whether the QP has a path whose SGID belongs to `interface`.
     fn is_connected_through(&self, interface: InterfaceId) -> bool;
 }

@@ -16,7 +16,7 @@ use crate::{
         reason::Reason,
         time::Instant,
         transport::{Mtu, MAX_MESSAGE_LEN},
-        wire::{mad::Mad, Encapsulation},
+        wire::{mad::Mad, Encapsulation, Rate},
     },
     sys::{
         net::{HeldNetDevice, Interface, Lease, NamespaceId, NetDevice, SendOptions, Skb, Unsent},
@@ -59,6 +59,14 @@ impl BitRates {
             shaped: nominal,
         }
     }
+
+    /// Returns the rate at which a path with a static rate of `megabits` is paced, if that is below
+    /// the port's. A timed cable slows the path as much as it slows the port.
+    pub(crate) fn pace(self, megabits: u32) -> Option<u64> {
+        let (megabits, nominal) = (u64::from(megabits), self.nominal / 1_000_000);
+        let pace = self.shaped.saturating_mul(megabits).checked_div(nominal)?;
+        (1..nominal).contains(&megabits).then_some(pace.max(1))
+    }
 }
 
 /// The path to a peer: the address vector of a connected QP or of an AH, as its link has checked
@@ -72,6 +80,13 @@ pub(crate) struct Path {
     /// Headers for the far end, whose addresses those of received packets must mirror. Only the
     /// route knows the final SLID and UDP source port.
     pub(crate) outward: Encapsulation,
+}
+
+impl Path {
+    /// Returns the path's static rate in Mb/s, or zero if it leaves the rate to the port.
+    pub(crate) fn static_megabits(&self) -> u32 {
+        Rate::megabits_of(self.address.static_rate).unwrap_or(0)
+    }
 }
 
 /// Returns the attributes of `count` ports, whose tables have `gids` and `pkeys` entries.
@@ -103,6 +118,7 @@ pub(crate) trait Link {
     }
     /// Returns the port's active MTU.
     fn mtu(&self, port: u8) -> Mtu;
+    /// Returns the port's speed. Interrupts must be on.
     fn bit_rates(&self, port: u8) -> BitRates;
     /// Returns the entry at `index` of the port's P_Key table.
     fn pkey(&self, port: u8, index: u16) -> Option<u16>;

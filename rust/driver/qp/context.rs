@@ -140,12 +140,19 @@ impl PacketSink for StepContext<'_> {
             return Ok(1);
         }
         let qp = self.qp;
+        let mut ah_pace = None;
         let own_path = packet.ah.and_then(|handle| {
-            qp.hca
-                .ahs
-                .find(handle, |ah| (ah.pd == qp.pd).then(|| ah.path.clone()))
+            qp.hca.ahs.find(handle, |ah| {
+                (ah.pd == qp.pd).then(|| {
+                    ah_pace = ah.pace(&qp.hca.link, qp.port());
+                    ah.path.clone()
+                })
+            })
         });
         let path = own_path.as_ref().or(self.path).ok_or(SendError::BadAh)?;
+        if qp.pacing.is_active() || ah_pace.is_some() {
+            return self.send_paced(path, packet, ah_pace);
+        }
         self.transmitter.send(path, packet, &mut self.memory)
     }
 

@@ -9,7 +9,7 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{Inbox, Number, Posting, Qp, QpOwner, Relay, Role, Side, Task, Trigger, Watch};
+use super::{Inbox, Number, Pacing, Posting, Qp, QpOwner, Relay, Role, Side, Task, Trigger, Watch};
 use crate::{
     driver::{
         abi::{sge_bytes, RecvWqe, SendWqe},
@@ -216,6 +216,7 @@ impl QpOwner {
             requests <- requests,
             responses <- responses,
             posting <- new_spinlock_irq!(posting),
+            pacing <- Pacing::new(),
             error_counts: ErrorCounts::new(),
             initial,
             pd: request.pd.number,

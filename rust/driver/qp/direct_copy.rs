@@ -8,7 +8,7 @@
 //! other task. Its ACK is handed back to the sender, and so needs no skb.
 //!
 //! A capture is shown the packets for which the copy stands. A fault rule that counts packets, at
-//! either end, needs real ones.
+//! either end, needs real ones, and so does the pacer.
 
 use super::{context::StepContext, Qp, Role, Side};
 use crate::{
@@ -71,7 +71,7 @@ impl StepContext<'_> {
     pub(super) fn offer_direct_copy(&mut self, train: &Outbound<'_>) -> Option<()> {
         let (qp, path) = (self.qp, self.path?);
         let peer = qp.hca.registry.qps.find(train.header.dest_qp)?;
-        if qp.hca.taps.needs_packets() || peer.hca.taps.needs_packets() {
+        if qp.pacing.is_active() || qp.hca.taps.needs_packets() || peer.hca.taps.needs_packets() {
             return None;
         }
         let headers = &self.transmitter.reach(path, &peer, train)?;

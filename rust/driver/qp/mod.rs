@@ -15,6 +15,7 @@ mod faults;
 mod inbox;
 mod modify;
 mod outbox;
+mod pacing;
 mod paging;
 mod reader;
 mod report;
@@ -39,6 +40,7 @@ use kernel::{
 use self::{
     inbox::Inbox,
     outbox::Outbox,
+    pacing::Pacing,
     paging::Paging,
     reader::CurrentTrain,
     steering::Relay,
@@ -66,7 +68,7 @@ use crate::{
         reason::Reason,
         scheduling::{DoorbellCoalescer, LastTxCpu, PostBatcher, Role},
         time::Instant,
-        transport::{QpAttributes, Responder, SendWr, Sender},
+        transport::{QpAttributes, Responder, SendWr, Sender, Service},
         wire::Header,
     },
     sys::{
@@ -134,6 +136,8 @@ pub(crate) struct Qp {
     /// A kernel client's ends of the two work queues, which it may use with interrupts off.
     #[pin]
     posting: SpinLockIrq<Option<Posting>>,
+    #[pin]
+    pacing: Pacing,
     error_counts: ErrorCounts,
 
     /// The attributes of the RESET state, which include all that never changes.
@@ -260,6 +264,10 @@ impl Endpoint for Qp {
 
     fn port(&self) -> u8 {
         read_once(&self.port) as u8
+    }
+
+    fn is_connected(&self) -> bool {
+        self.initial.service != Service::Ud
     }
 
     #[inline]

@@ -160,7 +160,7 @@ impl Qp {
         }
         let path = change
             .address()
-            .map(|(address, netdev)| self.hca.link.path(address, netdev))
+            .map(|(address, netdev)| self.hca.path(address, netdev))
             .transpose()?;
         let mut resources = attr
             .max_dest_rd_atomic
@@ -192,7 +192,8 @@ impl Qp {
             send_side.io.outbox.clear();
             recv_side.io.outbox.clear();
         }
-        if path.is_some() {
+        if path.is_some() || next == QpState::Reset {
+            self.pace_for(path.as_ref());
             send_side.follow(path.clone());
             recv_side.follow(path);
         }

@@ -8,7 +8,7 @@ use super::Qp;
 use crate::{
     driver::{
         any_link::AnyRoute,
-        link::{Endpoint, Link, Path, Route, Ticket, TxTrain},
+        link::{Endpoint, Link, Path, Route, Ticket, Train, TxTrain},
         tap::Tapped,
         traffic::TrafficCount,
     },
@@ -109,19 +109,25 @@ impl Outbox {
         mut options: SendOptions<'_>,
     ) -> Result<usize, Unsent> {
         options.cpu = Some(*self.cpu.get_or_insert_with(|| CpuId::current().as_u32()));
-        let (hca, route) = (&*sender.hca, self.route.as_ref().ok_or(Unsent::NoRoute)?);
-        let mut train = self.tx_train.part(self.sent..end);
-        if hca.taps.exist() {
-            let headers = route.encapsulation(hca).ok_or(Unsent::NoRoute)?;
-            train = sender
-                .tapped()
-                .transmit(route, &headers, train, &mut self.tapped, options)?;
-        } else {
-            hca.transmit(sender.port(), route, &train, options)?;
-        }
+        let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
+        let train = self.tx_train.part(self.sent..end);
+        let train = sender.transmit(route, train, &mut self.tapped, options)?;
         self.traffic.add(train.indices.len(), train.len());
         self.sent = train.indices.end;
         Ok(train.len())
+    }
+
+    /// Fills in the ICRC of a `packet` that is no part of the train, and hands it to the link.
+    pub(super) fn transmit_alone(&mut self, sender: &Qp, packet: &mut [u8]) -> Result<(), Unsent> {
+        let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
+        route.seal(0, packet.len(), packet);
+        let options = SendOptions {
+            cpu: self.cpu,
+            ..SendOptions::default()
+        };
+        sender.transmit(route, Train::single(0, packet), &mut 0, options)?;
+        self.traffic.add(1, packet.len());
+        Ok(())
     }
 
     /// Empties the train, whose packets have all left or been lost.
@@ -136,5 +142,28 @@ impl Outbox {
     pub(super) fn withdraw_train(&mut self) {
         self.tx_train.clear();
         (self.sent, self.is_held) = (0, false);
+    }
+}
+
+impl Qp {
+    /// Hands `train` to the link, through any taps, which have seen its packets before the index
+    /// `tapped`. Returns the packets that have gone.
+    #[inline(always)]
+    fn transmit<'t>(
+        &self,
+        route: &AnyRoute,
+        train: Train<'t>,
+        tapped: &mut u16,
+        options: SendOptions<'_>,
+    ) -> Result<Train<'t>, Unsent> {
+        let hca = &*self.hca;
+        if hca.taps.exist() {
+            let headers = route.encapsulation(hca).ok_or(Unsent::NoRoute)?;
+            return self
+                .tapped()
+                .transmit(route, &headers, train, tapped, options);
+        }
+        hca.transmit(self.port(), route, &train, options)?;
+        Ok(train)
     }
 }

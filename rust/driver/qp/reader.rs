@@ -150,6 +150,7 @@ impl<'a> InboxReader<'a> {
             }
         };
         train.advance(inbound.packets as u16);
+        inbound.is_marked = encapsulation.is_marked();
         if matches!(inbound.header.body, Body::Datagram { .. }) {
             let Ingress {
                 port,

@@ -9,14 +9,13 @@ use crate::{
     driver::{failures::Scene, link::Endpoint},
     proto::{
         reason::{Effect, Failure, Reason},
-        transport::Service,
         wire::Encapsulation,
     },
 };
 
 impl Qp {
     fn scene(&self) -> Scene<'_> {
-        let is_connected = self.initial.service != Service::Ud;
+        let is_connected = self.is_connected();
         Scene {
             creator: Some(&self.creator),
             qp: Some(self.number()),

@@ -56,6 +56,9 @@ impl Qp {
         let traffic = self.traffic();
         details.number(c_str!("sent_pkts"), traffic.sent_packets)?;
         details.number(c_str!("rcvd_pkts"), traffic.received_packets)?;
+        if let Some(rate) = self.pacing.congested_rate() {
+            details.number(c_str!("rp_rate_kbps"), rate / 1000)?;
+        }
         if self.initial.service != Service::Rc {
             return Ok(());
         }

@@ -15,7 +15,7 @@ use crate::{
             context::{Memory, SendError},
             AccessError, Outbound,
         },
-        wire::{Body, Encapsulation},
+        wire::{Body, Encapsulation, Header, CNP_LEN},
     },
     sys::net::{Chunk, SendOptions, Unsent},
 };
@@ -64,7 +64,7 @@ impl<'a> Transmitter<'a> {
     }
 
     /// Returns the last time at which packets had to wait for the link or for memory. That lies
-    /// ahead while a timed cable has yet to send them.
+    /// ahead while the pacer or a timed cable has yet to send them.
     pub(super) fn held_until(&self) -> Option<Instant> {
         let held = Some(self.outbox.held_until).filter(|time| time.0 != 0);
         held.max(self.backlog_until())
@@ -119,6 +119,7 @@ impl<'a> Transmitter<'a> {
 
     /// Encodes packets of `train` into the outbox, and returns how many. They leave when the outbox
     /// is full or the step ends.
+    #[inline(always)]
     pub(super) fn send(
         &mut self,
         path: &Path,
@@ -164,6 +165,28 @@ impl<'a> Transmitter<'a> {
             self.sender.counters().add(Counter::GsoBypassed, 1);
         }
         Ok(1)
+    }
+
+    /// Sends a CNP ahead of the train, with no turn. One that the link refuses is not repeated,
+    /// since the next mark brings another.
+    #[cold]
+    pub(super) fn send_cnp(&mut self, path: &Path, cnp: Header) -> Option<()> {
+        if self.outbox.tx_train.packets() == 0 {
+            if self.outbox.route.is_none() {
+                self.outbox.resolve(path, self.sender, cnp.dest_qp);
+            }
+            self.outbox.refresh();
+        }
+        let mut packet = [0; CNP_LEN];
+        cnp.encode(0, &mut packet);
+        self.outbox.transmit_alone(self.sender, &mut packet).ok()
+    }
+
+    /// Makes the task wait for its pacer. Until `time` the packets count as held, since the one
+    /// that asks for an ACK may be among them.
+    pub(super) fn pause_until(&mut self, time: Instant) {
+        self.defer(Some(time));
+        self.outbox.held_until = time;
     }
 
     /// Ends the step, and sends the train. Returns when to run the task again, if no wake-up is
@@ -372,7 +395,7 @@ impl<'a> Transmitter<'a> {
         }
     }
 
-    fn back_off(&mut self) {
+    pub(super) fn back_off(&mut self) {
         // The sender comes back while its timed cable still has half of its packets to send.
         let backlog = self
             .backlog_until()

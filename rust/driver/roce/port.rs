@@ -25,7 +25,7 @@ use crate::{
         wire::{
             mad::Mad,
             subnet::port_info::{capability, physical, state},
-            Encapsulation, IpUdpHeaders, DEFAULT_PKEY, ROCE_OVERHEAD,
+            Encapsulation, IpUdpHeaders, Rate, DEFAULT_PKEY, ROCE_OVERHEAD,
         },
     },
     sys::{
@@ -38,6 +38,12 @@ use crate::{
 
 /// The slowest rate, as speed and width, for a netdev that does not report one.
 const UNKNOWN_RATE: (u16, u8) = (1, 1);
+
+fn megabits((speed, width): (u16, u8)) -> u32 {
+    Rate::from_verbs(speed, width)
+        .unwrap_or_default()
+        .megabits()
+}
 
 #[pin_data]
 pub(crate) struct RocePort {
@@ -57,6 +63,8 @@ pub(crate) struct RocePort {
     #[pin]
     rate: Mutex<(u16, u8)>,
     rate_is_stale: AtomicBool,
+    /// A copy of `rate` in Mb/s, for those that must not sleep.
+    megabits: Atomic<u32>,
 }
 
 impl RocePort {
@@ -76,6 +84,7 @@ impl RocePort {
             capabilities <- new_mutex!(0),
             rate <- new_mutex!(UNKNOWN_RATE),
             rate_is_stale: AtomicBool::new(true),
+            megabits: Atomic::new(megabits(UNKNOWN_RATE)),
         });
         KBox::pin_init(port, GFP_KERNEL)
     }
@@ -102,6 +111,7 @@ impl RocePort {
         let mut rate = self.rate.lock();
         if self.rate_is_stale.xchg(false, Full) {
             *rate = host.device().ethernet_rate().unwrap_or(UNKNOWN_RATE);
+            self.megabits.store(megabits(*rate), Relaxed);
         }
         *rate
     }
@@ -134,7 +144,7 @@ impl Link for RocePort {
     }
 
     fn bit_rates(&self, _port: u8) -> BitRates {
-        BitRates::unshaped(10_000)
+        BitRates::unshaped(self.megabits.load(Relaxed))
     }
 
     #[inline]
@@ -217,7 +227,7 @@ impl Link for RocePort {
     }
 
     fn route(&self, path: &Path, sender: &impl Endpoint, dest_qp: u32) -> Option<RoceRoute> {
-        let flow = route::flow(&path.address, sender.number(), dest_qp)?;
+        let flow = route::flow_from(sender, &path.address, dest_qp)?;
         Some(RoceRoute::new(path.interface.clone()?, flow))
     }
 

@@ -7,7 +7,7 @@ use kernel::sync::rcu;
 use super::{demux::Demux, receive, RocePort};
 use crate::{
     driver::link::{Directory, EgressQueue, Endpoint, Host, Path, Route, Ticket, Train},
-    proto::wire::{Encapsulation, Icrc, IpUdpHeaders, Network, UdpFlow},
+    proto::wire::{ecn_capable, Encapsulation, Icrc, IpUdpHeaders, Network, UdpFlow},
     sys::{
         crc::KernelCrc,
         net::{Flow, Interface, IpRoute, NamespaceId, NetDevice, SendOptions, Unsent},
@@ -40,6 +40,20 @@ pub(super) fn flow(address: &AddressVector, local_qp: u32, remote_qp: u32) -> Op
         traffic_class: grh.traffic_class,
         hop_limit: grh.hop_limit,
     })
+}
+
+/// Does as [`flow`], for a QP. Only a connected one can act on a CNP, so only its packets are
+/// ECN-capable.
+pub(super) fn flow_from(
+    sender: &impl Endpoint,
+    address: &AddressVector,
+    remote_qp: u32,
+) -> Option<UdpFlow> {
+    let mut flow = flow(address, sender.number(), remote_qp)?;
+    if sender.is_connected() {
+        flow.traffic_class = ecn_capable(flow.traffic_class);
+    }
+    Some(flow)
 }
 
 impl RoceRoute {
@@ -81,7 +95,7 @@ impl RoceRoute {
 impl Route for RoceRoute {
     fn serves(&self, path: &Path, sender: &impl Endpoint, dest_qp: u32) -> bool {
         path.interface.as_ref().map(Interface::id) == Some(self.interface.id())
-            && flow(&path.address, sender.number(), dest_qp) == Some(self.flow)
+            && flow_from(sender, &path.address, dest_qp) == Some(self.flow)
     }
 
     #[inline]

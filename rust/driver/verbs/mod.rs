@@ -173,10 +173,7 @@ impl Driver for Hca<Qp> {
         context: Context,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Ah, Reason> {
-        let entry = AhEntry {
-            pd: pd.number,
-            path: self.link.path(address, netdev)?,
-        };
+        let entry = AhEntry::new(pd.number, self.path(address, netdev)?);
         // AH number zero would make the `rxe` provider put a whole address vector in each WQE.
         let most = self.limits.max_ah;
         let ah = self.ahs.insert(1..=most, entry, context).map(Ah);

@@ -114,6 +114,7 @@ pub(super) fn invent(end: &Endpoint, input: &mut Input<'_>) -> Vec<Frame> {
             psn: first_psn.plus(index),
             unreliable,
             solicited: false,
+            mig_req: true,
             ack_request: part.last && !input.one_in(4),
             body: body(kind, part, range, input),
         };

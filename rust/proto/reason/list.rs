@@ -207,7 +207,7 @@ reasons! {
     600 c"malformed" Malformed,
     /// A packet's ICRC is wrong.
     601 c"bad_icrc" BadIcrc,
-    /// A congestion notification packet was ignored.
+    /// A CNP reached a UD QP or one that is not connected, or there was no memory to act on it.
     602 c"cnp_ignored" CnpIgnored,
     /// A packet did not come from the address that the QP is connected to.
     603 c"wrong_source" WrongSource,

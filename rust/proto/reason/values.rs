@@ -108,6 +108,7 @@ attributes! {
     MwType2 "mw_type_2",
     SrqResize "srq_resize",
     ImplicitOdp "implicit_odp",
+    StaticRate "static_rate",
 }
 
 impl Value for Attribute {

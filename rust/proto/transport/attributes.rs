@@ -216,6 +216,7 @@ impl QpAttributes {
             psn,
             unreliable: self.service == Service::Uc,
             solicited: false,
+            mig_req: true,
             ack_request: false,
             body,
         }

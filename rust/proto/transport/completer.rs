@@ -5,6 +5,7 @@
 
 use super::{
     context::{spend, take_one, PacketSource, SendContext, Unconsumed},
+    ecn,
     gso::Loss,
     inbound::RxPayload,
     sender::{Retries, Timer, Verdict},
@@ -48,6 +49,23 @@ impl<S: Storage> Sender<S> {
         packet: &Inbound<'_>,
         ctx: &mut impl SendContext,
     ) -> Result<(), Unconsumed> {
+        if self
+            .attributes
+            .admit_pkey(packet.header.pkey, ctx)
+            .is_none()
+        {
+            let pkey = self.attributes.pkey;
+            return Err(Reason::WrongPkey { pkey }.into());
+        }
+        if matches!(packet.header.body, Body::Cnp) {
+            return Ok(ecn::on_cnp(&self.attributes, ctx)?);
+        }
+        // A stale response has taken its room in the queue like any other.
+        if packet.is_marked && !packet.header.body.is_acknowledgement() {
+            ecn::on_mark(&self.attributes, packet, ctx);
+            // The peer is about to slow down, so late responses are no sign of a loss.
+            self.early_resend.enabled = false;
+        }
         let resumed = packet.resumed_at(self.window.oldest());
         let packet = resumed.as_ref().unwrap_or(packet);
         self.admit(&packet.header, ctx)?;
@@ -67,13 +85,10 @@ impl<S: Storage> Sender<S> {
         Ok(())
     }
 
-    /// Checks that a response has a matching P_Key, and a PSN that the QP is waiting for.
+    /// Checks that a response has a PSN that the QP is waiting for.
     #[inline]
     fn admit(&self, header: &Header, ctx: &mut impl SendContext) -> Result<(), Reason> {
-        let QpAttributes { pkey, service, .. } = self.attributes;
-        if self.attributes.admit_pkey(header.pkey, ctx).is_none() {
-            return Err(Reason::WrongPkey { pkey });
-        }
+        let QpAttributes { service, .. } = self.attributes;
         if service != Service::Rc {
             return Err(Reason::WrongService { service });
         }

@@ -27,8 +27,8 @@ pub enum Rejection {
 /// The reason why a packet was not sent. No part of it has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendError {
-    /// The link has no room, or an ODP page is not mapped. The environment runs the task again
-    /// later.
+    /// The link has no room, the QP is ahead of its rate, or an ODP page is not mapped. The
+    /// environment runs the task again later.
     Busy,
     /// The payload could not be gathered, because its key does not allow the access.
     Fault(Reason),
@@ -66,6 +66,17 @@ pub trait PacketSink {
 
     /// Returns the port's MTU, which limits a datagram.
     fn port_mtu(&self) -> Mtu;
+}
+
+/// The QP's [`Throttle`](crate::proto::congestion::Throttle), which its two sides share.
+pub trait Congestion {
+    /// Sends `cnp` to the peer at once, unless the last one has only just left or the link is busy.
+    /// Returns whether it was sent.
+    fn notify(&mut self, cnp: Header) -> bool;
+
+    /// Lowers the rate at which [`PacketSink::send`] takes requests and READ responses. Returns
+    /// false if there is no memory for that.
+    fn slow_down(&mut self) -> bool;
 }
 
 /// Registered memory, as this QP may access it. Each method checks the range's lkey or rkey first.
@@ -154,7 +165,7 @@ pub trait QueuePair {
 }
 
 /// The context of the requester and the completer.
-pub trait SendContext: PacketSink + Memory + Keys + QueuePair {
+pub trait SendContext: PacketSink + Congestion + Memory + Keys + QueuePair {
     /// Copies the next unread WQE of the send queue, and its SGEs or inline data if they fit
     /// `data`.
     fn read_send_wqe(&mut self, data: &mut [u8]) -> Option<SendWr>;
@@ -169,7 +180,7 @@ pub trait SendContext: PacketSink + Memory + Keys + QueuePair {
 }
 
 /// The context of the responder.
-pub trait RecvContext: PacketSink + Memory + Keys + QueuePair {
+pub trait RecvContext: PacketSink + Congestion + Memory + Keys + QueuePair {
     /// Takes the next WQE of the receive queue or SRQ, and copies its SGEs to `sges`. The WQE stays
     /// queued if `suits` turns it down. An SRQ gives nothing to a QP in ERR.
     fn take_recv_wqe(

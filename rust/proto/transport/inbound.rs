@@ -9,7 +9,7 @@ use super::{
 };
 use crate::proto::{
     reason::{Effect, Failure, Reason},
-    wire::{opcode, with_psn, Header, MrRange, Packet, Psn, BTH_LEN, ICRC_LEN},
+    wire::{with_psn, Header, MrRange, Packet, Psn, BTH_LEN, ICRC_LEN},
 };
 
 const FRAMING: usize = BTH_LEN + ICRC_LEN;
@@ -24,6 +24,8 @@ pub struct Inbound<'a> {
     pub packets: u32,
     /// The network headers and the link of a UD packet.
     pub origin: Option<&'a UdOrigin>,
+    /// The packets have a CE mark.
+    pub is_marked: bool,
     pub(super) payload: RxPayload<'a>,
 }
 
@@ -51,9 +53,6 @@ impl<'a> Inbound<'a> {
         if !verifies(first) {
             return Err(Reason::BadIcrc);
         }
-        if first.first() == Some(&opcode::CNP) {
-            return Err(Reason::CnpIgnored);
-        }
         let (covered, _) = first
             .split_last_chunk::<ICRC_LEN>()
             .ok_or(Reason::Malformed)?;
@@ -62,6 +61,7 @@ impl<'a> Inbound<'a> {
             header,
             packets: 1,
             origin: None,
+            is_marked: false,
             payload: RxPayload::Bytes(payload),
         };
 
@@ -92,6 +92,7 @@ impl<'a> Inbound<'a> {
             header: outbound.header,
             packets: outbound.packets,
             origin: None,
+            is_marked: false,
             payload: match outbound.payload {
                 TxPayload::Bytes(bytes) => RxPayload::Bytes(bytes),
                 payload => RxPayload::Direct(payload),
@@ -116,8 +117,8 @@ impl<'a> Inbound<'a> {
                 Some(Self {
                     header: Header { psn, ..self.header },
                     packets: self.packets.saturating_sub(skipped),
-                    origin: None,
                     payload: RxPayload::Packets(frames.get(start..)?, piece),
+                    ..*self
                 })
             }
             _ => None,

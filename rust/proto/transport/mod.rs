@@ -12,6 +12,7 @@ mod attributes;
 mod completer;
 pub mod context;
 mod early_resend;
+mod ecn;
 mod execute;
 mod gso;
 mod inbound;

@@ -125,6 +125,18 @@ impl<'a> Outbound<'a> {
         Self::new(header, 1, TxPayload::NONE)
     }
 
+    /// Returns the first `most` packets of a train that is to be encoded.
+    pub fn shortened(&self, most: u32) -> Self {
+        let packets = self.packets.min(most);
+        Self {
+            packets,
+            payload: self
+                .payload
+                .slice(0, self.piece_len().saturating_mul(packets)),
+            ..*self
+        }
+    }
+
     /// Returns the train's packets one by one, each with its own headers. Only the last packet asks
     /// for an ACK or a solicited event.
     pub fn split(&self) -> impl Iterator<Item = Self> + '_ {

@@ -9,6 +9,7 @@ use super::{
     context::{
         report_drop, spend, take_one, PacketSource, RecvContext, Rejection, SendError, Unconsumed,
     },
+    ecn,
     execute::Partial,
     gso::{GsoTrust, Loss},
     receive::Receive,
@@ -161,13 +162,19 @@ impl<S: Storage> Responder<S> {
         budget: usize,
     ) -> Step {
         self.attributes.load_pkey(self.attributes.pkey_index, ctx);
-        self.abandon_repeated_read(inbox, ctx);
+        let mut has_gone_back = self.response.is_some() && self.is_response_repeated(inbox, ctx);
         if self.paused_at.is_some() && ctx.paging_since().is_none() {
             self.resume();
         }
         let mut more = spend(budget, |left| {
             if let Some(response) = self.response {
-                return self.send_response(response, left, ctx);
+                // The READs before the repeated one are all skipped. If the pacer let a few packets
+                // of each go, the requester would see gaps, and go back again and again.
+                has_gone_back = has_gone_back && self.is_response_repeated(inbox, ctx);
+                if !has_gone_back {
+                    return self.send_response(response, left, ctx);
+                }
+                self.response = None;
             }
             take_one(inbox, ctx, |inbound, ctx| self.on_request(inbound, ctx))
         });
@@ -210,23 +217,20 @@ impl<S: Storage> Responder<S> {
         (self.paused_at, self.nak_sent) = (None, false);
     }
 
-    /// Drops the READ response in progress if the inbox holds a repeated READ for a PSN that the
-    /// response has passed. The requester would ignore the rest of the response, and asks for it
-    /// again.
-    fn abandon_repeated_read(&mut self, inbox: &impl PacketSource, ctx: &impl RecvContext) {
+    /// Returns whether the inbox holds a repeated READ for a PSN that the READ response in progress
+    /// has passed. The requester would ignore the rest of the response, and asks for it again.
+    fn is_response_repeated(&self, inbox: &impl PacketSource, ctx: &impl RecvContext) -> bool {
         let Some(Response {
             psn: next,
             content: ResponseKind::Data { .. },
         }) = self.response
         else {
-            return;
+            return false;
         };
         let goes_back = |header: &Header| {
             !next.precedes(header.psn) && self.attributes.admit_pkey(header.pkey, ctx).is_some()
         };
-        if inbox.has_read(goes_back) {
-            self.response = None;
-        }
+        inbox.has_read(goes_back)
     }
 
     fn sends_singly(&self) -> bool {
@@ -296,6 +300,9 @@ impl<S: Storage> Responder<S> {
         ctx: &mut impl RecvContext,
     ) -> Result<(), Unconsumed> {
         self.admit(&packet.header, ctx)?;
+        if packet.is_marked {
+            ecn::on_mark(&self.attributes, packet, ctx);
+        }
         if self.attributes.service == Service::Ud {
             return self.on_datagram(packet, ctx);
         }

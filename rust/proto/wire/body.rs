@@ -15,6 +15,8 @@ const PLACEMENT: u8 = 0x0f;
 /// The credit count in an AETH by which a responder says that it does not use end-to-end flow
 /// control.
 const NO_CREDIT_LIMIT: u8 = 0x1f;
+/// The reserved bytes that follow the BTH of a CNP.
+pub(super) const CNP_RESERVED_LEN: usize = 16;
 
 /// A packet's place in its message: First, Middle, Last or Only.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +152,8 @@ pub enum Body {
         source_qp: u32,
         immediate: Option<[u8; 4]>,
     },
+    /// RoCEv2's congestion notification packet (CNP).
+    Cnp,
 }
 
 impl Part {
@@ -341,6 +345,7 @@ impl Body {
                 source_qp: from.u8_u24()?.1,
                 immediate: immediate(from)?,
             },
+            CNP => from.bytes::<CNP_RESERVED_LEN>().map(|_| Self::Cnp)?,
             _ => return Err(Malformed),
         })
     }
@@ -389,6 +394,7 @@ impl Body {
             Self::Ack(_) => ACK,
             Self::AtomicAck { .. } => ATOMIC_ACK,
             Self::Datagram { immediate, .. } => immediate.map_or(DATAGRAM, |_| DATAGRAM_IMMEDIATE),
+            Self::Cnp => CNP,
         }
     }
 
@@ -442,6 +448,7 @@ impl Body {
                 to.u32(qkey);
                 to.u8_u24(0, source_qp);
             }
+            Self::Cnp => to.bytes([0; CNP_RESERVED_LEN]),
             _ => {}
         }
         if let Some(immediate) = self.immediate() {
@@ -466,6 +473,11 @@ impl Body {
         }
     }
 
+    /// Returns whether this is an ACK, a NAK or an atomic ACK. Congestion control ignores those.
+    pub fn is_acknowledgement(&self) -> bool {
+        matches!(self, Self::Ack(_) | Self::AtomicAck { .. })
+    }
+
     /// Returns whether a payload may follow the headers of this operation.
     pub(super) fn takes_payload(&self) -> bool {
         !matches!(
@@ -476,6 +488,7 @@ impl Body {
                 | Self::AtomicWrite { .. }
                 | Self::Ack(_)
                 | Self::AtomicAck { .. }
+                | Self::Cnp
         )
     }
 }

@@ -25,6 +25,12 @@ impl Encapsulation {
         }
     }
 
+    /// Returns whether the packets have a CE mark.
+    #[inline]
+    pub fn is_marked(&self) -> bool {
+        matches!(self, Self::Ip(ip_udp) if ip_udp.is_marked())
+    }
+
     /// Returns the headers of the packet at `index` of a train, which has `len` bytes from BTH to
     /// ICRC.
     pub fn segment(&self, index: u16, len: usize) -> Self {

@@ -11,11 +11,13 @@ use super::{
 /// BTH:SE.
 const SOLICITED: u8 = 0x80;
 /// BTH:MigReq.
-const MIGRATED: u8 = 0x40;
+const MIG_REQ: u8 = 0x40;
 /// The position of BTH:PadCnt.
 const PAD_SHIFT: u8 = 4;
 /// BTH:TVer.
 const VERSION: u8 = 0x0f;
+/// BTH:BECN.
+const BECN: u8 = 0x40;
 /// BTH:AckReq.
 const ACK_REQUEST: u8 = 0x80;
 /// The error for bytes that are not a packet that softib can parse.
@@ -35,6 +37,8 @@ pub struct Header {
     pub unreliable: bool,
     /// BTH:SE, which asks the receiver to raise a solicited event.
     pub solicited: bool,
+    /// BTH:MigReq, which a QP sets unless it is ready to migrate to an alternate path.
+    pub mig_req: bool,
     /// BTH:AckReq, which obliges the responder to acknowledge the packet.
     pub ack_request: bool,
     /// The operation, with its extended transport headers.
@@ -51,7 +55,7 @@ pub struct Packet<'a> {
 }
 
 /// Reads no more of a BTH than it takes to queue the packet: the destination QP, and whether the
-/// packet is a response.
+/// packet is for the completer.
 #[inline]
 pub fn peek(bth: &[u8; BTH_LEN]) -> (u32, bool) {
     let [opcode, _, _, _, _, a, b, c, ..] = *bth;
@@ -116,13 +120,15 @@ impl Header {
         let pad = (payload_len.wrapping_neg() & 3) as u8;
         let solicited = if self.solicited { SOLICITED } else { 0 };
         let service = if self.unreliable { UNRELIABLE } else { 0 };
+        let is_cnp = matches!(self.body, Body::Cnp);
+        let mig_req = if self.mig_req { MIG_REQ } else { 0 };
         let mut to = Writer::new(into);
         to.bytes([
             service | self.body.opcode(),
-            solicited | MIGRATED | (pad << PAD_SHIFT),
+            solicited | mig_req | (pad << PAD_SHIFT),
         ]);
         to.u16(self.pkey);
-        to.u8_u24(0, self.dest_qp);
+        to.u8_u24(if is_cnp { BECN } else { 0 }, self.dest_qp);
         to.u8_u24(
             if self.ack_request { ACK_REQUEST } else { 0 },
             self.psn.value(),
@@ -165,6 +171,7 @@ impl<'a> Packet<'a> {
                 psn: Psn::new(psn),
                 unreliable,
                 solicited: flags & SOLICITED != 0,
+                mig_req: flags & MIG_REQ != 0,
                 ack_request: ack_flags & ACK_REQUEST != 0,
                 body,
             },

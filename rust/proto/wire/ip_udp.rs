@@ -17,6 +17,11 @@ const UDP_LEN: usize = 8;
 const IPV4_WITHOUT_OPTIONS: u8 = 0x45;
 const DONT_FRAGMENT: u16 = 0x4000;
 
+/// The ECN field of the traffic class, and two of its values (RFC 3168).
+const ECN: u8 = 0b11;
+const ECT_0: u8 = 0b10;
+const CE: u8 = 0b11;
+
 const IPV4_LEN: usize = 20 + UDP_LEN;
 const MAX_LEN: usize = 40 + UDP_LEN;
 
@@ -54,6 +59,14 @@ pub struct UdpFlow {
 #[repr(align(8))]
 pub struct IpUdpHeaders {
     bytes: [u8; MAX_LEN],
+}
+
+/// Returns `traffic_class` with ECT(0), unless it is ECN-capable already. Only a router may set CE.
+pub fn ecn_capable(traffic_class: u8) -> u8 {
+    match traffic_class & ECN {
+        0 | CE => (traffic_class & !ECN) | ECT_0,
+        _ => traffic_class,
+    }
 }
 
 impl Network {
@@ -172,6 +185,16 @@ impl IpUdpHeaders {
             }
             _ => false,
         }
+    }
+
+    /// Returns whether the packet has a CE mark, by which the network reports congestion.
+    #[inline]
+    pub fn is_marked(&self) -> bool {
+        let mark = match self.network() {
+            Network::Ipv4 => CE,
+            Network::Ipv6 => CE << 4,
+        };
+        self.bytes[1] & mark == mark
     }
 
     /// Returns the length of the UDP payload, according to the UDP header.

@@ -258,6 +258,7 @@ impl Datagram {
             psn: Psn::default(),
             unreliable: false,
             solicited: false,
+            mig_req: true,
             ack_request: false,
             body: Body::Datagram {
                 qkey: self.qkey,

@@ -27,7 +27,7 @@ pub use crc::{Crc32, Icrc, BLOCK_LEN};
 pub use encapsulation::Encapsulation;
 pub use field::{Field, Scalar};
 pub use header::{is_first_or_middle, peek, peek_source_qp, with_psn, Header, Malformed, Packet};
-pub use ip_udp::{Gid, IpUdpHeaders, Network, UdpFlow, ROCE_OVERHEAD, ROCE_PORT};
+pub use ip_udp::{ecn_capable, Gid, IpUdpHeaders, Network, UdpFlow, ROCE_OVERHEAD, ROCE_PORT};
 pub use psn::{psn_compare, Psn};
 pub use rate::{Rate, Speed, Speeds, Width};
 pub use route_headers::{Grh, Lid, RouteHeaders, VL15};
@@ -36,6 +36,8 @@ pub use route_headers::{Grh, Lid, RouteHeaders, VL15};
 pub const BTH_LEN: usize = 12;
 /// Bytes in an RDMA READ request without its ICRC: a BTH and a RETH.
 pub const READ_REQUEST_LEN: usize = BTH_LEN + 16;
+/// Bytes in a CNP, from BTH to ICRC.
+pub const CNP_LEN: usize = BTH_LEN + body::CNP_RESERVED_LEN + ICRC_LEN;
 /// Bytes in the invariant CRC (ICRC).
 pub const ICRC_LEN: usize = 4;
 /// Bytes in the global route header (GRH), for which every UD receive buffer starts with room.

@@ -57,7 +57,8 @@ pub(super) fn is_first_or_middle(opcode: u8) -> bool {
     )
 }
 
-/// Returns whether `opcode` is one that a responder sends, so that the completer takes the packet.
+/// Returns whether the completer takes a packet with `opcode`: one that a responder sends, or a CNP.
+/// At the responder, a CNP would wait behind the very READ response that it is to slow down.
 pub(super) fn is_response(opcode: u8) -> bool {
-    matches!(opcode, READ_RESPONSE_FIRST..=ATOMIC_ACK)
+    matches!(opcode, READ_RESPONSE_FIRST..=ATOMIC_ACK | CNP)
 }

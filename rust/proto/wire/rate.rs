@@ -192,6 +192,20 @@ impl Rate {
         })
     }
 
+    /// Returns the rate with these codes of the verbs API: `active_speed` and `active_width`.
+    pub fn from_verbs(speed: u16, width: u8) -> Option<Self> {
+        let mut speeds = Speed::ALL.iter().map(|row| row.0);
+        Some(Self {
+            width: Width::best(width)?,
+            speed: speeds.find(|each| each.code() == speed)?,
+        })
+    }
+
+    /// Returns the Mb/s of a code of PathRecord:Rate, which `static_rate` uses too.
+    pub fn megabits_of(code: u8) -> Option<u32> {
+        CODES.iter().find(|row| row.0 == code).map(|row| row.1)
+    }
+
     /// Returns the active width and speed in a PortInfo.
     pub fn of(info: &Attribute) -> Self {
         let speeds = Speeds::from_fields(SPEEDS_ACTIVE.map(|field| field.get(info)));

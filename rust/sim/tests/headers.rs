@@ -29,6 +29,7 @@ fn header(body: Body) -> Header {
         psn: Psn::new(0xab_cdef),
         unreliable: false,
         solicited: false,
+        mig_req: true,
         ack_request: false,
         body,
     }
@@ -128,6 +129,7 @@ fn no_other_opcode_parses() {
         .iter()
         .map(|row| row.0)
         .chain(0x20..=0x2b)
+        .chain([0x81])
         .collect();
     for opcode in (0..=u8::MAX).filter(|opcode| !known.contains(opcode)) {
         for words in 0..10 {

@@ -110,6 +110,7 @@ pub fn header(offset: u32, body: Body) -> Header {
         psn: psn(offset),
         unreliable: false,
         solicited: false,
+        mig_req: true,
         ack_request: true,
         body,
     }

@@ -7,7 +7,7 @@ use softib::proto::{
     counter::Counter,
     scheduling::Role,
     transport::{Access, Inbound, QpEvent, QpState, ResponderResources, WcStatus},
-    wire::{opcode, Aeth, AtomicOp, Body, Header, MrRange, Nak, Part, Syndrome},
+    wire::{Aeth, AtomicOp, Body, Header, MrRange, Nak, Part, Syndrome},
 };
 use softib_sim::{for_each_seed, Endpoint, Frame};
 
@@ -314,9 +314,10 @@ fn a_repeated_read_ends_the_response_in_progress() {
     b.deliver(request(&b, 0, 5));
     b.deliver(request(&b, 100, 0));
 
-    assert_eq!(offsets(&b.step(Role::Responder, 3)), [100, 101]);
-    // The repeat of the second does not end the new response to the first.
-    assert_eq!(offsets(&b.run()), Vec::from_iter(5..200));
+    // The second READ is not answered out of turn, and its repeat does not end the new response to
+    // the first.
+    assert_eq!(offsets(&b.step(Role::Responder, 4)), [5, 6]);
+    assert_eq!(offsets(&b.run()), Vec::from_iter(7..200));
 }
 
 #[test]
@@ -330,17 +331,6 @@ fn a_repeated_read_of_another_partition_ends_nothing() {
         ..request
     };
     assert_eq!(offsets(&inject(&mut b, foreign, 0)), Vec::from_iter(1..10));
-}
-
-#[test]
-fn a_congestion_notification_is_counted_as_one() {
-    let [_, mut b] = connect(|_| {});
-    let mut packet = [0; 32];
-    packet[0] = opcode::CNP;
-    let cnp = Frame::seal(&b.host.ip_udp, &packet);
-    assert!(answer(&mut b, [cnp]).is_empty());
-    let counts = [Counter::CnpsIgnored, Counter::Malformed].map(|it| b.host.counted(it));
-    assert_eq!(counts, [1, 0]);
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub(crate) struct AddressVector {
     /// The GRH's fields, which an address on RoCE always has.
     pub(crate) grh: Option<GlobalRoute>,
     pub(crate) sl: u8,
-    static_rate: u8,
+    /// The `enum ib_rate`.
+    pub(crate) static_rate: u8,
     port: u8,
     pub(crate) next_hop: NextHop,
 }

@@ -126,20 +126,6 @@ ISOLATED_CASE(bad_padding)
 	expect_all_dropped(&target);
 }
 
-/* An adapter sends one for each packet of ours that a switch has marked. It has 16 reserved bytes. */
-ISOLATED_CASE(congestion_notification_is_no_error)
-{
-	uint64_t ignored = host_counter(host_a(), "rp_cnp_ignored");
-	struct target target = target_open();
-	struct frame cnp = frame_of(&target, *PACKET(CONGESTION_NOTIFICATION, 0, .length = 16));
-
-	for (int i = 0; i < 3; i++)
-		wire_send(&target.peer->wire, &cnp, NO_FAULT);
-	send_doomed(&target, cnp, WRONG_ICRC, BAD_ICRC);
-	expect_counter(host_a(), "rp_cnp_ignored", ignored + 3);
-	expect_all_dropped(&target);
-}
-
 ISOLATED_CASE(unknown_opcode)
 {
 	/* Reserved for RC and for UD, then RD, XRC and a manufacturer's own. */

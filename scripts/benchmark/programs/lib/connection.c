@@ -94,7 +94,7 @@ void post_buffer(struct ibv_qp *qp, const struct side *side)
 	CHECK_EQ(ibv_post_recv(qp, &wr, &rejected), 0);
 }
 
-struct ibv_wc next_completion(const struct side *side)
+struct ibv_wc any_completion(const struct side *side)
 {
 	bool armed = false;
 	struct ibv_wc wc;
@@ -111,6 +111,13 @@ struct ibv_wc next_completion(const struct side *side)
 		}
 		armed = !armed;
 	}
+	return wc;
+}
+
+struct ibv_wc next_completion(const struct side *side)
+{
+	struct ibv_wc wc = any_completion(side);
+
 	if (wc.status != IBV_WC_SUCCESS)
 		fail("a request completed with \"%s\"", ibv_wc_status_str(wc.status));
 	return wc;

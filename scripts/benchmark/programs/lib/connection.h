@@ -35,7 +35,10 @@ void post_message(struct ibv_qp *qp, const struct side *from, const struct side 
 		  enum ibv_wr_opcode opcode, uint64_t id, bool signaled);
 void post_buffer(struct ibv_qp *qp, const struct side *side);
 
-/* Returns a successful completion. Sleeps rather than spins until there is one. */
+/* Sleeps rather than spins until there is a completion. */
+struct ibv_wc any_completion(const struct side *side);
+
+/* The same, for one that must be successful. */
 struct ibv_wc next_completion(const struct side *side);
 
 #endif /* CONNECTION_H */

@@ -77,6 +77,8 @@ struct packet {
 struct frame {
 	uint8_t bytes[2 * MAX_PAYLOAD];
 	size_t length;
+	/* From the IP header, if the frame was received. */
+	uint8_t traffic_class;
 };
 
 void packet_encode(const struct packet *packet, struct frame *frame);

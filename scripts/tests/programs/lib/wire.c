@@ -67,7 +67,7 @@ struct wire wire_open(void)
 		.sll_protocol = htobe16(host->ipv6 ? ETH_P_IPV6 : ETH_P_IP),
 	};
 	int capture_bytes = 16 * MIB;
-	struct wire wire;
+	struct wire wire = { 0 };
 
 	host_enter(host);
 	netdev.sll_ifindex = if_nametoindex(host->netdev);
@@ -81,12 +81,13 @@ struct wire wire_open(void)
 	return wire;
 }
 
-static void write_ip_header(struct datagram *datagram, const union ibv_gid *source)
+static void write_ip_header(struct datagram *datagram, const union ibv_gid *source,
+			    uint8_t traffic_class)
 {
 	const union ibv_gid *target = &host_a()->gid;
 
 	if (host_b()->ipv6) {
-		datagram->ipv6.ip6_flow = htobe32(6 << 28);
+		datagram->ipv6.ip6_flow = htobe32(6 << 28 | traffic_class << 20);
 		datagram->ipv6.ip6_plen = htobe16(datagram->length - ip_header_size());
 		datagram->ipv6.ip6_nxt = IPPROTO_UDP;
 		datagram->ipv6.ip6_hlim = IPDEFTTL;
@@ -97,6 +98,7 @@ static void write_ip_header(struct datagram *datagram, const union ibv_gid *sour
 	datagram->ipv4 = (struct iphdr){
 		.version = 4,
 		.ihl = sizeof(struct iphdr) / 4,
+		.tos = traffic_class,
 		.tot_len = htobe16(datagram->length),
 		/* The ICRC covers this, and the kernel would replace a zero. */
 		.id = htobe16(1),
@@ -131,7 +133,7 @@ void wire_send(const struct wire *wire, const struct frame *frame, enum wire_fau
 
 	if (fault == WRONG_SOURCE)
 		source.raw[15] ^= 0x40;
-	write_ip_header(&datagram, &source);
+	write_ip_header(&datagram, &source, wire->traffic_class);
 	*udp_header(&datagram) = (struct udphdr){
 		.source = htobe16(SOURCE_UDP_PORT),
 		.dest = htobe16(ROCE_UDP_PORT),
@@ -164,6 +166,8 @@ bool wire_receive(const struct wire *wire, struct frame *frame, int timeout_ms)
 
 	frame->length = datagram.length - ip_header_size() - sizeof(struct udphdr) - ICRC_SIZE;
 	CHECK(frame->length <= sizeof(frame->bytes));
+	frame->traffic_class = host_b()->ipv6 ? be32toh(datagram.ipv6.ip6_flow) >> 20 :
+						datagram.ipv4.tos;
 	memcpy(frame->bytes, udp_payload(&datagram), frame->length);
 	memcpy(&icrc, udp_payload(&datagram) + frame->length, ICRC_SIZE);
 	CHECK_EQ(icrc, icrc_of(datagram));

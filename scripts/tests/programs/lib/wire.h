@@ -15,6 +15,8 @@
 struct wire {
 	int send_fd;
 	int capture_fd;
+	/* Of the packets that are sent. */
+	uint8_t traffic_class;
 };
 
 enum wire_fault {
