@@ -163,6 +163,7 @@ bool softib_dev_is_registered(const struct net_device *dev) { return READ_ONCE(d
 bool softib_netif_running(const struct net_device *dev) { return netif_running(dev); }
 bool softib_netif_carrier_ok(const struct net_device *dev) { return netif_carrier_ok(dev); }
 u16 softib_vlan_id(const struct net_device *dev) { return rdma_vlan_dev_vlan_id(dev); }
+u8 softib_vlan_pcp(struct net_device *dev, u32 priority) { return is_vlan_dev(dev) ? vlan_dev_get_egress_qos_mask(dev, priority) >> VLAN_PRIO_SHIFT : priority; }
 struct net_device *softib_notifier_netdev(const void *info) { return netdev_notifier_info_to_dev(info); }
 struct net *softib_current_net(void) { return current->nsproxy->net_ns; }
 struct net *softib_maybe_get_net(struct net *net) { return maybe_get_net(net); }
@@ -230,6 +231,7 @@ void softib_skb_set_sender_cpu(struct sk_buff *skb, unsigned int cpu) { skb->sen
 #else
 void softib_skb_set_sender_cpu(struct sk_buff *skb, unsigned int cpu) { }
 #endif
+void softib_skb_set_priority(struct sk_buff *skb, u32 priority) { skb->priority = priority; }
 void softib_skb_detach(struct sk_buff *skb) { skb_dst_drop(skb); skb_orphan(skb); nf_reset_ct(skb); secpath_reset(skb); }
 void softib_kfree_skb(struct sk_buff *skb) { kfree_skb(skb); }
 void softib_consume_skb(struct sk_buff *skb) { consume_skb(skb); }

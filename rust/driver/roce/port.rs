@@ -20,7 +20,7 @@ use crate::{
     proto::{
         counter::Counter,
         fabric::MadResult,
-        reason::Reason,
+        reason::{Attribute, Reason},
         transport::Mtu,
         wire::{
             mad::Mad,
@@ -216,6 +216,7 @@ impl Link for RocePort {
     }
 
     fn path(&self, address: &AddressVector, netdev: Option<&NetDevice>) -> Result<Path, Reason> {
+        Attribute::Sl.check(address.sl.into(), 0..=15)?;
         let (flow, netdev) = route::flow(address, 0, 0)
             .zip(netdev)
             .ok_or(Reason::MixedIpVersions)?;
@@ -228,7 +229,11 @@ impl Link for RocePort {
 
     fn route(&self, path: &Path, sender: &impl Endpoint, dest_qp: u32) -> Option<RoceRoute> {
         let flow = route::flow_from(sender, &path.address, dest_qp)?;
-        Some(RoceRoute::new(path.interface.clone()?, flow))
+        Some(RoceRoute::new(
+            path.interface.clone()?,
+            flow,
+            path.address.sl,
+        ))
     }
 
     #[inline(always)]

@@ -15,10 +15,14 @@ use crate::{
     },
 };
 
+/// The bits of the SL that become the VLAN priority.
+const PCP_BITS: u8 = 0b111;
+
 /// The IP and UDP headers and the cached IP route for all packets to one peer.
 pub(crate) struct RoceRoute {
     interface: Interface,
     flow: UdpFlow,
+    sl: u8,
     ip_udp: IpUdpHeaders,
     route: Option<IpRoute>,
     /// The destination is in this namespace, as of the last [`Self::refresh`].
@@ -57,10 +61,11 @@ pub(super) fn flow_from(
 }
 
 impl RoceRoute {
-    pub(super) fn new(interface: Interface, flow: UdpFlow) -> Self {
+    pub(super) fn new(interface: Interface, flow: UdpFlow, sl: u8) -> Self {
         Self {
             interface,
             flow,
+            sl,
             ip_udp: IpUdpHeaders::new(&flow),
             route: None,
             is_local: false,
@@ -78,7 +83,7 @@ impl RoceRoute {
             (destination >> 64) as u64,
             destination as u64,
             self.interface.id().to_bits(),
-            self.flow.traffic_class.into(),
+            u16::from_ne_bytes([self.flow.traffic_class, self.sl]).into(),
         ];
         let mix = |hash: u64, word: u64| (hash.rotate_left(32) ^ word).wrapping_mul(GOLDEN_RATIO);
         (words.into_iter().fold(0, mix) >> 32) as u32
@@ -95,6 +100,7 @@ impl RoceRoute {
 impl Route for RoceRoute {
     fn serves(&self, path: &Path, sender: &impl Endpoint, dest_qp: u32) -> bool {
         path.interface.as_ref().map(Interface::id) == Some(self.interface.id())
+            && path.address.sl == self.sl
             && flow_from(sender, &path.address, dest_qp) == Some(self.flow)
     }
 
@@ -107,6 +113,7 @@ impl Route for RoceRoute {
                 source_port: self.flow.source_port,
                 flow_label: self.flow.flow_label,
                 traffic_class: self.flow.traffic_class,
+                pcp: self.sl & PCP_BITS,
             };
             self.route = IpRoute::find(&self.interface, &flow).ok();
         }

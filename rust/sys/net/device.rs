@@ -10,6 +10,8 @@ use super::{ipv4, ipv6, Family, InterfaceId, NamespaceId};
 use crate::sys::bindings;
 
 pub(in crate::sys) const NO_VLAN: u16 = 0xffff;
+/// `TC_PRIO_MAX`.
+const MAX_PRIORITY: u32 = 15;
 
 /// A `struct net_device`.
 #[repr(transparent)]
@@ -117,6 +119,16 @@ impl NetDevice {
     pub(crate) fn vlan(&self) -> Option<u16> {
         // SAFETY: The device is valid.
         Some(unsafe { bindings::softib_vlan_id(self.as_raw()) }).filter(|&id| id != NO_VLAN)
+    }
+
+    /// Returns an skb priority that this VLAN's `egress-qos-map` turns into `pcp`. Where there is
+    /// none, and on any other netdev, that is `pcp` itself.
+    pub(super) fn priority_for(&self, pcp: u8, _rcu: &rcu::Guard) -> u32 {
+        // SAFETY: The device is valid, and we are an RCU reader.
+        let fits =
+            |&priority: &u32| unsafe { bindings::softib_vlan_pcp(self.as_raw(), priority) } == pcp;
+        let mut candidates = Iterator::chain(core::iter::once(pcp.into()), 0..=MAX_PRIORITY);
+        candidates.find(fits).unwrap_or(pcp.into())
     }
 
     /// Returns whether `upper` is this netdev, or is stacked on it as a VLAN, a macvlan or a bond

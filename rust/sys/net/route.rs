@@ -31,6 +31,8 @@ pub(crate) struct Flow {
     pub(crate) source_port: u16,
     pub(crate) flow_label: u32,
     pub(crate) traffic_class: u8,
+    /// The priority code point (PCP) of their VLAN tag, if they get one.
+    pub(crate) pcp: u8,
 }
 
 /// The reason why packets were not sent.
@@ -65,6 +67,8 @@ pub(crate) struct IpRoute {
     dst: Dst,
     cookie: u32,
     family: Family,
+    /// The flow's PCP, unless an skb's default priority is sure to stand for it.
+    pcp: Option<u8>,
     /// The index of the netdev that has the source address.
     source: i32,
     /// The index of the netdev that has the destination address, if the route is local.
@@ -111,6 +115,7 @@ impl IpRoute {
             dst,
             cookie,
             family,
+            pcp: (flow.pcp != 0 || source.vlan().is_some()).then_some(flow.pcp),
             source: source.index(),
             local: is_local
                 .then(|| NonZeroI32::new(holder().unwrap_or(source).index()))
@@ -182,7 +187,7 @@ impl IpRoute {
             _ => return Err(Unsent::NoRoute),
         };
         let rcu = rcu::read_lock();
-        self.active(self.source, &rcu).ok_or(Unsent::NoRoute)?;
+        let source = self.active(self.source, &rcu).ok_or(Unsent::NoRoute)?;
         let footprint = skb.footprint();
         let raw = skb.into_raw();
         // SAFETY: We own the skb, which starts with an IP header of the route's version, and the
@@ -191,6 +196,9 @@ impl IpRoute {
         // have been freed.
         let result = unsafe {
             bindings::softib_skb_dst_set_clone(raw, self.dst.as_raw());
+            if let Some(pcp) = self.pcp {
+                bindings::softib_skb_set_priority(raw, source.priority_for(pcp, &rcu));
+            }
             if let Some(cpu) = options.cpu.filter(|&cpu| cpu < kernel::cpu::nr_cpu_ids()) {
                 bindings::softib_skb_set_sender_cpu(raw, cpu);
             }
