@@ -9,8 +9,8 @@ use softib::proto::{
     scheduling::{Role, Wakeup},
     time::Instant,
     transport::{
-        context::PacketSource, Inbound, Mtu, Outbound, QpAttributes, QpState, Responder,
-        ResponderResources, SendLimits, Sender, Service, UdLink,
+        context::PacketSource, Inbound, Migration, Mtu, Outbound, QpAttributes, QpState, Responder,
+        ResponderResources, SendLimits, Sender, Service, UdLink, Via,
     },
     wire::{Body, Gid, Header, IpUdpHeaders, Network, Psn, UdpFlow},
 };
@@ -93,13 +93,22 @@ struct Arrivals {
     taken: Vec<Header>,
     /// The first header of what the present step has put back.
     deferred: Option<Header>,
+    /// The primary and the alternate path, while the QP may migrate.
+    paths: Option<(u16, u16)>,
 }
 
 impl PacketSource for Arrivals {
     fn take(&mut self) -> Option<Result<Inbound<'_>, Reason>> {
         self.discard_current();
         let mut frames = self.waiting.iter().take(AGGREGATE);
-        let arrival = self.aggregate.open(frames.next()?, frames);
+        let first = frames.next()?;
+        let mut arrival = self.aggregate.open(first, frames);
+        if let (Ok(inbound), Some((primary, alternate))) = (&mut arrival, self.paths) {
+            inbound.via = Via {
+                primary: first.path() == primary,
+                alternate: first.path() == alternate,
+            };
+        }
         self.current = arrival.map_or(1, |inbound| inbound.packets as usize);
         if arrival.is_ok_and(|inbound| inbound.header.body != Body::Cnp) {
             self.taken
@@ -160,6 +169,8 @@ pub struct Endpoint {
     pub monitor: Monitor,
     /// The deadline that the sender asked for last.
     pub deadline: Option<Instant>,
+    /// The addresses and the path of what it sends.
+    flow: UdpFlow,
     requests: Arrivals,
     responses: Arrivals,
     /// When each task has been asked to run.
@@ -169,6 +180,8 @@ pub struct Endpoint {
 impl Endpoint {
     /// The number of the queue pair on each side.
     pub const NUMBERS: [u32; 2] = [0x11, 0xab_cdef];
+    /// The [path](Frame::path) that a connection starts on.
+    pub const FIRST_PATH: u16 = 0xc000;
 
     fn new(settings: &Settings, side: usize) -> Self {
         let peer = 1 - side;
@@ -183,15 +196,17 @@ impl Endpoint {
         sender.restart(settings.first_psns[side]);
         responder.restart(settings.first_psns[peer]);
         responder.replace_resources(history);
+        let flow = UdpFlow {
+            source: settings.address(side),
+            destination: settings.address(peer),
+            source_port: Self::FIRST_PATH,
+            flow_label: 0,
+            traffic_class: 0,
+            hop_limit: 64,
+        };
         Self {
-            host: Host::new(IpUdpHeaders::new(&UdpFlow {
-                source: settings.address(side),
-                destination: settings.address(peer),
-                source_port: 0xc000,
-                flow_label: 0,
-                traffic_class: 0,
-                hop_limit: 64,
-            })),
+            host: Host::new(IpUdpHeaders::new(&flow)),
+            flow,
             sender,
             responder,
             monitor: Monitor::new(&attributes, settings.first_psns[side]),
@@ -221,6 +236,33 @@ impl Endpoint {
             state,
             self.sender.is_busy() || self.has_requests(),
         ));
+    }
+
+    /// Loads an alternate path, and enters the Rearm state.
+    pub fn rearm(&mut self, alternate: u16) {
+        self.host.migration = Migration::Rearm;
+        self.set_paths(Some((self.flow.source_port, alternate)));
+    }
+
+    /// Moves to the alternate path, as the driver does once that is due.
+    pub fn migrate(&mut self) {
+        (_, self.flow.source_port) = self.requests.paths.expect("there is no alternate path");
+        self.host.ip_udp = IpUdpHeaders::new(&self.flow);
+        self.host.migration = Migration::Migrated;
+        self.set_paths(None);
+        self.sender.resume_on_new_path();
+        self.wake(Role::Completer, 0);
+        self.wake(Role::Responder, 0);
+    }
+
+    fn set_paths(&mut self, paths: Option<(u16, u16)>) {
+        (self.requests.paths, self.responses.paths) = (paths, paths);
+        let attributes = QpAttributes {
+            is_migrated: paths.is_none(),
+            ..self.sender.attributes()
+        };
+        self.sender.configure(attributes);
+        self.responder.configure(attributes);
     }
 
     /// Has datagrams seem to come by another kind of link, if one is given.
@@ -295,6 +337,9 @@ impl Endpoint {
         }
         if mem::take(&mut self.host.has_failed) {
             self.wake_for(Wakeup::Failed);
+        }
+        if self.host.migration == Migration::Due {
+            self.migrate();
         }
         train_out
     }

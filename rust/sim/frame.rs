@@ -64,6 +64,12 @@ impl Frame {
         };
     }
 
+    /// The UDP source port, which stands for the path that the packet has taken.
+    pub fn path(&self) -> u16 {
+        let udp = &self.bytes[self.network.headers_len() - 8..];
+        u16::from_be_bytes([udp[0], udp[1]])
+    }
+
     fn is_marked(&self) -> bool {
         self.ip_udp().is_some_and(|ip_udp| ip_udp.is_marked())
     }

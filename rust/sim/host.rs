@@ -15,8 +15,8 @@ use softib::proto::{
             Congestion, Keys, Memory, PacketSink, QueuePair, RecvContext, Rejection, SendContext,
             SendError,
         },
-        encode_sge, Access, AccessError, Bind, Cause, Data, LocalOp, Mtu, Operation, Outbound,
-        QpEvent, QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
+        encode_sge, Access, AccessError, Bind, Cause, Data, LocalOp, Migration, Mtu, Operation,
+        Outbound, QpEvent, QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
     },
     wire::{AtomicOp, Body, Header, IpUdpHeaders, MrRange, DEFAULT_PKEY},
 };
@@ -91,6 +91,8 @@ pub struct Host {
     pub now: Instant,
     /// The queue pair's state.
     pub state: QpState,
+    /// Its migration state.
+    pub migration: Migration,
     /// Why it has entered an error state.
     pub cause: Option<Cause>,
     /// What fault rules answer for the next work requests, and after those nothing.
@@ -170,6 +172,7 @@ impl Host {
         Self {
             now: Instant(0),
             state: QpState::ReadyToSend,
+            migration: Migration::Migrated,
             cause: None,
             failures: VecDeque::new(),
             refusals: VecDeque::new(),
@@ -414,6 +417,18 @@ impl QueuePair for Host {
             self.cause = Some(cause);
             self.has_failed = true;
         }
+    }
+
+    fn migration(&self) -> Migration {
+        self.migration
+    }
+
+    fn change_migration(&mut self, from: Migration, to: Migration) -> bool {
+        let is_from = self.migration == from;
+        if is_from {
+            self.migration = to;
+        }
+        is_from
     }
 
     fn pkey(&self, index: u16) -> Option<u16> {

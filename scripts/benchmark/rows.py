@@ -109,6 +109,7 @@ CONGESTION = (
     Row(f"{_SHARED}, payload", _INCAST, "payload_megabits", "Mbit/s", at_least(85)),
     Row(f"{_SHARED}, furthest from the mean", _INCAST, "deviation_percent", "%", at_most(25)),
     Row(f"{_SHARED}, packets resent", _INCAST, "resent_percent", "%", at_most(1)),
+    Row(f"{_SHARED}, resent while they start", _INCAST, "resent_at_the_start", "packets"),
     Row(f"{_SHARED}, connections broken", _INCAST, "failed", "QPs", at_most(0)),
 )
 

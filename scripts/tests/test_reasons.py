@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import test_check
+import test_path_migration
 import test_profiles
 import test_why
 
@@ -126,6 +127,14 @@ WAYS = {
     "wrong_pkey": (BRIDGED, case("packets.wrong_pkey")),
     "no_room": (BRIDGED, flood_a_slow_responder),
     "reached_stub": (FABRIC, send_to_a_switch),
+    "not_alternate_path": (
+        test_path_migration.RAILS,
+        case("path_migration.paths_that_differ_raise_an_error"),
+    ),
+    "failed_over": (
+        test_path_migration.RAILS,
+        case("path_migration.pulled_cable_costs_no_data", pull="softibctl fabric unplug hca1/1"),
+    ),
     "too_long_for_link": (FABRIC, shrink_a_cable),
     "port_not_active": (FABRIC, send_without_a_cable),
     "no_path wrong_destination": (PARTITIONED, case("addressing.wrong_addresses_reach_nobody")),
@@ -133,6 +142,7 @@ WAYS = {
 CHANGE_THE_NETWORK = {
     "cannot_send",
     "device_removed",
+    "failed_over",
     "no_room",
     "too_long_for_link",
     "port_not_active",

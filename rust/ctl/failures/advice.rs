@@ -88,6 +88,10 @@ impl Report {
             InvalidValue { attribute: Attribute::Srq, .. } => {
                 advice!("the QP has an SRQ", "Post receives to the SRQ.")
             }
+            InvalidValue { attribute: Attribute::PathMigState, value } => advice!(
+                "path_mig_state cannot be {value} here",
+                "Load an alternate path before IBV_MIG_REARM, and wait for IBV_MIG_ARMED before IBV_MIG_MIGRATED."
+            ),
             InvalidValue { attribute, value } => {
                 let name = attribute.name();
                 advice!("{name} cannot be {value:#x} here")
@@ -268,6 +272,10 @@ impl Report {
             AckTimeout { psn } => advice!("{peer} did not acknowledge PSN {psn} in time"),
             PacketLost { psn } => advice!("the packet with PSN {psn} or its response was lost"),
             PeerNotReady { .. } => advice!("{peer} had no receive posted", "Post the receive before the peer sends."),
+            FailedOver { psn, retry_cnt } => advice!(
+                "{peer} did not acknowledge PSN {psn} in {retry_cnt} retries, so the QP has migrated",
+                "Load a new alternate path, and rearm the QP."
+            ),
 
             NoReceive => advice!("no receive was posted", "Post the receive before the peer sends."),
             SlowPageFault => advice!("a page of an ODP MR takes long to come in"),
@@ -296,6 +304,10 @@ impl Report {
             ),
             Misaligned { address } => advice!("the address {address:#x} is not a multiple of 8", "Align it."),
             TooManyBadKeys => advice!("{peer} has used too many wrong rkeys"),
+            NotAlternatePath => advice!(
+                "it asks the QP to migrate, but did not come along the alternate path",
+                "Give both ends alternate paths that mirror each other."
+            ),
 
             Malformed => advice!("it could not be parsed"),
             BadIcrc => advice!("its ICRC is wrong", "Look for NAT or a tunnel that changes the headers."),

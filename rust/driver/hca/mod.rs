@@ -56,6 +56,8 @@ use crate::{
 /// A QP, as its HCA sees it. No method sleeps.
 pub(crate) trait HostedQp: Endpoint<Host = Hca<Self>> {
     fn creator(&self) -> &Creator;
+    /// Returns whether the QP takes packets from `port`: its own, or that of its alternate path.
+    fn listens_on(&self, port: u8) -> bool;
     /// Returns whether the inbox for requests, or else that for responses, can take another train.
     fn has_room(&self, is_response: bool) -> bool;
     /// Adds a train to that inbox, and sees to it that its task runs.
@@ -221,7 +223,7 @@ impl<Q: HostedQp> Hca<Q> {
             .insert(index..=index, qp, Context::MaySleep)
     }
 
-    /// Returns the QP `number`, if it belongs to `port`.
+    /// Returns the QP `number`, if it takes packets from `port`.
     #[inline]
     fn find_qp(&self, port: u8, number: u32) -> Option<Use<Q>> {
         let qp = match number {
@@ -230,7 +232,7 @@ impl<Q: HostedQp> Hca<Q> {
                 .find(management_index(port, number), Handle::get),
             _ => self.ordinary_qp(number),
         };
-        qp.filter(|qp| qp.port() == port)
+        qp.filter(|qp| qp.listens_on(port))
     }
 
     /// Returns the QP `number` on any port of the HCA, unless it is QP0 or QP1.

@@ -24,8 +24,8 @@ use crate::{
             context::{
                 Keys, Memory, PacketSink, QueuePair, RecvContext, Rejection, SendContext, SendError,
             },
-            Access, AccessError, Cause, LocalOp, Mtu, Operation, Outbound, QpEvent, QpState,
-            RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
+            Access, AccessError, Cause, LocalOp, Migration, Mtu, Operation, Outbound, QpEvent,
+            QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
         },
         wire::{AtomicOp, Header, MrRange},
     },
@@ -267,6 +267,14 @@ impl QueuePair for StepContext<'_> {
         self.qp.fail(state, cause);
     }
 
+    fn migration(&self) -> Migration {
+        self.qp.failover.state()
+    }
+
+    fn change_migration(&mut self, from: Migration, to: Migration) -> bool {
+        self.qp.change_migration(from, to)
+    }
+
     #[inline]
     fn pkey(&self, index: u16) -> Option<u16> {
         self.qp.hca.link.pkey(self.qp.port(), index)
@@ -281,6 +289,7 @@ impl QueuePair for StepContext<'_> {
             QpEvent::CommEstablished => verbs::QpEvent::CommEst,
             QpEvent::SqDrained => verbs::QpEvent::SqDrained,
             QpEvent::LastWqeReached => verbs::QpEvent::LastWqeReached,
+            QpEvent::PathMigrationError => verbs::QpEvent::PathMigErr,
         });
     }
 

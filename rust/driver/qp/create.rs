@@ -9,7 +9,9 @@ use kernel::{
     sync::{atomic::Atomic, Arc},
 };
 
-use super::{Inbox, Number, Pacing, Posting, Qp, QpOwner, Relay, Role, Side, Task, Trigger, Watch};
+use super::{
+    Failover, Inbox, Number, Pacing, Posting, Qp, QpOwner, Relay, Role, Side, Task, Trigger, Watch,
+};
 use crate::{
     driver::{
         abi::{sge_bytes, RecvWqe, SendWqe},
@@ -217,6 +219,7 @@ impl QpOwner {
             responses <- responses,
             posting <- new_spinlock_irq!(posting),
             pacing <- Pacing::new(),
+            failover <- Failover::new(),
             error_counts: ErrorCounts::new(),
             initial,
             pd: request.pd.number,

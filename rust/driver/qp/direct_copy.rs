@@ -8,7 +8,7 @@
 //! other task. Its ACK is handed back to the sender, and so needs no skb.
 //!
 //! A capture is shown the packets for which the copy stands. A fault rule that counts packets, at
-//! either end, needs real ones, and so does the pacer.
+//! either end, needs real ones, and so do the pacer and a QP that may migrate.
 
 use super::{context::StepContext, Qp, Role, Side};
 use crate::{
@@ -71,7 +71,7 @@ impl StepContext<'_> {
     pub(super) fn offer_direct_copy(&mut self, train: &Outbound<'_>) -> Option<()> {
         let (qp, path) = (self.qp, self.path?);
         let peer = qp.hca.registry.qps.find(train.header.dest_qp)?;
-        if qp.pacing.is_active() || qp.hca.taps.needs_packets() || peer.hca.taps.needs_packets() {
+        if qp.pacing.is_active() || qp.needs_packets() || peer.needs_packets() {
             return None;
         }
         let headers = &self.transmitter.reach(path, &peer, train)?;
@@ -186,6 +186,14 @@ impl DirectCopy<'_> {
         if self.train.is_none() {
             received.add(size.packets, size.bytes);
         }
+    }
+}
+
+impl Qp {
+    /// Returns whether the QP must send and receive real packets.
+    #[inline]
+    fn needs_packets(&self) -> bool {
+        self.hca.taps.needs_packets() || self.failover.is_engaged()
     }
 }
 

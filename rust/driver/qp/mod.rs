@@ -3,9 +3,9 @@
 //! Queue pairs (QPs).
 //!
 //! A QP has two sides, each with its own lock. The requester and the completer share the send side,
-//! and the responder has the receive side. A verb takes both locks, the send side's first, and a
-//! [direct copy](direct_copy) tries the lock of a second QP. Every other lock here is taken inside
-//! those.
+//! and the responder has the receive side. A verb or a [migration] takes both locks, the send side's
+//! first, and a [direct copy](direct_copy) tries the lock of a second QP. Every other lock here is
+//! taken inside those.
 
 mod context;
 mod create;
@@ -13,6 +13,7 @@ mod direct_copy;
 mod doorbell;
 mod faults;
 mod inbox;
+mod migration;
 mod modify;
 mod outbox;
 mod pacing;
@@ -39,6 +40,7 @@ use kernel::{
 
 use self::{
     inbox::Inbox,
+    migration::Failover,
     outbox::Outbox,
     pacing::Pacing,
     paging::Paging,
@@ -118,7 +120,7 @@ pub(crate) struct Qp {
 
     /// The QP's state in the low byte, and the cause of an error state above it.
     state: Atomic<u32>,
-    /// The QP's port, which a verb changes under both locks.
+    /// The QP's port, which a verb or a migration changes under both locks.
     port: Atomic<u32>,
     /// A copy of `dest_qp_num`, for those that hold no lock.
     dest_qp: Atomic<u32>,
@@ -138,6 +140,8 @@ pub(crate) struct Qp {
     posting: SpinLockIrq<Option<Posting>>,
     #[pin]
     pacing: Pacing,
+    #[pin]
+    failover: Failover,
     error_counts: ErrorCounts,
 
     /// The attributes of the RESET state, which include all that never changes.
@@ -279,6 +283,11 @@ impl Endpoint for Qp {
 impl HostedQp for Qp {
     fn creator(&self) -> &Creator {
         &self.creator
+    }
+
+    #[inline]
+    fn listens_on(&self, port: u8) -> bool {
+        port == self.port() || self.failover.listens_on(port)
     }
 
     fn has_room(&self, is_response: bool) -> bool {

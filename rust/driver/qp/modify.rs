@@ -5,23 +5,20 @@
 
 use kernel::{prelude::*, sync::atomic::Relaxed};
 
-use super::Qp;
+use super::{Qp, RecvSide, SendSide};
 use crate::{
-    driver::link::{Endpoint, Link},
+    driver::link::{Endpoint, Link, LinkAttr, Path},
     proto::{
         limits::Limits,
         reason::{Attribute, Reason},
         scheduling::Wakeup,
-        transport::{Access, Mtu, QpAttributes, QpState, ResponderResources},
+        transport::{Access, Migration, Mtu, QpAttributes, QpState, ResponderResources},
         wire::{Psn, MULTICAST_QP},
     },
-    sys::verbs::{BadModify, ModifyQp, Ports, QpAttr, QpDescription},
+    sys::verbs::{BadModify, ModifyQp, QpAttr, QpDescription},
 };
 
-/// `IB_MIG_MIGRATED`, the only migration state of a QP without an alternate path.
-const MIGRATED: u32 = 0;
-
-fn check_ranges(attr: &QpAttr, ports: Ports, limits: &Limits) -> Result<(), Reason> {
+fn check_ranges(attr: &QpAttr, link: &LinkAttr, limits: &Limits) -> Result<(), Reason> {
     use Attribute::*;
     fn within(
         attribute: Attribute,
@@ -32,22 +29,23 @@ fn check_ranges(attr: &QpAttr, ports: Ports, limits: &Limits) -> Result<(), Reas
         value.map_or(Ok(()), |value| attribute.check(value.into(), least..=most))
     }
 
-    if let Some(state) = attr.path_mig_state.filter(|&state| state != MIGRATED) {
+    let is_unsupported =
+        |&state: &u32| state != Migration::Migrated as u32 && !link.has_path_migration;
+    if let Some(state) = attr.path_mig_state.filter(is_unsupported) {
         return Err(Reason::Unsupported {
             attribute: PathMigState,
             value: state.into(),
         });
     }
-    within(PortNum, attr.port_num, 1, ports.count.into())?;
-    within(
-        PkeyIndex,
-        attr.pkey_index,
-        0,
-        ports.pkeys.saturating_sub(1).into(),
-    )?;
+    let (last_port, last_pkey) = (link.ports.count, link.ports.pkeys.saturating_sub(1));
+    within(PortNum, attr.port_num, 1, last_port.into())?;
+    within(AltPortNum, attr.alt_port_num, 1, last_port.into())?;
+    within(PkeyIndex, attr.pkey_index, 0, last_pkey.into())?;
+    within(AltPkeyIndex, attr.alt_pkey_index, 0, last_pkey.into())?;
     within(PathMtu, attr.path_mtu, Mtu::MIN.code(), Mtu::MAX.code())?;
     within(DestQpNum, attr.dest_qp_num, 0, MULTICAST_QP)?;
     within(Timeout, attr.timeout, 0, 31)?;
+    within(AltTimeout, attr.alt_timeout, 0, 31)?;
     within(RetryCnt, attr.retry_cnt, 0, 7)?;
     within(RnrRetry, attr.rnr_retry, 0, 7)?;
     within(MinRnrTimer, attr.min_rnr_timer, 0, 31)?;
@@ -115,6 +113,8 @@ impl Qp {
     pub(super) fn query(&self) -> QpDescription {
         let (send_side, recv_side) = (self.send_side.lock(), self.recv_side.lock());
         let (state, attributes) = (self.state(), send_side.transport.attributes());
+        let alternate = self.failover.alternate();
+        let alternate = alternate.as_ref();
         QpDescription {
             attr: QpAttr {
                 qp_state: Some(state as u32),
@@ -133,19 +133,41 @@ impl Qp {
                 min_rnr_timer: Some(attributes.min_rnr_timer),
                 max_rd_atomic: Some(attributes.max_rd_atomic),
                 max_dest_rd_atomic: Some(attributes.max_dest_rd_atomic),
+                path_mig_state: Some(self.failover.state().verbs_code()),
+                alt_port_num: alternate.map(|alt| alt.port.into()),
+                alt_pkey_index: alternate.map(|alt| alt.pkey_index),
+                alt_timeout: alternate.map(|alt| alt.timeout),
                 ..QpAttr::default()
             },
             draining: state == QpState::SendQueueDrain && send_side.transport.is_busy(),
             capacity: self.capacity,
             signal_all: self.signal_all,
             address: send_side.path.as_ref().map(|path| path.address),
+            alt_address: alternate.map(|alt| alt.path.address),
         }
+    }
+
+    /// Switches both sides to another path, which starts at the QP's present port.
+    pub(super) fn follow(
+        &self,
+        path: Option<Path>,
+        send_side: &mut SendSide,
+        recv_side: &mut RecvSide,
+    ) {
+        let interface = path.as_ref().and_then(|path| path.interface.as_ref());
+        self.interface.store(
+            interface.map_or(0, |interface| interface.id().to_bits()),
+            Relaxed,
+        );
+        self.pace_for(path.as_ref());
+        send_side.follow(path.clone());
+        recv_side.follow(path);
     }
 
     pub(super) fn modify(&self, change: &ModifyQp) -> Result<(), Reason> {
         // Whatever can fail or sleep comes first, so that a refused change changes nothing.
         let attr = &change.attr;
-        check_ranges(attr, self.hca.attr.ports, &self.hca.limits)?;
+        check_ranges(attr, &self.hca.attr, &self.hca.limits)?;
         let port_mtu = self
             .hca
             .link
@@ -162,6 +184,7 @@ impl Qp {
             .address()
             .map(|(address, netdev)| self.hca.path(address, netdev))
             .transpose()?;
+        let alternate = self.alt_path_in(change)?;
         let mut resources = attr
             .max_dest_rd_atomic
             .map(ResponderResources::new)
@@ -169,8 +192,15 @@ impl Qp {
 
         self.stop_batching();
         let (mut send_side, mut recv_side) = (self.send_side.lock(), self.recv_side.lock());
+        self.migrate_if_due(&mut send_side, &mut recv_side);
         let current = self.state();
         let next = transition(change, current)?;
+        let has_alternate = alternate.is_some() || self.failover.alternate().is_some();
+        let migration = match (attr.path_mig_state, self.failover.state()) {
+            (Some(code), state) => state.modified(code, has_alternate)?,
+            (None, state) => state,
+        };
+        self.failover.configure(migration, alternate);
         let attributes = match next {
             QpState::Reset => {
                 send_side.reset();
@@ -179,9 +209,13 @@ impl Qp {
                 recv_side.transport.restart(Psn::default());
                 self.requests.clear();
                 self.responses.clear();
+                self.failover.reset();
                 self.initial
             }
-            _ => applied(attr, send_side.transport.attributes()),
+            _ => QpAttributes {
+                is_migrated: migration == Migration::Migrated,
+                ..applied(attr, send_side.transport.attributes())
+            },
         };
         send_side.transport.configure(attributes);
         recv_side.transport.configure(attributes);
@@ -193,18 +227,8 @@ impl Qp {
             recv_side.io.outbox.clear();
         }
         if path.is_some() || next == QpState::Reset {
-            self.pace_for(path.as_ref());
-            send_side.follow(path.clone());
-            recv_side.follow(path);
+            self.follow(path, &mut send_side, &mut recv_side);
         }
-        let interface = send_side
-            .path
-            .as_ref()
-            .and_then(|path| path.interface.as_ref());
-        self.interface.store(
-            interface.map_or(0, |interface| interface.id().to_bits()),
-            Relaxed,
-        );
         resources = resources.map(|resources| recv_side.transport.replace_resources(resources));
         if let Some(psn) = attr.sq_psn.map(Psn::new) {
             send_side.transport.restart(psn);
@@ -218,6 +242,7 @@ impl Qp {
                 .report_when_drained(attr.en_sqd_async_notify.is_some_and(|enable| enable != 0));
         }
         self.change_state(current, next);
+        self.migrate_if_due(&mut send_side, &mut recv_side);
         let has_work = send_side.transport.is_busy() || send_side.has_requests();
         drop((recv_side, send_side));
         drop(resources);

@@ -7,7 +7,6 @@ use kernel::prelude::*;
 use super::{Inbox, Qp};
 use crate::{
     driver::{
-        hca::Hca,
         link::{Ingress, Link, Path, RxTrain},
         traffic::TrafficCount,
     },
@@ -34,9 +33,10 @@ pub(super) struct InboxReader<'a> {
     inbox: &'a Inbox,
     current: &'a mut CurrentTrain,
     received: &'a mut TrafficCount,
-    /// The path of a connected QP, whose far end is the only source that is accepted.
+    /// The path of a connected QP, whose far end is the only source that is accepted, unless the QP
+    /// may migrate.
     path: Option<&'a Path>,
-    hca: &'a Hca<Qp>,
+    qp: &'a Qp,
     scratch: Option<BhGuard<'a, KVec<u8>>>,
     origin: Option<UdOrigin>,
     /// The train that a sender in this kernel offers for a direct copy. It comes after everything
@@ -90,7 +90,7 @@ impl<'a> InboxReader<'a> {
         current: &'a mut CurrentTrain,
         received: &'a mut TrafficCount,
         path: Option<&'a Path>,
-        hca: &'a Hca<Qp>,
+        qp: &'a Qp,
         direct_copy: Option<Inbound<'a>>,
     ) -> Self {
         Self {
@@ -98,7 +98,7 @@ impl<'a> InboxReader<'a> {
             current,
             received,
             path,
-            hca,
+            qp,
             scratch: None,
             origin: None,
             direct_copy,
@@ -129,7 +129,7 @@ impl<'a> InboxReader<'a> {
             self.scratch = self
                 .scratch
                 .take()
-                .or_else(|| self.hca.registry.buffers.scratch());
+                .or_else(|| self.qp.hca.registry.buffers.scratch());
             self.is_stalled = self.scratch.is_none();
             let copy = self.scratch.as_mut()?.get_mut(..len);
             frames = copy
@@ -143,6 +143,11 @@ impl<'a> InboxReader<'a> {
             .path
             .is_some_and(|path| !encapsulation.answers(&path.outward));
         let mut inbound = match parsed {
+            Ok(mut inbound) if self.qp.failover.is_engaged() => {
+                let (port, pkey) = (train.ingress.port, inbound.header.pkey);
+                inbound.via = self.qp.via(encapsulation, port, pkey, !strange);
+                inbound
+            }
             Ok(inbound) if !strange => inbound,
             refused => {
                 train.advance(1);
@@ -187,7 +192,8 @@ impl<'a> InboxReader<'a> {
             })
         };
         let is_sound = |packet: [u8; READ_PACKET_LEN]| {
-            self.hca
+            self.qp
+                .hca
                 .link
                 .encapsulation(skb)
                 .is_some_and(|encapsulation| {
@@ -224,6 +230,7 @@ impl PacketSource for InboxReader<'_> {
             };
             self.received.add(train.packets(), train.len());
             self.current.0 = self
+                .qp
                 .hca
                 .link
                 .encapsulation(&skb)

@@ -165,7 +165,7 @@ impl Qp {
             &mut side.current,
             &mut side.received,
             path,
-            &self.hca,
+            self,
             direct_copy.train,
         );
         let mut ctx = StepContext::new(

@@ -102,6 +102,7 @@ impl Callback for Trigger {
 impl Callback for Runner {
     fn call(&self) {
         if let Some(qp) = self.qp.get() {
+            qp.catch_up_on_migration();
             qp.work(self.role, Counter::TaskletRuns);
         }
     }

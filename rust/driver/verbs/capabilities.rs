@@ -43,6 +43,7 @@ pub(super) fn has_windows(limits: &Limits, kind: MwType) -> bool {
 fn optional_caps(hca: &Hca<Qp>) -> u64 {
     let limits = &hca.limits;
     (flags(hca.attr.has_checksum_offload, IB_DEVICE_UD_IP_CSUM)
+        | flags(hca.attr.has_path_migration, IB_DEVICE_AUTO_PATH_MIG)
         | flags(limits.srq_resize, IB_DEVICE_SRQ_RESIZE)
         | flags(has_windows(limits, MwType::Type1), IB_DEVICE_MEM_WINDOW)
         | flags(

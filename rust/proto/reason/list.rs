@@ -177,6 +177,8 @@ reasons! {
     407 c"packet_lost" PacketLost { psn: u32 },
     /// The peer answered with an RNR NAK, so the requester waits and resends.
     408 c"peer_not_ready" PeerNotReady { rnr_retry: u8 },
+    /// No answer came within `retry_cnt` retries, so the QP migrates to its alternate path.
+    409 c"failed_over" FailedOver { psn: u32, retry_cnt: u8 },
 
     /// A message found no receive WR posted.
     500 c"no_receive" NoReceive,
@@ -202,6 +204,8 @@ reasons! {
     510 c"misaligned" Misaligned { address: u64 },
     /// The peer of a UC QP has tried too many wrong rkeys.
     511 c"too_many_bad_keys" TooManyBadKeys,
+    /// A packet asked an armed QP to migrate, but did not come along its alternate path.
+    512 c"not_alternate_path" NotAlternatePath,
 
     /// A packet could not be parsed.
     600 c"malformed" Malformed,

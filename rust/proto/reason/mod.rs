@@ -129,6 +129,7 @@ impl Reason {
             Self::Flushed
                 | Self::AckTimeout { .. }
                 | Self::PacketLost { .. }
+                | Self::FailedOver { .. }
                 | Self::SlowPageFault
                 | Self::OutOfSequence { .. }
                 | Self::Duplicate { .. }

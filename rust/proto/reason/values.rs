@@ -109,6 +109,9 @@ attributes! {
     SrqResize "srq_resize",
     ImplicitOdp "implicit_odp",
     StaticRate "static_rate",
+    AltPortNum "alt_port_num",
+    AltPkeyIndex "alt_pkey_index",
+    AltTimeout "alt_timeout",
 }
 
 impl Value for Attribute {

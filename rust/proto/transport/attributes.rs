@@ -77,6 +77,8 @@ pub struct QpAttributes {
     pub max_rd_atomic: u8,
     /// How many READ and atomic requests the peer may have outstanding.
     pub max_dest_rd_atomic: u8,
+    /// The migration state is [`Migrated`](super::Migration::Migrated).
+    pub is_migrated: bool,
 }
 
 impl QpState {
@@ -181,6 +183,7 @@ impl QpAttributes {
             min_rnr_timer: 0,
             max_rd_atomic: 0,
             max_dest_rd_atomic: 0,
+            is_migrated: true,
         }
     }
 
@@ -216,7 +219,7 @@ impl QpAttributes {
             psn,
             unreliable: self.service == Service::Uc,
             solicited: false,
-            mig_req: true,
+            mig_req: self.is_migrated,
             ack_request: false,
             body,
         }

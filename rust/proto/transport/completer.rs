@@ -8,6 +8,7 @@ use super::{
     ecn,
     gso::Loss,
     inbound::RxPayload,
+    migration,
     sender::{Retries, Timer, Verdict},
     timeouts::rnr_delay,
     AccessError, Cause, Inbound, Operation, QpAttributes, QpEvent, QpState, Sender, Service, Step,
@@ -49,6 +50,9 @@ impl<S: Storage> Sender<S> {
         packet: &Inbound<'_>,
         ctx: &mut impl SendContext,
     ) -> Result<(), Unconsumed> {
+        if !self.attributes.is_migrated {
+            migration::admit(&self.attributes, packet, ctx)?;
+        }
         if self
             .attributes
             .admit_pkey(packet.header.pkey, ctx)
@@ -319,11 +323,15 @@ impl<S: Storage> Sender<S> {
         }
     }
 
-    /// Rewinds to the oldest unacknowledged PSN (go-back-N). Once `retry_cnt` is used up, the WQE
-    /// fails with `RETRY_EXC_ERR`.
+    /// Rewinds to the oldest unacknowledged PSN (go-back-N). Once `retry_cnt` is used up, an armed
+    /// QP migrates, and on any other the WQE fails with `RETRY_EXC_ERR`.
     fn retry(&mut self, loss: Loss, ctx: &mut impl SendContext) {
         let (psn, retry_cnt) = (self.window.oldest().value(), self.attributes.retry_count);
         if self.retries.lost >= retry_cnt {
+            if migration::begin(ctx) {
+                self.timer = Timer::Off;
+                return self.report_retry(Reason::FailedOver { psn, retry_cnt }, ctx);
+            }
             ctx.count(Counter::RetriesExceeded);
             let timeout = self.attributes.timeout;
             let reason = Reason::RetriesExceeded {
@@ -358,6 +366,17 @@ impl<S: Storage> Sender<S> {
         if self.window.in_flight() > 1 && self.gso.lost(loss) {
             ctx.count(Counter::GsoFailures);
         }
+    }
+
+    /// Resends all that is unacknowledged, with fresh retries, once the QP has migrated. The old
+    /// path may have lost those packets or their responses.
+    pub fn resume_on_new_path(&mut self) {
+        self.retries.lost = 0;
+        self.retries.resending = !self.window.is_empty();
+        if !matches!(self.timer, Timer::Rnr(_)) {
+            self.timer = Timer::Off;
+        }
+        self.rewind();
     }
 
     fn rewind(&mut self) {

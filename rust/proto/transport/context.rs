@@ -4,8 +4,8 @@
 //! work queues and the CQs. The driver and the simulator implement them.
 
 use super::{
-    Access, AccessError, Cause, Inbound, LocalOp, Mtu, Operation, Outbound, QpEvent, QpState,
-    RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
+    Access, AccessError, Cause, Inbound, LocalOp, Migration, Mtu, Operation, Outbound, QpEvent,
+    QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
 };
 use crate::proto::{
     counter::Counter,
@@ -151,6 +151,13 @@ pub trait QueuePair {
     /// responder to flush their queues.
     fn fail(&mut self, state: QpState, cause: Cause);
 
+    /// Returns the migration state, which the other side may change at any time.
+    fn migration(&self) -> Migration;
+
+    /// Changes the migration state if it is `from`, and returns whether it was. The environment
+    /// carries out a migration that becomes due after the step, and then runs all tasks.
+    fn change_migration(&mut self, from: Migration, to: Migration) -> bool;
+
     /// Returns the entry at `index` of the port's P_Key table.
     fn pkey(&self, index: u16) -> Option<u16>;
 
@@ -226,7 +233,8 @@ pub trait PacketSource {
 
 /// Why a task has not consumed a packet.
 pub(super) enum Unconsumed {
-    /// The packet must stay in the inbox until an ODP page or a receive WQE is there.
+    /// The packet must stay in the inbox until an ODP page or a receive WQE is there, or the QP has
+    /// migrated.
     Later,
     Dropped(Reason),
 }

@@ -5,7 +5,7 @@
 use super::{
     context::Memory,
     outbound::{longest_piece, TxPayload},
-    Access, AccessError, Outbound, Strided, UdOrigin,
+    Access, AccessError, Outbound, Strided, UdOrigin, Via,
 };
 use crate::proto::{
     reason::{Effect, Failure, Reason},
@@ -26,6 +26,8 @@ pub struct Inbound<'a> {
     pub origin: Option<&'a UdOrigin>,
     /// The packets have a CE mark.
     pub is_marked: bool,
+    /// The paths that the packets match. Only a QP that may migrate gets any but its peer's.
+    pub via: Via,
     pub(super) payload: RxPayload<'a>,
 }
 
@@ -62,6 +64,7 @@ impl<'a> Inbound<'a> {
             packets: 1,
             origin: None,
             is_marked: false,
+            via: Via::PRIMARY,
             payload: RxPayload::Bytes(payload),
         };
 
@@ -93,6 +96,7 @@ impl<'a> Inbound<'a> {
             packets: outbound.packets,
             origin: None,
             is_marked: false,
+            via: Via::PRIMARY,
             payload: match outbound.payload {
                 TxPayload::Bytes(bytes) => RxPayload::Bytes(bytes),
                 payload => RxPayload::Direct(payload),

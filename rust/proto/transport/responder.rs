@@ -12,6 +12,7 @@ use super::{
     ecn,
     execute::Partial,
     gso::{GsoTrust, Loss},
+    migration,
     receive::Receive,
     resources::ResponderResources,
     response::{Response, ResponseKind},
@@ -299,6 +300,9 @@ impl<S: Storage> Responder<S> {
         packet: &Inbound<'_>,
         ctx: &mut impl RecvContext,
     ) -> Result<(), Unconsumed> {
+        if !self.attributes.is_migrated {
+            migration::admit(&self.attributes, packet, ctx)?;
+        }
         self.admit(&packet.header, ctx)?;
         if packet.is_marked {
             ecn::on_mark(&self.attributes, packet, ctx);

@@ -270,6 +270,8 @@ pub enum QpEvent {
     CommEstablished = 4,
     /// `SQ_DRAINED`: in SQD, every send WQE that had begun has completed.
     SqDrained = 5,
+    /// `PATH_MIG_ERR`: a packet asked an armed QP to migrate, but did not take its alternate path.
+    PathMigrationError = 7,
     /// `QP_LAST_WQE_REACHED`: the QP is in ERR, and takes no more WQEs from its SRQ (IBA 10.3.1).
     LastWqeReached = 16,
 }

@@ -25,6 +25,20 @@ impl Encapsulation {
         }
     }
 
+    /// Does as [`Self::answers`], but in the fabric also compares the GIDs, and the low `lmc`
+    /// bits of the DLID with the path bits in the SLID of `outward`.
+    pub fn mirrors(&self, outward: &Self, lmc: u8) -> bool {
+        self.answers(outward)
+            && match (outward, self) {
+                (Self::Fabric(outward), Self::Fabric(inward)) => {
+                    (outward.slid.0 ^ inward.dlid.0).trailing_zeros() >= lmc.into()
+                        && outward.grh.map(|grh| (grh.sgid, grh.dgid))
+                            == inward.grh.map(|grh| (grh.dgid, grh.sgid))
+                }
+                _ => true,
+            }
+    }
+
     /// Returns whether the packets have a CE mark.
     #[inline]
     pub fn is_marked(&self) -> bool {

@@ -233,7 +233,6 @@ fn incast(rate: u64, reads: bool, marks: bool) -> Outcome {
 
 fn expect_fair_shares(rate: u64, reads: bool, unfairness: f64) {
     let outcome = incast(rate, reads, true);
-    println!("{outcome:?}");
     assert!(outcome.utilisation > 0.85, "{outcome:?}");
     assert!(outcome.unfairness < unfairness, "{outcome:?}");
     assert!(outcome.resent < 0.01, "{outcome:?}");

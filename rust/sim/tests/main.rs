@@ -24,6 +24,7 @@ mod ip_udp;
 mod keys;
 mod last_tx_cpu;
 mod membership;
+mod migration;
 mod numbering;
 mod ownership;
 mod pacing;

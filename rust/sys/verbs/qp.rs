@@ -63,6 +63,7 @@ pub(crate) struct QpDescription {
     pub(crate) capacity: QpCap,
     pub(crate) signal_all: bool,
     pub(crate) address: Option<AddressVector>,
+    pub(crate) alt_address: Option<AddressVector>,
 }
 
 pub(super) struct QpEntry<D: Driver> {
@@ -251,6 +252,9 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     description.capacity.write(&mut to.cap);
     if let Some(address) = description.address {
         address.write(&mut to.ah_attr);
+    }
+    if let Some(address) = description.alt_address {
+        address.write(&mut to.alt_ah_attr);
     }
     0
 }

@@ -50,6 +50,9 @@ qp_attr! {
     max_dest_rd_atomic: u8 = IB_QP_MAX_DEST_RD_ATOMIC,
     path_mig_state: u32 = IB_QP_PATH_MIG_STATE,
     dest_qp_num: u32 = IB_QP_DEST_QPN,
+    alt_port_num: u32 = IB_QP_ALT_PATH,
+    alt_pkey_index: u16 = IB_QP_ALT_PATH,
+    alt_timeout: u8 = IB_QP_ALT_PATH,
 }
 
 /// Each set of attributes that some transition requires (IBA 11.2.4.2), the smaller ones first.
@@ -84,13 +87,16 @@ pub(crate) enum BadModify {
 pub(crate) struct ModifyQp {
     pub(crate) attr: QpAttr,
     address: Option<(AddressVector, Option<HeldNetDevice>)>,
+    /// The alternate path's address vector. The core allows one only on InfiniBand, so it has no
+    /// netdev.
+    pub(crate) alt_address: Option<AddressVector>,
     /// The type of a QP that exists, which is therefore below `IB_QPT_MAX`.
     kind: bindings::ib_qp_type,
     mask: u32,
 }
 
 impl ModifyQp {
-    /// Refuses an alternate path and attributes beyond the standard ones.
+    /// Refuses attributes beyond the standard ones.
     ///
     /// # Safety
     ///
@@ -100,7 +106,7 @@ impl ModifyQp {
         raw: &bindings::ib_qp_attr,
         mask: u32,
     ) -> Result<Self, Objection> {
-        let unsupported = mask & (bindings::IB_QP_ALT_PATH | !bindings::IB_QP_ATTR_STANDARD_BITS);
+        let unsupported = mask & !bindings::IB_QP_ATTR_STANDARD_BITS;
         if unsupported != 0 {
             return Err(Objection::Unsupported(
                 Argument::AttrMask,
@@ -110,9 +116,14 @@ impl ModifyQp {
         // SAFETY: With `IB_QP_AV` set, the core has checked the address vector and filled in its
         // `sgid_attr`.
         let read = || unsafe { AddressVector::read(&raw.ah_attr) };
+        // SAFETY: With `IB_QP_ALT_PATH` set, it has done the same for the alternate path.
+        let read_alt = || unsafe { AddressVector::read(&raw.alt_ah_attr) }.map(|read| read.0);
         Ok(Self {
             attr: QpAttr::read(raw, mask),
             address: (mask & bindings::IB_QP_AV != 0).then(read).transpose()?,
+            alt_address: (mask & bindings::IB_QP_ALT_PATH != 0)
+                .then(read_alt)
+                .transpose()?,
             kind,
             mask,
         })

@@ -32,6 +32,8 @@ pub(crate) enum QpEvent {
     CommEst = bindings::IB_EVENT_COMM_EST,
     SqDrained = bindings::IB_EVENT_SQ_DRAINED,
     LastWqeReached = bindings::IB_EVENT_QP_LAST_WQE_REACHED,
+    PathMig = bindings::IB_EVENT_PATH_MIG,
+    PathMigErr = bindings::IB_EVENT_PATH_MIG_ERR,
 }
 
 /// The object whose handlers are called.

@@ -9,45 +9,71 @@
 #define SIZE (64 * KIB)
 /* Enough to fill each queue pair's window. */
 #define DEPTH 8
-#define WARM_UP (3 * SECOND)
+#define START (3 * SECOND)
 #define MEASURED (20 * SECOND)
 
-TEST_CASE(writes)
+struct flow {
+	struct ibv_qp *qp;
+	uint64_t completed;
+	bool has_failed;
+};
+
+static struct side a, b;
+static struct flow *flows;
+static size_t qps;
+
+struct packets {
+	uint64_t sent;
+	uint64_t resent;
+};
+
+/* Counts the messages that complete in that time, and then waits for the rest. */
+static struct packets keep_busy(uint64_t duration)
 {
-	size_t qps = number_option("qps");
-	struct side a = side_open(host_a(), SIZE, DEPTH, qps);
-	struct side b = side_open(host_b(), SIZE, DEPTH, qps);
-	struct {
-		struct ibv_qp *qp;
-		uint64_t completed;
-		bool has_failed;
-	} *flows = CHECK_PTR(calloc(qps, sizeof(*flows)));
-	uint64_t sent = host_counter(host_a(), "sent_pkts");
-	uint64_t began, needed = 0, failed = 0, total = 0, least = UINT64_MAX, most = 0;
-	double mean;
+	uint64_t sent = host_counter(host_a(), "sent_pkts"), needed = 0;
+	uint64_t end = now_ns() + duration;
 
 	for (size_t i = 0; i < qps; i++)
-		flows[i].qp = connection_open(&a, &b).a;
+		flows[i].completed = 0;
 	for (size_t i = 0; i < DEPTH * qps; i++)
 		post_message(flows[i % qps].qp, &a, &b, IBV_WR_RDMA_WRITE, i % qps, true);
 
-	began = now_ns() + WARM_UP;
 	for (size_t outstanding = DEPTH * qps; outstanding; outstanding--) {
 		struct ibv_wc wc = any_completion(&a);
-		uint64_t now = now_ns(), i = wc.wr_id;
+		struct flow *flow = &flows[wc.wr_id];
 
 		/* Heavy loss can break a connection, and the others then go on without it. */
 		if (wc.status != IBV_WC_SUCCESS) {
-			flows[i].has_failed = true;
+			flow->has_failed = true;
 			continue;
 		}
 		needed += SIZE / mtu_bytes(a.mtu);
-		if (now < began + MEASURED) {
-			flows[i].completed += now >= began;
-			post_message(flows[i].qp, &a, &b, IBV_WR_RDMA_WRITE, i, true);
+		if (now_ns() < end) {
+			flow->completed++;
+			post_message(flow->qp, &a, &b, IBV_WR_RDMA_WRITE, wc.wr_id, true);
 			outstanding++;
 		}
 	}
+	sent = host_counter(host_a(), "sent_pkts") - sent;
+	return (struct packets){ sent, sent - needed };
+}
+
+TEST_CASE(writes)
+{
+	uint64_t failed = 0, total = 0, least = UINT64_MAX, most = 0;
+	struct packets packets;
+	double mean;
+
+	qps = number_option("qps");
+	a = side_open(host_a(), SIZE, DEPTH, qps);
+	b = side_open(host_b(), SIZE, DEPTH, qps);
+	flows = CHECK_PTR(calloc(qps, sizeof(*flows)));
+	for (size_t i = 0; i < qps; i++)
+		flows[i].qp = connection_open(&a, &b).a;
+
+	/* All begin at their line rate, and overrun the queue before any notification can come. */
+	report("resent_at_the_start", keep_busy(START).resent);
+	packets = keep_busy(MEASURED);
 
 	for (size_t i = 0; i < qps; i++) {
 		failed += flows[i].has_failed;
@@ -56,11 +82,8 @@ TEST_CASE(writes)
 		most = MAX(most, flows[i].completed);
 	}
 	mean = (double)total / qps;
+	report("failed", failed);
 	report("payload_megabits", 8.0 * SIZE * total * MICROSECOND / MEASURED);
 	report("deviation_percent", total ? 100 * MAX(most - mean, mean - least) / mean : 0);
-	report("failed", failed);
-
-	/* Unlike the other figures, this includes the start, when all send at their line rate. */
-	sent = host_counter(host_a(), "sent_pkts") - sent;
-	report("resent_percent", 100.0 * (sent - needed) / sent);
+	report("resent_percent", 100.0 * packets.resent / MAX(packets.sent, 1));
 }
