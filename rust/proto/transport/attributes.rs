@@ -197,16 +197,11 @@ impl QpAttributes {
     ///
     /// QP0 accepts any P_Key, QP1 any that matches an entry of the port's table, and any other QP
     /// only one that matches its own.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit_pkey(&self, pkey: u16, ctx: &impl QueuePair) -> Option<u16> {
         match self.number {
             QP0 => Some(0),
-            QP1 => {
-                let mut table = (0..=u16::MAX).map_while(|index| Some((index, ctx.pkey(index)?)));
-                table
-                    .find(|&(_, own)| shares_partition(own, pkey))
-                    .map(|(index, _)| index)
-            }
+            QP1 => find_pkey(pkey, ctx),
             _ => shares_partition(self.pkey, pkey).then_some(self.pkey_index),
         }
     }
@@ -224,4 +219,13 @@ impl QpAttributes {
             body,
         }
     }
+}
+
+/// Returns the index of the first entry in the port's table that matches `pkey`.
+#[cold]
+fn find_pkey(pkey: u16, ctx: &impl QueuePair) -> Option<u16> {
+    let mut table = (0..=u16::MAX).map_while(|index| Some((index, ctx.pkey(index)?)));
+    table
+        .find(|&(_, own)| shares_partition(own, pkey))
+        .map(|(index, _)| index)
 }

@@ -272,7 +272,7 @@ impl Body {
     }
 
     /// Reads the extended transport headers that an RC or UD `opcode` calls for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(opcode: u8, from: &mut Reader<'_>) -> Result<Self, Malformed> {
         let part = match opcode {
             SEND_FIRST | WRITE_FIRST | READ_RESPONSE_FIRST => Part::FIRST,
@@ -398,7 +398,7 @@ impl Body {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&self, to: &mut Writer<'_>) {
         match *self {
             Self::Write {

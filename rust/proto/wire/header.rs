@@ -140,7 +140,7 @@ impl Header {
 
 impl<'a> Packet<'a> {
     /// Parses the bytes from the BTH up to, but not including, the ICRC.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut from = Reader(bytes);
         let [opcode, flags] = from.bytes()?;
