@@ -18,7 +18,7 @@ CODEL = "fq_codel ecn ce_threshold 20ms"
 
 
 def routed_pair(driver: Driver, megabits: int, marker: str) -> Pair:
-    """The way from left to right has that rate. The router's netdevs are "to-left" and "to-right"."""
+    """From left to right, packets pass the qdisc `marker` at that rate. The way back is free."""
     guest = driver.guest
     pair = Pair(
         Endpoint(driver, "left", "veth0", "rxe0", "10.0.1.2", "fd00:1::2"),

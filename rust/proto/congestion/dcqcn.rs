@@ -95,7 +95,7 @@ impl Dcqcn {
 
     fn begin_period(&mut self, start: Instant) {
         const SCALED_NS: u64 = LONGEST_PERIOD_NS * MIN_RATE.isqrt();
-        let period = SCALED_NS.checked_div(self.current.isqrt());
+        let period = SCALED_NS.checked_div(square_root(self.current));
         self.period_end = start.after(period.unwrap_or(LONGEST_PERIOD_NS));
     }
 
@@ -119,7 +119,7 @@ impl Dcqcn {
             ..=RECOVERY_PERIODS => 0,
             periods => periods.saturating_sub(HYPER_PERIODS).max(1),
         };
-        let step = self.target.saturating_mul(INCREASE_BASE).isqrt();
+        let step = square_root(self.target.saturating_mul(INCREASE_BASE));
         self.target = self.target.saturating_add(step.saturating_mul(steps));
         self.current = self.current.saturating_add(self.target) / 2;
         self.alpha = self.faded_alpha();
@@ -128,4 +128,16 @@ impl Dcqcn {
     fn faded_alpha(&self) -> u64 {
         self.alpha.saturating_sub(self.alpha / ALPHA_PERIODS)
     }
+}
+
+/// Does as `u64::isqrt`, which would leave panics in the module.
+fn square_root(value: u64) -> u64 {
+    (0..u32::BITS).rev().fold(0, |root, bit| {
+        let next = root | 1u64.wrapping_shl(bit);
+        if next.saturating_mul(next) <= value {
+            next
+        } else {
+            root
+        }
+    })
 }

@@ -124,9 +124,10 @@ impl NetDevice {
     /// Returns an skb priority that this VLAN's `egress-qos-map` turns into `pcp`. Where there is
     /// none, and on any other netdev, that is `pcp` itself.
     pub(super) fn priority_for(&self, pcp: u8, _rcu: &rcu::Guard) -> u32 {
-        // SAFETY: The device is valid, and we are an RCU reader.
-        let fits =
-            |&priority: &u32| unsafe { bindings::softib_vlan_pcp(self.as_raw(), priority) } == pcp;
+        let fits = |&priority: &u32| {
+            // SAFETY: The device is valid, and we are an RCU reader.
+            pcp == unsafe { bindings::softib_vlan_pcp(self.as_raw(), priority) }
+        };
         let mut candidates = Iterator::chain(core::iter::once(pcp.into()), 0..=MAX_PRIORITY);
         candidates.find(fits).unwrap_or(pcp.into())
     }
