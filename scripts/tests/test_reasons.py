@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import test_check
+import test_path_migration
 import test_profiles
 import test_why
 
@@ -141,10 +142,18 @@ WAYS = {
     "opcode_sequence": (BRIDGED, case("responder.bad_opcode_sequences")),
     "bad_request_length": (BRIDGED, case("wrong_peer.read_beyond_the_largest_size")),
     "malformed": (BRIDGED, case("packets.truncated")),
-    "cnp_ignored": (BRIDGED, case("packets.congestion_notification_is_no_error")),
+    "cnp_ignored": (BRIDGED, case("congestion.datagram_qp_ignores_a_cnp")),
     "wrong_pkey": (BRIDGED, case("packets.wrong_pkey")),
     "no_room": (BRIDGED, flood_a_slow_responder),
     "reached_stub": (FABRIC, send_to_a_switch),
+    "not_alternate_path": (
+        test_path_migration.RAILS,
+        case("path_migration.paths_that_differ_raise_an_error"),
+    ),
+    "failed_over": (
+        test_path_migration.RAILS,
+        case("path_migration.pulled_cable_costs_no_data", pull="softibctl fabric unplug hca1/1"),
+    ),
     "too_long_for_link": (FABRIC, shrink_a_cable),
     "port_not_active": (FABRIC, send_without_a_cable),
     "partition_enforced": (ENFORCING, case("addressing.a_switch_keeps_out_other_partitions")),
@@ -155,6 +164,7 @@ WAYS = {
 CHANGE_THE_NETWORK = {
     "cannot_send",
     "device_removed",
+    "failed_over",
     "no_room",
     "too_long_for_link",
     "port_not_active",

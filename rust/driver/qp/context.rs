@@ -24,8 +24,8 @@ use crate::{
             context::{
                 Keys, Memory, PacketSink, QueuePair, RecvContext, Rejection, SendContext, SendError,
             },
-            Access, AccessError, Cause, LocalOp, Mtu, Operation, Outbound, QpEvent, QpState,
-            RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
+            Access, AccessError, Cause, LocalOp, Migration, Mtu, Operation, Outbound, QpEvent,
+            QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
         },
         wire::{AtomicOp, Header, MrRange},
     },
@@ -140,12 +140,19 @@ impl PacketSink for StepContext<'_> {
             return Ok(1);
         }
         let qp = self.qp;
+        let mut ah_pace = None;
         let own_path = packet.ah.and_then(|handle| {
-            qp.hca
-                .ahs
-                .find(handle, |ah| (ah.pd == qp.pd).then(|| ah.path.clone()))
+            qp.hca.ahs.find(handle, |ah| {
+                (ah.pd == qp.pd).then(|| {
+                    ah_pace = ah.pace(&qp.hca.link, qp.port());
+                    ah.path.clone()
+                })
+            })
         });
         let path = own_path.as_ref().or(self.path).ok_or(SendError::BadAh)?;
+        if qp.pacing.is_active() || ah_pace.is_some() {
+            return self.send_paced(path, packet, ah_pace);
+        }
         self.transmitter.send(path, packet, &mut self.memory)
     }
 
@@ -260,6 +267,14 @@ impl QueuePair for StepContext<'_> {
         self.qp.fail(state, cause);
     }
 
+    fn migration(&self) -> Migration {
+        self.qp.failover.state()
+    }
+
+    fn change_migration(&mut self, from: Migration, to: Migration) -> bool {
+        self.qp.change_migration(from, to)
+    }
+
     #[inline]
     fn pkey(&self, index: u16) -> Option<u16> {
         self.qp.hca.link.pkey(self.qp.port(), index)
@@ -274,6 +289,7 @@ impl QueuePair for StepContext<'_> {
             QpEvent::CommEstablished => verbs::QpEvent::CommEst,
             QpEvent::SqDrained => verbs::QpEvent::SqDrained,
             QpEvent::LastWqeReached => verbs::QpEvent::LastWqeReached,
+            QpEvent::PathMigrationError => verbs::QpEvent::PathMigErr,
         });
     }
 

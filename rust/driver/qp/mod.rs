@@ -3,9 +3,9 @@
 //! Queue pairs (QPs).
 //!
 //! A QP has two sides, each with its own lock. The requester and the completer share the send side,
-//! and the responder has the receive side. A verb takes both locks, the send side's first, and a
-//! [direct copy](direct_copy) tries the lock of a second QP. Every other lock here is taken inside
-//! those.
+//! and the responder has the receive side. A verb or a [migration] takes both locks, the send side's
+//! first, and a [direct copy](direct_copy) tries the lock of a second QP. Every other lock here is
+//! taken inside those.
 
 mod context;
 mod create;
@@ -13,8 +13,10 @@ mod direct_copy;
 mod doorbell;
 mod faults;
 mod inbox;
+mod migration;
 mod modify;
 mod outbox;
+mod pacing;
 mod paging;
 mod reader;
 mod report;
@@ -38,7 +40,9 @@ use kernel::{
 
 use self::{
     inbox::Inbox,
+    migration::Failover,
     outbox::Outbox,
+    pacing::Pacing,
     paging::Paging,
     reader::CurrentTrain,
     steering::Relay,
@@ -66,7 +70,7 @@ use crate::{
         reason::Reason,
         scheduling::{DoorbellCoalescer, LastTxCpu, PostBatcher, Role},
         time::Instant,
-        transport::{QpAttributes, Responder, SendWr, Sender},
+        transport::{QpAttributes, Responder, SendWr, Sender, Service},
         wire::Header,
     },
     sys::{
@@ -116,7 +120,7 @@ pub(crate) struct Qp {
 
     /// The QP's state in the low byte, and the cause of an error state above it.
     state: Atomic<u32>,
-    /// The QP's port, which a verb changes under both locks.
+    /// The QP's port, which a verb or a migration changes under both locks.
     port: Atomic<u32>,
     /// A copy of `dest_qp_num`, for those that hold no lock.
     dest_qp: Atomic<u32>,
@@ -134,6 +138,10 @@ pub(crate) struct Qp {
     /// A kernel client's ends of the two work queues, which it may use with interrupts off.
     #[pin]
     posting: SpinLockIrq<Option<Posting>>,
+    #[pin]
+    pacing: Pacing,
+    #[pin]
+    failover: Failover,
     error_counts: ErrorCounts,
 
     /// The attributes of the RESET state, which include all that never changes.
@@ -262,6 +270,10 @@ impl Endpoint for Qp {
         read_once(&self.port) as u8
     }
 
+    fn is_connected(&self) -> bool {
+        self.initial.service != Service::Ud
+    }
+
     #[inline]
     fn is_connected_through(&self, interface: InterfaceId) -> bool {
         self.interface.load(Relaxed) == interface.to_bits()
@@ -271,6 +283,11 @@ impl Endpoint for Qp {
 impl HostedQp for Qp {
     fn creator(&self) -> &Creator {
         &self.creator
+    }
+
+    #[inline]
+    fn listens_on(&self, port: u8) -> bool {
+        port == self.port() || self.failover.listens_on(port)
     }
 
     fn has_room(&self, is_response: bool) -> bool {

@@ -108,6 +108,10 @@ attributes! {
     MwType2 "mw_type_2",
     SrqResize "srq_resize",
     ImplicitOdp "implicit_odp",
+    StaticRate "static_rate",
+    AltPortNum "alt_port_num",
+    AltPkeyIndex "alt_pkey_index",
+    AltTimeout "alt_timeout",
 }
 
 impl Value for Attribute {

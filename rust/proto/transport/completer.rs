@@ -5,8 +5,10 @@
 
 use super::{
     context::{spend, take_one, PacketSource, SendContext, Unconsumed},
+    ecn,
     gso::Loss,
     inbound::RxPayload,
+    migration,
     sender::{Retries, Timer, Verdict},
     timeouts::rnr_delay,
     AccessError, Cause, Inbound, Operation, QpAttributes, QpEvent, QpState, Sender, Service, Step,
@@ -48,6 +50,26 @@ impl<S: Storage> Sender<S> {
         packet: &Inbound<'_>,
         ctx: &mut impl SendContext,
     ) -> Result<(), Unconsumed> {
+        if !self.attributes.is_migrated {
+            migration::admit(&self.attributes, packet, ctx)?;
+        }
+        if self
+            .attributes
+            .admit_pkey(packet.header.pkey, ctx)
+            .is_none()
+        {
+            let pkey = self.attributes.pkey;
+            return Err(Reason::WrongPkey { pkey }.into());
+        }
+        if matches!(packet.header.body, Body::Cnp) {
+            return Ok(ecn::on_cnp(&self.attributes, ctx)?);
+        }
+        // A stale response has taken its room in the queue like any other.
+        if packet.is_marked && !packet.header.body.is_acknowledgement() {
+            ecn::on_mark(&self.attributes, packet, ctx);
+            // The peer is about to slow down, so late responses are no sign of a loss.
+            self.early_resend.enabled = false;
+        }
         let resumed = packet.resumed_at(self.window.oldest());
         let packet = resumed.as_ref().unwrap_or(packet);
         self.admit(&packet.header, ctx)?;
@@ -67,13 +89,10 @@ impl<S: Storage> Sender<S> {
         Ok(())
     }
 
-    /// Checks that a response has a matching P_Key, and a PSN that the QP is waiting for.
+    /// Checks that a response has a PSN that the QP is waiting for.
     #[inline]
     fn admit(&self, header: &Header, ctx: &mut impl SendContext) -> Result<(), Reason> {
-        let QpAttributes { pkey, service, .. } = self.attributes;
-        if self.attributes.admit_pkey(header.pkey, ctx).is_none() {
-            return Err(Reason::WrongPkey { pkey });
-        }
+        let QpAttributes { service, .. } = self.attributes;
         if service != Service::Rc {
             return Err(Reason::WrongService { service });
         }
@@ -304,11 +323,15 @@ impl<S: Storage> Sender<S> {
         }
     }
 
-    /// Rewinds to the oldest unacknowledged PSN (go-back-N). Once `retry_cnt` is used up, the WQE
-    /// fails with `RETRY_EXC_ERR`.
+    /// Rewinds to the oldest unacknowledged PSN (go-back-N). Once `retry_cnt` is used up, an armed
+    /// QP migrates, and on any other the WQE fails with `RETRY_EXC_ERR`.
     fn retry(&mut self, loss: Loss, ctx: &mut impl SendContext) {
         let (psn, retry_cnt) = (self.window.oldest().value(), self.attributes.retry_count);
         if self.retries.lost >= retry_cnt {
+            if migration::begin(ctx) {
+                self.timer = Timer::Off;
+                return self.report_retry(Reason::FailedOver { psn, retry_cnt }, ctx);
+            }
             ctx.count(Counter::RetriesExceeded);
             let timeout = self.attributes.timeout;
             let reason = Reason::RetriesExceeded {
@@ -343,6 +366,17 @@ impl<S: Storage> Sender<S> {
         if self.window.in_flight() > 1 && self.gso.lost(loss) {
             ctx.count(Counter::GsoFailures);
         }
+    }
+
+    /// Resends all that is unacknowledged, with fresh retries, once the QP has migrated. The old
+    /// path may have lost those packets or their responses.
+    pub fn resume_on_new_path(&mut self) {
+        self.retries.lost = 0;
+        self.retries.resending = !self.window.is_empty();
+        if !matches!(self.timer, Timer::Rnr(_)) {
+            self.timer = Timer::Off;
+        }
+        self.rewind();
     }
 
     fn rewind(&mut self) {

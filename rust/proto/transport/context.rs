@@ -4,8 +4,8 @@
 //! work queues and the CQs. The driver and the simulator implement them.
 
 use super::{
-    Access, AccessError, Cause, Inbound, LocalOp, Mtu, Operation, Outbound, QpEvent, QpState,
-    RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
+    Access, AccessError, Cause, Inbound, LocalOp, Migration, Mtu, Operation, Outbound, QpEvent,
+    QpState, RecvWr, SendWr, Strided, WcStatus, WorkCompletion,
 };
 use crate::proto::{
     counter::Counter,
@@ -27,8 +27,8 @@ pub enum Rejection {
 /// The reason why a packet was not sent. No part of it has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendError {
-    /// The link has no room, or an ODP page is not mapped. The environment runs the task again
-    /// later.
+    /// The link has no room, the QP is ahead of its rate, or an ODP page is not mapped. The
+    /// environment runs the task again later.
     Busy,
     /// The payload could not be gathered, because its key does not allow the access.
     Fault(Reason),
@@ -66,6 +66,17 @@ pub trait PacketSink {
 
     /// Returns the port's MTU, which limits a datagram.
     fn port_mtu(&self) -> Mtu;
+}
+
+/// The QP's [`Throttle`](crate::proto::congestion::Throttle), which its two sides share.
+pub trait Congestion {
+    /// Sends `cnp` to the peer at once, unless the last one has only just left or the link is busy.
+    /// Returns whether it was sent.
+    fn notify(&mut self, cnp: Header) -> bool;
+
+    /// Lowers the rate at which [`PacketSink::send`] takes requests and READ responses. Returns
+    /// false if there is no memory for that.
+    fn slow_down(&mut self) -> bool;
 }
 
 /// Registered memory, as this QP may access it. Each method checks the range's lkey or rkey first.
@@ -140,6 +151,13 @@ pub trait QueuePair {
     /// responder to flush their queues.
     fn fail(&mut self, state: QpState, cause: Cause);
 
+    /// Returns the migration state, which the other side may change at any time.
+    fn migration(&self) -> Migration;
+
+    /// Changes the migration state if it is `from`, and returns whether it was. The environment
+    /// carries out a migration that becomes due after the step, and then runs all tasks.
+    fn change_migration(&mut self, from: Migration, to: Migration) -> bool;
+
     /// Returns the entry at `index` of the port's P_Key table.
     fn pkey(&self, index: u16) -> Option<u16>;
 
@@ -154,7 +172,7 @@ pub trait QueuePair {
 }
 
 /// The context of the requester and the completer.
-pub trait SendContext: PacketSink + Memory + Keys + QueuePair {
+pub trait SendContext: PacketSink + Congestion + Memory + Keys + QueuePair {
     /// Copies the next unread WQE of the send queue, and its SGEs or inline data if they fit
     /// `data`.
     fn read_send_wqe(&mut self, data: &mut [u8]) -> Option<SendWr>;
@@ -169,7 +187,7 @@ pub trait SendContext: PacketSink + Memory + Keys + QueuePair {
 }
 
 /// The context of the responder.
-pub trait RecvContext: PacketSink + Memory + Keys + QueuePair {
+pub trait RecvContext: PacketSink + Congestion + Memory + Keys + QueuePair {
     /// Takes the next WQE of the receive queue or SRQ, and copies its SGEs to `sges`. The WQE stays
     /// queued if `suits` turns it down. An SRQ gives nothing to a QP in ERR.
     fn take_recv_wqe(
@@ -215,7 +233,8 @@ pub trait PacketSource {
 
 /// Why a task has not consumed a packet.
 pub(super) enum Unconsumed {
-    /// The packet must stay in the inbox until an ODP page or a receive WQE is there.
+    /// The packet must stay in the inbox until an ODP page or a receive WQE is there, or the QP has
+    /// migrated.
     Later,
     Dropped(Reason),
 }
