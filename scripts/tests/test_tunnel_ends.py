@@ -83,9 +83,10 @@ def test_a_first_tunnel_changes_only_default_guids(guest, driver):
         shown = guest.read(f"{hca.sysfs}/node_guid"), guest.read(f"{hca.sysfs}/sys_image_guid")
         return {int(each.replace(":", ""), 16) for each in shown} | {hca.guid - 1}
 
-    topology.add_namespaces(guest, "left")
+    topology.add_namespaces(guest, "left", "right")
     subnet = Fabric(driver)
-    first = subnet.add_link(0).with_ipoib("left", 1)
+    first, second = subnet.add_link(0), subnet.add_link(1)
+    first, second = first.with_ipoib("left", 1), second.with_ipoib("right", 2)
     first.wait_for_ipoib()
     shaping.write(guest, "mine/guid", "0x1234")
     (plain,) = guids(first)
@@ -95,9 +96,8 @@ def test_a_first_tunnel_changes_only_default_guids(guest, driver):
     wait_until(lambda: plain not in guids(first), "the new GUID")
     (salted,) = guids(first)
     assert int(shaping.read(guest, "mine/guid"), 16) == 0x1234
-    topology.add_namespaces(guest, "right")
-    second = subnet.add_link(1).with_ipoib("right", 2)
     first.run(f"ping -c 1 -w 100 {second.ipv4}")
+    guest.run("rmmod ib_ipoib")
     first.delete_link()
     assert guids(subnet.add_link(0)) == {salted}
     shaping.write(guest, "default/9/tunnel", "")
