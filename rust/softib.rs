@@ -5,7 +5,7 @@
 //! `Documentation/architecture.md` explains the three layers: [`proto`], `sys` and `driver`.
 
 // The `pin_init!` of Linux 6.18 recurses for each field.
-#![recursion_limit = "256"]
+#![recursion_limit = "512"]
 // Only configfs builds and shows a fabric of more than one switch.
 #![cfg_attr(not(CONFIG_CONFIGFS_FS), allow(dead_code, unused_imports))]
 // A panic is a kernel `BUG()`.

@@ -65,7 +65,7 @@ def checked(pair: Pair) -> Figures:
 
 
 def _pinned_bandwidth(*pairs: Pair) -> float:
-    """The sum over the pairs, each with a CPU for its server and client. The clients start together."""
+    """The sum over the pairs, each with a CPU for both of its ends. The clients start together."""
     servers, clients = [], []
     for cpu, pair in enumerate(pairs):
         port = tools.PERFTEST_PORT + cpu

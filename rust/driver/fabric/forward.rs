@@ -49,6 +49,8 @@ pub(super) struct Forwarding {
     pub(super) cables: Arc<Table<Handle<Cable>>>,
     /// Counts the changes of links and of tables.
     pub(super) routes: Atomic<u32>,
+    /// Counts the releases of the fabric's lock, outside which no port or table changes.
+    pub(super) generation: Atomic<u64>,
     pub(super) reclaimer: Arc<Reclaimer>,
 }
 
@@ -90,6 +92,7 @@ impl Forwarding {
             nodes: Table::new(Numbering::InTurn, reclaimer)?,
             cables: Table::new(Numbering::InTurn, reclaimer)?,
             routes: Atomic::new(0),
+            generation: Atomic::new(0),
             reclaimer: reclaimer.clone(),
         };
         Ok(Arc::new(forwarding, GFP_KERNEL)?)

@@ -180,7 +180,7 @@ impl SmContext for ManagerContext<'_> {
                 .0
                 .management
                 .replied
-                .wait_interruptible_timeout(&mut state, timeout);
+                .wait_interruptible_timeout(&mut state.0, timeout);
         }
     }
 

@@ -4,7 +4,7 @@
 
 use core::cell::Cell;
 
-use kernel::sync::rcu;
+use kernel::sync::{atomic::Acquire, rcu};
 
 use super::{
     forward::Full,
@@ -39,6 +39,25 @@ pub(crate) struct FabricRoute {
     port: u8,
     sender: u32,
     backlog_until: Cell<Option<Instant>>,
+    /// The last probe that arrived.
+    known: Cell<Option<Probe>>,
+}
+
+/// The question whether packets get to a port over plain cables.
+#[derive(Clone, Copy)]
+struct Probe {
+    generation: u64,
+    goal: PortId,
+    pkey: u16,
+    len: usize,
+}
+
+impl Probe {
+    /// Returns whether `other` arrives if this probe has.
+    fn covers(self, other: Self) -> bool {
+        (self.generation, self.goal, self.pkey) == (other.generation, other.goal, other.pkey)
+            && self.len >= other.len
+    }
 }
 
 impl FabricRoute {
@@ -48,6 +67,7 @@ impl FabricRoute {
             port: sender.port(),
             sender: sender.number(),
             backlog_until: Cell::new(None),
+            known: Cell::new(None),
         }
     }
 
@@ -131,18 +151,29 @@ impl Route for FabricRoute {
     }
 
     fn reaches(&self, host: &impl Host, peer: &impl Endpoint, pkey: u16, len: usize) -> bool {
-        let (Some((link, from, headers)), Some(far)) =
-            (self.start(host), peer.host().link_as::<FabricPorts>())
-        else {
+        let Some(far) = peer.host().link_as::<FabricPorts>() else {
             return false;
         };
-        let load = Load {
-            headers: &headers,
-            pkey: Some(pkey),
-            size: TrainSize::probe(len),
+        let probe = Probe {
+            generation: far.subnet.forwarding.generation.load(Acquire),
+            goal: far.node.port(peer.port()),
+            pkey,
+            len,
         };
-        let stop = load.route(&link.subnet.walker(&rcu::read_lock()), Start::Sending(from));
-        matches!(stop, Ok(Stop::Arrived(arrival)) if arrival.port == far.node.port(peer.port()))
+        if self.known.get().is_some_and(|known| known.covers(probe)) {
+            return true;
+        }
+        let arrives = self.start(host).is_some_and(|(link, from, headers)| {
+            let load = Load {
+                headers: &headers,
+                pkey: Some(pkey),
+                size: TrainSize::probe(len),
+            };
+            let stop = load.route(&link.subnet.walker(&rcu::read_lock()), Start::Sending(from));
+            matches!(stop, Ok(Stop::Arrived(arrival)) if arrival.port == probe.goal)
+        });
+        self.known.set(arrives.then_some(probe));
+        arrives
     }
 
     fn count_direct_copy(&self, host: &impl Host, size: TrainSize) {

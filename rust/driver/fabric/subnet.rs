@@ -3,12 +3,14 @@
 //! The whole fabric, with the HCAs that are part of it. Management takes its one lock, and data does
 //! not.
 
+use core::ops::{Deref, DerefMut};
+
 use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, Relaxed, Release},
         Arc, Mutex,
     },
 };
@@ -63,6 +65,9 @@ pub(crate) struct State {
     pub(super) hosts: Hcas,
 }
 
+/// The fabric, under its lock. Unlocking makes every route forget where it has found itself to lead.
+pub(crate) struct Locked<'a>(pub(super) BhGuard<'a, State>);
+
 pub(crate) struct NodeTree(pub(super) RBTree<NodeId, Node>);
 
 /// The native HCAs by the ids of their nodes, and the ports' queues.
@@ -98,8 +103,8 @@ impl Subnet {
 
     /// Locks the fabric for an access that causes no trap and sends no MAD. Any other access needs
     /// [`Self::manage`].
-    pub(crate) fn lock(&self) -> BhGuard<'_, State> {
-        self.state.lock()
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        Locked(self.state.lock())
     }
 
     /// Calls `action` under the fabric's lock, sends the traps that result, and wakes the embedded
@@ -126,6 +131,27 @@ impl Subnet {
     pub(crate) fn view_port<R>(&self, id: PortId, look: impl FnOnce(&Port) -> R) -> Result<R> {
         self.view(id.node, |node| node.port(id.number).map(look))?
             .ok_or(ERANGE)
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let generation = &self.hosts.1.generation;
+        generation.store(generation.load(Relaxed).wrapping_add(1), Release);
     }
 }
 
