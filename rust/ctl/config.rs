@@ -5,6 +5,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    num::NonZeroU32,
     path::{Path, PathBuf},
 };
 
@@ -31,6 +32,8 @@ pub enum Entry {
         file: PathBuf,
         #[serde(flatten)]
         hosts: Hosts,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        slowdown: Option<NonZeroU32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         like: Option<Profile>,
     },
@@ -93,14 +96,16 @@ fn parse(line: &str, folder: &Path) -> Result<Option<Entry>> {
                 .chunks(2)
                 .partition(|pair| pair.len() == 2 && pair[0].eq_ignore_ascii_case("hca"));
             let others = others.concat();
-            let options = Options::parse(&others, &["hcas", "hca", "like"])?;
+            let options = Options::parse(&others, &["hcas", "hca", "slowdown", "like"])?;
             let count = |text: &str| text.parse().with_context(|| format!("hcas {:?} is no count", excerpt(text)));
+            let divisor = |text: &str| text.parse().ok().with_context(|| format!("slowdown {:?} is no whole number from 1 on", excerpt(text)));
             Ok(Some(Entry::Fabric {
                 file: folder.join(file),
                 hosts: Hosts {
                     hcas: options.get("hcas").map(count).transpose()?,
                     hca: named.iter().map(|pair| pair[1].clone()).collect(),
                 },
+                slowdown: options.get("slowdown").map(divisor).transpose()?,
                 like: options.profile(folder),
             }))
         }
@@ -210,7 +215,12 @@ impl fmt::Display for Entry {
                 write!(f, "link {name} type {} netdev {netdev}", kind.name())?;
                 like
             }
-            Self::Fabric { file, hosts, like } => {
+            Self::Fabric {
+                file,
+                hosts,
+                slowdown,
+                like,
+            } => {
                 write!(f, "fabric {file:?}")?;
                 hosts
                     .hcas
@@ -219,6 +229,7 @@ impl fmt::Display for Entry {
                     .hca
                     .iter()
                     .try_for_each(|name| write!(f, " hca {name:?}"))?;
+                slowdown.map_or(Ok(()), |divisor| write!(f, " slowdown {divisor}"))?;
                 like
             }
         };

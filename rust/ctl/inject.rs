@@ -4,7 +4,7 @@
 
 use std::{io::Write, process::ExitCode, time::Duration};
 
-use anyhow::{bail, Result};
+use anyhow::{bail, ensure, Result};
 use clap::ValueEnum;
 use nix::errno::Errno;
 use serde::Serialize;
@@ -15,7 +15,7 @@ use softib::proto::{
 
 use crate::{
     cli::{Fault, InjectArgs},
-    control::Control,
+    control::Target,
     hold::{as_failure, hold},
     write_json,
 };
@@ -88,11 +88,21 @@ fn request(args: &InjectArgs) -> Result<Request> {
 }
 
 pub fn run(args: &InjectArgs, json: bool, out: &mut impl Write) -> Result<ExitCode> {
-    let request = request(args)?;
-    let (control, hca) = Control::open_for(&args.device)?;
-    let rule = control.inject(&hca, &request, args.selectors.own)?;
+    let mut request = request(args)?;
+    let (control, target) = Target::open(&args.device)?;
+    if target.is_switch_port() {
+        ensure!(
+            args.port.is_none() && !args.selectors.own,
+            "--port and --own are only for a device"
+        );
+        // The target is the port already.
+        if matches!(args.fault, Fault::PortDown) {
+            request.value = 0;
+        }
+    }
+    let rule = control.inject(&target, &request, args.selectors.own)?;
     let name = args.fault.to_possible_value().unwrap_or_default();
-    let (device, fault) = (hca.name.as_str(), name.get_name());
+    let (device, fault) = (target.name.as_str(), name.get_name());
 
     let banner = format!("Holding {fault} on {device} until interrupted.");
     // A rule has nothing to read, so this returns when it ends.
@@ -119,9 +129,9 @@ pub fn run(args: &InjectArgs, json: bool, out: &mut impl Write) -> Result<ExitCo
     } else {
         let times = if fired == 1 { "time" } else { "times" };
         let end = if device_removed {
-            ", until the device was removed"
+            format!(", until the {} was removed", target.owner())
         } else {
-            ""
+            String::new()
         };
         writeln!(
             out,

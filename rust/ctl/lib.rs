@@ -7,3 +7,4 @@ pub mod netfile;
 pub mod profile;
 pub mod text;
 pub mod topology;
+pub mod units;

@@ -22,6 +22,8 @@ mod profiles;
 mod restore;
 mod tool;
 mod top;
+mod topologies;
+mod tunnel;
 mod why;
 
 use std::{
@@ -31,75 +33,12 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
-use softibctl::{
-    netfile,
-    topology::{generate, view, Topology},
-};
 
-use crate::{
-    cli::{Cli, Command, FabricCommand, Shape, SmCommand},
-    fabric::Fabric,
-};
-
-type Format = fn(&Topology, &mut dyn Write) -> io::Result<()>;
+use crate::cli::{Cli, Command, SmCommand};
 
 /// Writes `value` as one line.
 fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(out, "{}", serde_json::to_string(value)?)?)
-}
-
-fn generate_shape(shape: &Shape) -> Result<Topology> {
-    match *shape {
-        Shape::FatTree {
-            leaves,
-            spines,
-            adapters_per_switch,
-        } => generate::fat_tree(leaves, spines, adapters_per_switch),
-        Shape::Ring {
-            switches,
-            adapters_per_switch,
-        } => generate::torus(&[switches], adapters_per_switch),
-        Shape::Torus {
-            ref size,
-            adapters_per_switch,
-        } => generate::torus(size, adapters_per_switch),
-    }
-}
-
-fn run_fabric(command: FabricCommand, json: bool, out: &mut impl Write) -> Result<()> {
-    let (topology, write): (_, Format) = match command {
-        FabricCommand::Load { file, hosts, like } => {
-            let topology = netfile::read(&file, &hosts)?;
-            Fabric::open()?.load(&topology, like.profile().as_ref())?;
-            return match json {
-                true => write_json(out, &topology.census()),
-                false => Ok(writeln!(out, "Loaded {}.", topology.census())?),
-            };
-        }
-        FabricCommand::Clear => return Fabric::open()?.clear(),
-        FabricCommand::Unplug { port } => return Fabric::open()?.plug(&port, false),
-        FabricCommand::Plug { port } => return Fabric::open()?.plug(&port, true),
-        FabricCommand::Generate(shape) => (generate_shape(&shape)?, netfile::write),
-        FabricCommand::Dump => (Fabric::open()?.survey()?, netfile::write_with_roles),
-        FabricCommand::Show { file, hosts, dot } => {
-            let topology = match file {
-                Some(file) => netfile::read(&file, &hosts)?,
-                None => Fabric::open()?.survey()?,
-            };
-            (
-                topology,
-                if dot {
-                    view::write_dot
-                } else {
-                    view::write_text
-                },
-            )
-        }
-    };
-    match json {
-        true => write_json(out, &topology),
-        false => Ok(write(&topology, out)?),
-    }
 }
 
 fn run(Cli { command, json }: Cli) -> Result<ExitCode> {
@@ -112,7 +51,7 @@ fn run(Cli { command, json }: Cli) -> Result<ExitCode> {
         Command::Profile(command) => profiles::run(&command, json, out)?,
         Command::Sm(SmCommand::Status) => manager::status(json, out)?,
         Command::Sm(SmCommand::Sweep) => manager::sweep()?,
-        Command::Fabric(command) => run_fabric(command, json, out)?,
+        Command::Fabric(command) => topologies::run(command, json, out)?,
         Command::Why(args) => why::run(&args, json, out)?,
         Command::Check(args) => status = check::run(&args, json)?,
         Command::Reasons(args) => why::list_reasons(args.reason, json, out)?,

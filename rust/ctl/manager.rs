@@ -43,7 +43,12 @@ struct Manager {
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum Kind {
-    Embedded { switches: u32, adapter_ports: u32 },
+    Embedded {
+        switches: u32,
+        adapter_ports: u32,
+    },
+    #[serde(rename = "embedded_standby")]
+    EmbeddedStandby,
     Master,
     Standby,
 }
@@ -64,6 +69,7 @@ impl Manager {
                     switches: info.switches,
                     adapter_ports: info.adapter_ports,
                 },
+                uapi::SOFTIB_MANAGER_EMBEDDED_STANDBY => Kind::EmbeddedStandby,
                 uapi::SOFTIB_MANAGER_MASTER => Kind::Master,
                 _ => Kind::Standby,
             },
@@ -113,6 +119,7 @@ impl Status {
                     switches,
                     adapter_ports,
                 } => format!("embedded (switches: {switches}, adapter ports: {adapter_ports})"),
+                Kind::EmbeddedStandby => "embedded, standby (the master is beyond a tunnel)".into(),
                 Kind::Master => "outside, master".into(),
                 Kind::Standby => "outside, standby".into(),
             };

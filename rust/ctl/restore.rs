@@ -5,7 +5,6 @@
 use std::{
     fs,
     io::Write,
-    path::Path,
     process::ExitCode,
     thread,
     time::{Duration, Instant},
@@ -15,9 +14,10 @@ use anyhow::{ensure, Result};
 use serde::Serialize;
 use softibctl::{
     config::{self, Entry, Link, LinkType},
-    netfile::{self, Hosts},
+    netfile,
     profile::Profile,
     text::Place,
+    topology::Topology,
 };
 
 use crate::{
@@ -109,7 +109,12 @@ pub fn run(args: &RestoreArgs, json: bool, out: &mut impl Write) -> Result<ExitC
 fn check(entry: &Entry) -> Result<Outcome> {
     let like = match entry {
         Entry::Link(link) => &link.like,
-        Entry::Fabric { file, hosts, like } => netfile::read(file, hosts).map(|_| like)?,
+        Entry::Fabric {
+            file,
+            hosts,
+            slowdown,
+            like,
+        } => netfile::read(file, hosts, *slowdown).map(|_| like)?,
     };
     like.as_ref().map(Profile::read).transpose()?;
     Ok(Outcome::Valid)
@@ -118,7 +123,12 @@ fn check(entry: &Entry) -> Result<Outcome> {
 fn apply(entry: &Entry) -> Result<Outcome> {
     match entry {
         Entry::Link(link) => add_link(link),
-        Entry::Fabric { file, hosts, like } => add_fabric(file, hosts, like.as_ref()),
+        Entry::Fabric {
+            file,
+            hosts,
+            slowdown,
+            like,
+        } => add_fabric(&netfile::read(file, hosts, *slowdown)?, like.as_ref()),
     }
 }
 
@@ -156,9 +166,8 @@ fn add_link(link: &Link) -> Result<Outcome> {
     Ok(Outcome::Present)
 }
 
-fn add_fabric(file: &Path, hosts: &Hosts, like: Option<&Profile>) -> Result<Outcome> {
-    let topology = netfile::read(file, hosts)?;
-    Ok(match Fabric::open()?.update(&topology, like)? {
+fn add_fabric(topology: &Topology, like: Option<&Profile>) -> Result<Outcome> {
+    Ok(match Fabric::open()?.update(topology, like)? {
         Change::None => Outcome::Present,
         Change::Added => Outcome::Added,
         Change::Updated => Outcome::Updated,

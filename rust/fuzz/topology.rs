@@ -14,8 +14,8 @@ use crate::input::Input;
 const FILE: &str = r#"hcas=1
 switchguid=0xa00(a00)
 Switch 36 "S-0a00" # "top "of" rack #1" enhanced port 0 lid 1 lmc 0
-[1] "H-0b00"[2](b07) # "host one" lid 2 4xFDR
-[2][ext 5] "far away"[1](c01) w=4 # unplugged
+[1] "H-0b00"[2](b07) # "host one" lid 2 4xFDR rate=2.5mbit
+[2][ext 5] "far away"[1](c01) w=4 # delay = 5 ms, unplugged
 
 caguid=0xb00
 Ca 2 "H-0b00" # "host one"
@@ -25,7 +25,7 @@ Hca 1 "far away" # disabled
 [1] "S-0a00"[2]
 "#;
 
-const PIECES: [&str; 22] = [
+const PIECES: [&str; 25] = [
     "\n",
     "\r",
     "\"",
@@ -47,6 +47,9 @@ const PIECES: [&str; 22] = [
     "\n@[2] \"alias\"\n",
     " # lid 4 lmc 2",
     " 2xXDR",
+    " # rate=",
+    " delay=1s ",
+    "1kbps",
     "\ninclude \"other\"\n",
 ];
 
@@ -110,7 +113,7 @@ fn check_cables(topology: &Topology) {
             assert!(
                 number <= node.ports
                     && back.peer == node.port(number)
-                    && back.plugged == cable.plugged
+                    && back.settings == cable.settings
             );
         }
     }

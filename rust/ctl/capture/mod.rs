@@ -18,7 +18,7 @@ use serde::Serialize;
 use self::{frame::Frame, line::Lines, pcapng::PcapNg};
 use crate::{
     cli::CaptureArgs,
-    control::{Control, Hca, Progress, Registration},
+    control::{Progress, Registration, Target},
     hold::hold,
     write_json,
 };
@@ -40,7 +40,7 @@ struct Summary {
     device_removed: bool,
 }
 
-fn open_sink(args: &CaptureArgs, hca: &Hca, json: bool) -> Result<Box<dyn Sink>> {
+fn open_sink(args: &CaptureArgs, target: &Target, json: bool) -> Result<Box<dyn Sink>> {
     let out: Box<dyn Write + Send> = match &args.write {
         None => {
             return Ok(Box::new(Lines {
@@ -59,14 +59,14 @@ fn open_sink(args: &CaptureArgs, hca: &Hca, json: bool) -> Result<Box<dyn Sink>>
     };
     Ok(Box::new(PcapNg::new(
         BufWriter::new(out),
-        hca,
+        target,
         args.snaplen,
     )?))
 }
 
 fn copy(
     capture: &Registration,
-    hca: &Hca,
+    target: &Target,
     limit: u64,
     sink: &mut dyn Sink,
     summary: &mut Summary,
@@ -86,7 +86,7 @@ fn copy(
         {
             sink.write(
                 &Frame {
-                    link: hca.link,
+                    link: target.link,
                     packet,
                     bytes,
                 },
@@ -100,21 +100,21 @@ fn copy(
 }
 
 pub fn run(args: &CaptureArgs, json: bool) -> Result<ExitCode> {
-    let (control, hca) = Control::open_for(&args.device)?;
+    let (control, target) = Target::open(&args.device)?;
     // A line needs the whole packet, to check its ICRC. A frame is longer than its packet, so the file's
     // limit never cuts what the kernel has cut.
     let snaplen = args.write.as_ref().map_or(0, |_| args.snaplen);
     // Before the file, which a refusal must not empty.
-    let capture = control.capture(&hca, args.qp, snaplen, args.buffer)?;
-    let mut sink = open_sink(args, &hca, json)?;
+    let capture = control.capture(&target, args.qp, snaplen, args.buffer)?;
+    let mut sink = open_sink(args, &target, json)?;
 
     let (mut summary, limit) = (Summary::default(), args.count.unwrap_or(u64::MAX));
-    let banner = format!("Capturing on {}.", hca.name);
+    let banner = format!("Capturing on {}.", target.name);
     let status = hold(
         || capture.stop(),
         &args.command,
         &banner,
-        || copy(&capture, &hca, limit, &mut *sink, &mut summary),
+        || copy(&capture, &target, limit, &mut *sink, &mut summary),
     )?;
 
     let Summary {
@@ -131,9 +131,9 @@ pub fn run(args: &CaptureArgs, json: bool) -> Result<ExitCode> {
             " (a larger --buffer or a --snaplen helps)"
         };
         let end = if device_removed {
-            " The device was removed."
+            format!(" The {} was removed.", target.owner())
         } else {
-            ""
+            String::new()
         };
         eprintln!("{captured} captured, {lost} lost{advice}.{end}");
     }

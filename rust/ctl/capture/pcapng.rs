@@ -21,7 +21,7 @@ use pcap_file::{
 };
 
 use super::{Frame, Sink, Summary};
-use crate::control::{Hca, Link};
+use crate::control::{Link, Target};
 
 const INBOUND: u32 = 1;
 const OUTBOUND: u32 = 2;
@@ -43,7 +43,7 @@ fn unwrap(error: PcapError) -> Error {
 }
 
 impl<W: Write> PcapNg<W> {
-    pub fn new(out: W, hca: &Hca, snaplen: u32) -> Result<Self> {
+    pub fn new(out: W, target: &Target, snaplen: u32) -> Result<Self> {
         let snaplen = (snaplen != 0).then(|| snaplen.max(MIN_SNAPLEN));
         let mut this = Self {
             writer: PcapNgWriter::new(out).map_err(unwrap)?,
@@ -51,14 +51,14 @@ impl<W: Write> PcapNg<W> {
         };
         this.add(InterfaceDescriptionBlock {
             // Wireshark does not dissect the link type that InfiniBand has for itself.
-            linktype: if hca.link == Link::Roce {
+            linktype: if target.link == Link::Roce {
                 DataLink::ETHERNET
             } else {
                 DataLink::ERF
             },
             snaplen: snaplen.unwrap_or(0),
             options: vec![
-                InterfaceDescriptionOption::IfName(hca.name.as_str().into()),
+                InterfaceDescriptionOption::IfName(target.name.as_str().into()),
                 InterfaceDescriptionOption::IfTsResol(NANOSECONDS),
             ],
         })?;

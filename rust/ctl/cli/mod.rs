@@ -3,22 +3,22 @@
 //! The command line. The comments here are its `--help`.
 
 mod diagnosis;
+mod fabric;
+mod layouts;
 mod probes;
 mod values;
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{value_parser, Args, Parser, Subcommand};
-use softibctl::{netfile::Hosts, topology::PortName};
+use clap::{Args, Parser, Subcommand};
 
 pub use self::{
     diagnosis::{CheckArgs, ReasonsArgs, WhyArgs},
+    fabric::{FabricCommand, ShapeArgs, TunnelArgs},
+    layouts::Layout,
     probes::{CaptureArgs, Fault, InjectArgs, TopArgs},
 };
-use crate::{
-    new_link::LinkCommand,
-    profiles::{Like, ProfileCommand},
-};
+use crate::{new_link::LinkCommand, profiles::ProfileCommand};
 
 /// Explains failed verbs, checks softib's set-up, builds its fabric, captures packets and injects faults
 #[derive(Parser)]
@@ -32,6 +32,7 @@ use crate::{
   softibctl check -- ./job
   softibctl fabric generate fat-tree | softibctl fabric load -
   softibctl fabric unplug leaf0/5
+  softibctl fabric shape leaf0/3 --rate 100mbit --delay 5ms
   softibctl capture rxe0 -w trace.pcapng
   softibctl inject rxe0 drop --every 10 -- ib_write_bw -d rxe0 10.0.0.2"
 )]
@@ -92,10 +93,11 @@ pub enum Command {
     /// List the reasons for which something can fail
     #[command(after_help = "Examples:\n  softibctl reasons\n  softibctl reasons 202")]
     Reasons(ReasonsArgs),
-    /// Print a line for each packet of a device, or write them as pcapng
+    /// Print a line for each packet of a device or a switch port, or write them as pcapng
     #[command(after_help = "Examples:
   softibctl capture rxe0 --qp 17 --count 20
   softibctl capture hca0 -w sweep.pcapng -- softibctl sm sweep
+  softibctl capture leaf0/3
   softibctl capture rxe0 -w - | wireshark -k -i -")]
     Capture(CaptureArgs),
     /// Hold a fault rule while a command runs, or until interrupted
@@ -107,10 +109,13 @@ pub enum Command {
   softibctl inject rxe0 delay --time 50ms --received --probability 1% --seed 7
   softibctl inject rxe0 completion --status RETRY_EXC_ERR --nth 100 -- ./client
   softibctl inject hca0 port-down --time 2s --after 1000 -- ./client
+  softibctl inject leaf0/3 corrupt --probability 1%
   softibctl inject rxe0 create-mr --nth 3 --errno ENOMEM -- ./server")]
     Inject(InjectArgs),
-    /// Show live rates, retransmissions and NAKs by device and queue pair
-    #[command(after_help = "Examples:\n  softibctl top\n  softibctl top rxe0 --count 1 --json")]
+    /// Show live rates, retransmissions and NAKs by device and queue pair, or the load of the fabric's links
+    #[command(
+        after_help = "Examples:\n  softibctl top\n  softibctl top rxe0 --count 1 --json\n  softibctl top --fabric"
+    )]
     Top(TopArgs),
     /// Add the links and the fabric that a configuration file lists
     ///
@@ -146,7 +151,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct RestoreArgs {
     /// Lines such as "link rxe0 type rxe netdev eth0", "link hca0 type softib" and
-    /// "fabric FILE [hcas N] [hca NAME]...", each of which may end in "like PROFILE"
+    /// "fabric FILE [hcas N] [hca NAME]... [slowdown N]", each of which may end in "like PROFILE"
     #[arg(default_value = "/etc/softib/softib.conf")]
     pub file: PathBuf,
     /// Wait this long for netdevs that are not there yet, such as 90s
@@ -165,98 +170,4 @@ pub enum SmCommand {
     /// Sweep the fabric now, and wait until that is done
     #[command(after_help = "Example:\n  softibctl fabric unplug leaf0/3 && softibctl sm sweep")]
     Sweep,
-}
-
-#[derive(Subcommand)]
-pub enum FabricCommand {
-    /// Build a fabric from a file: all of it, or nothing
-    #[command(after_help = "Examples:
-  ibnetdiscover > cluster.net
-  softibctl fabric load cluster.net --hcas 4
-  softibctl fabric load cluster.net --hca node07 --hca 'node09 mlx5_1'")]
-    Load {
-        /// The output of ibnetdiscover or a net file of ibsim, or - for standard input
-        file: PathBuf,
-        #[command(flatten)]
-        hosts: Hosts,
-        #[command(flatten)]
-        like: Like,
-    },
-    /// Print a file that describes a fabric of a regular shape
-    #[command(
-        subcommand,
-        after_help = "Example:\n  softibctl fabric generate torus 4x4 > torus.net"
-    )]
-    Generate(Shape),
-    /// Show the nodes and cables of the fabric, or of a file
-    #[command(after_help = "Example:\n  softibctl fabric show --dot | dot -Tsvg > fabric.svg")]
-    Show {
-        /// Show what loading this file would build
-        file: Option<PathBuf>,
-        #[command(flatten)]
-        hosts: Hosts,
-        /// Print a Graphviz graph
-        #[arg(long, conflicts_with = "json")]
-        dot: bool,
-    },
-    /// Print the fabric as a file that loads again
-    #[command(after_help = "Example:\n  softibctl fabric dump > saved.net")]
-    Dump,
-    /// Remove all nodes but those of "rdma link add"
-    #[command(after_help = "Example:\n  softibctl fabric clear && rmmod softib")]
-    Clear,
-    /// Pull a cable
-    #[command(after_help = "Example:\n  softibctl fabric unplug hca0/1")]
-    Unplug {
-        /// Either end of the cable
-        #[arg(value_name = "NODE/PORT")]
-        port: PortName,
-    },
-    /// Restore a cable
-    #[command(after_help = "Example:\n  softibctl fabric plug hca0/1")]
-    Plug {
-        /// Either end of the cable
-        #[arg(value_name = "NODE/PORT")]
-        port: PortName,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum Shape {
-    /// Leaf switches with adapters, each cabled to every spine switch
-    #[command(after_help = "Example:
-  softibctl fabric generate fat-tree --leaves 64 --spines 32 --adapters-per-switch 32")]
-    FatTree {
-        /// Leaf switches
-        #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(1..))]
-        leaves: u8,
-        /// Spine switches
-        #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(1..))]
-        spines: u8,
-        /// Adapters on each leaf
-        #[arg(long, value_name = "N", default_value_t = 2)]
-        adapters_per_switch: u8,
-    },
-    /// Switches in a circle
-    #[command(after_help = "Example:\n  softibctl fabric generate ring --switches 6")]
-    Ring {
-        /// Switches
-        #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(2..))]
-        switches: u16,
-        /// Adapters on each switch
-        #[arg(long, value_name = "N", default_value_t = 1)]
-        adapters_per_switch: u8,
-    },
-    /// Switches in a grid whose edges wrap around
-    #[command(
-        after_help = "Example:\n  softibctl fabric generate torus 4x4x2 --adapters-per-switch 2"
-    )]
-    Torus {
-        /// Switches in each dimension, such as 4x4x2
-        #[arg(default_value = "3x3", value_delimiter = 'x', num_args = 1, value_parser = value_parser!(u16).range(2..))]
-        size: Vec<u16>,
-        /// Adapters on each switch
-        #[arg(long, value_name = "N", default_value_t = 1)]
-        adapters_per_switch: u8,
-    },
 }

@@ -11,13 +11,13 @@ use super::values;
 
 #[derive(Args)]
 pub struct CaptureArgs {
-    /// The device, such as rxe0
-    #[arg(value_name = "DEV")]
+    /// The device, such as rxe0, or a switch port, such as leaf0/3
+    #[arg(value_name = "DEV|SWITCH/PORT")]
     pub device: String,
     /// Write pcapng to this file, or with - to standard output
     #[arg(short, long, value_name = "FILE")]
     pub write: Option<PathBuf>,
-    /// Only packets that leave or reach this queue pair of the device
+    /// Only packets that leave or reach this queue pair of the device; on a switch port, those sent to it
     #[arg(long, value_name = "N", value_parser = values::qp)]
     pub qp: Option<u32>,
     /// Stop after so many packets
@@ -44,7 +44,7 @@ pub enum Fault {
     Delay = Kind::Delay as isize,
     /// Hold the packet until the next one of its queue pair has passed
     Reorder = Kind::Reorder as isize,
-    /// Flip a bit, so that the receiver counts an ICRC error
+    /// Flip a bit, so that the receiver counts an ICRC error, or at a switch port a symbol error
     Corrupt = Kind::Corrupt as isize,
     /// Answer an RC request packet that arrives with an RNR NAK
     RnrNak = Kind::RnrNak as isize,
@@ -60,7 +60,7 @@ pub enum Fault {
     QpFatal = Kind::QpFatal as isize,
     /// Overflow that queue pair's completion queue; likewise
     CqOverrun = Kind::CqOverrun as isize,
-    /// Take --port down for --time; at once if nothing selects
+    /// Take --port or the switch port down for --time; at once if nothing selects
     PortDown = Kind::PortDown as isize,
     /// Fail the whole device; likewise
     DeviceFatal = Kind::DeviceFatal as isize,
@@ -78,13 +78,13 @@ pub enum Fault {
 
 #[derive(Args)]
 pub struct InjectArgs {
-    /// The device, such as rxe0
-    #[arg(value_name = "DEV")]
+    /// The device, such as rxe0, or a switch port, such as leaf0/3
+    #[arg(value_name = "DEV|SWITCH/PORT")]
     pub device: String,
     /// What goes wrong
     #[arg(ignore_case = true)]
     pub fault: Fault,
-    /// For what arrives at the device, and not for what leaves it
+    /// For what arrives at the device or port, and not for what leaves it
     #[arg(long)]
     pub received: bool,
     /// How long delay holds a packet, or reorder at most [default: 10ms], or how long the port is
@@ -113,7 +113,7 @@ pub struct InjectArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Selectors")]
 pub struct Selectors {
-    /// Only this queue pair of the device
+    /// Only this queue pair of the device; on a switch port, the packets sent to it
     #[arg(long, value_name = "N", value_parser = values::qp)]
     pub qp: Option<u32>,
     /// Only the queue pairs and creations of the command, and of the processes that it starts
@@ -158,4 +158,10 @@ pub struct TopArgs {
     /// Show the N busiest queue pairs of each device; JSON has them all
     #[arg(long, value_name = "N", default_value_t = 10)]
     pub qps: usize,
+    /// Show the fabric's busiest and most blocked links instead
+    #[arg(long, conflicts_with_all = ["device", "qps"])]
+    pub fabric: bool,
+    /// Show N links of each kind; JSON has them all
+    #[arg(long, value_name = "N", default_value_t = 10, requires = "fabric", conflicts_with_all = ["device", "qps"])]
+    pub links: usize,
 }

@@ -13,6 +13,7 @@ use softib::proto::{
     transport::WcStatus,
     wire::MULTICAST_QP,
 };
+use softibctl::units;
 
 use crate::opcodes;
 
@@ -42,6 +43,14 @@ pub fn duration(text: &str) -> Result<Duration> {
         "that is too long"
     );
     Ok(duration)
+}
+
+/// In bits per second, or zero for no limit.
+pub fn cable_rate(text: &str) -> Result<u64> {
+    match text.eq_ignore_ascii_case("none") {
+        true => Ok(0),
+        false => units::rate(text),
+    }
 }
 
 pub fn buffer_size(text: &str) -> Result<u32> {

@@ -3,7 +3,9 @@
 //! `/dev/softib`, as `softib.h` describes it.
 
 mod failures;
+mod ports;
 mod registration;
+mod target;
 mod traffic;
 pub mod uapi;
 
@@ -26,7 +28,9 @@ use self::uapi::{
     softib_event, softib_hca_info, softib_list_hcas, softib_sm_status, SOFTIB_ABI_VERSION,
 };
 pub use self::{
+    ports::{CabledPort, Lane, PortId},
     registration::Registration,
+    target::Target,
     uapi::{
         softib_account as Account, softib_manager_info as ManagerInfo, softib_packet as Packet,
         softib_progress as Progress, softib_qp_info as QpInfo, softib_traffic as Traffic,
@@ -47,6 +51,12 @@ mod ioctl {
         list_failures,
         SOFTIB_IOCTL_LIST_FAILURES,
         softib_list_failures
+    );
+    nix::ioctl_readwrite_bad!(list_ports, SOFTIB_IOCTL_LIST_PORTS, softib_list);
+    nix::ioctl_readwrite_bad!(
+        list_dependencies,
+        SOFTIB_IOCTL_LIST_DEPENDENCIES,
+        softib_list
     );
     nix::ioctl_write_ptr_bad!(check, SOFTIB_IOCTL_CHECK, softib_check);
     nix::ioctl_write_ptr_bad!(capture, SOFTIB_IOCTL_CAPTURE, softib_capture);

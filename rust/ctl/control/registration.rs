@@ -12,7 +12,7 @@ use anyhow::{anyhow, Context, Error, Result};
 use nix::errno::Errno;
 use softib::proto::inject::Request;
 
-use super::{errno, ioctl, uapi::*, Control, Hca, Packet, Progress, PATH};
+use super::{errno, ioctl, uapi::*, Control, Packet, Progress, Target, PATH};
 
 pub struct Registration(Control);
 
@@ -40,8 +40,8 @@ pub(super) fn flag(flag: u32, is_set: bool) -> u32 {
     flag * u32::from(is_set)
 }
 
-fn explain(error: Errno, hca: &Hca, what: &str) -> Error {
-    let name = &hca.name;
+fn explain(error: Errno, target: &Target, what: &str) -> Error {
+    let name = &target.name;
     match error {
         Errno::EPERM => {
             anyhow!("{what} need CAP_NET_ADMIN in the initial user namespace: use sudo")
@@ -55,32 +55,33 @@ fn explain(error: Errno, hca: &Hca, what: &str) -> Error {
 impl Control {
     pub fn capture(
         self,
-        hca: &Hca,
+        target: &Target,
         qp: Option<u32>,
         snaplen: u32,
         buffer_size: u32,
     ) -> Result<Registration> {
         let request = softib_capture {
             version: SOFTIB_ABI_VERSION,
-            hca: hca.id,
-            flags: flag(SOFTIB_ONE_QP, qp.is_some()),
+            hca: target.id,
+            flags: target.flags() | flag(SOFTIB_ONE_QP, qp.is_some()),
             qp: qp.unwrap_or(0),
             snaplen,
             buffer_size,
         };
         // SAFETY: The kernel only reads `request`.
         unsafe { ioctl::capture(self.0.as_raw_fd(), &request) }
-            .map_err(|error| explain(error, hca, "captures"))?;
+            .map_err(|error| explain(error, target, "captures"))?;
         Ok(Registration(self))
     }
 
-    pub fn inject(self, hca: &Hca, request: &Request, own: bool) -> Result<Registration> {
+    pub fn inject(self, target: &Target, request: &Request, own: bool) -> Result<Registration> {
         let schedule = request.schedule;
         let mut rule = softib_rule {
             version: SOFTIB_ABI_VERSION,
-            hca: hca.id,
+            hca: target.id,
             fault: request.fault,
-            flags: flag(SOFTIB_ONE_QP, request.qp.is_some())
+            flags: target.flags()
+                | flag(SOFTIB_ONE_QP, request.qp.is_some())
                 | flag(SOFTIB_RECEIVED, request.received)
                 | flag(SOFTIB_BY_CHANCE, schedule.probability.is_some())
                 | flag(SOFTIB_AT_ONCE, request.at_once)
@@ -101,10 +102,10 @@ impl Control {
             Ok(_) => Ok(Registration(self)),
             Err(Errno::EINVAL) => Err(anyhow!(
                 "{}: {}",
-                hca.name,
+                target.name,
                 CStr::from_bytes_until_nul(&rule.cause)?.to_string_lossy()
             )),
-            Err(error) => Err(explain(error, hca, "fault rules")),
+            Err(error) => Err(explain(error, target, "fault rules")),
         }
     }
 }

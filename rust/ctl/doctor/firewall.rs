@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether nftables and legacy iptables let RoCE through.
+//! Whether nftables and legacy iptables let packets to a UDP port through.
 //!
 //! It follows a packet of which only the protocol and the port are known. A rule that asks about
 //! more is taken to match if it names the port, and otherwise not.
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use softib::proto::wire::ROCE_PORT;
 
 use super::{iptables, Check, Finding};
 use crate::tool;
 
-/// The objects of `nft --json list ruleset`.
-struct Ruleset(Vec<Value>);
+struct Ruleset {
+    /// Those of `nft --json list ruleset`.
+    objects: Vec<Value>,
+    /// The packet's destination port.
+    port: u16,
+}
 
 /// What a rule's condition says about the packet.
 #[derive(PartialEq)]
@@ -30,28 +33,31 @@ enum Verdict {
     Drop,
 }
 
-pub fn check(check: Check) -> Result<Finding> {
+pub fn check(check: Check, port: u16) -> Result<Finding> {
     for (program, tables) in iptables::PROGRAMS {
-        if let Some(chain) = Ruleset(iptables::objects(program, tables)?).closed_chain() {
+        let objects = iptables::objects(program, tables)?;
+        let ruleset = Ruleset { objects, port };
+        if let Some(chain) = ruleset.closed_chain() {
             let name = chain["name"].as_str().unwrap_or_default();
             return Ok(check.problem(
-                format!("the chain {name} of {program} drops UDP port {ROCE_PORT}"),
-                format!("run \"{program} -I {name} -p udp --dport {ROCE_PORT} -j ACCEPT\""),
+                format!("the chain {name} of {program} drops UDP port {port}"),
+                format!("run \"{program} -I {name} -p udp --dport {port} -j ACCEPT\""),
             ));
         }
     }
     let mut listing: Value =
         tool::json("nft", &["--json", "list", "ruleset"]).context("this needs root and nft")?;
-    let ruleset = Ruleset(serde_json::from_value(listing["nftables"].take())?);
+    let objects = serde_json::from_value(listing["nftables"].take())?;
+    let ruleset = Ruleset { objects, port };
     Ok(match ruleset.closed_chain() {
-        None => check.ok(format!("the firewall lets UDP port {ROCE_PORT} through")),
+        None => check.ok(format!("the firewall lets UDP port {port} through")),
         Some(chain) => {
             let name = ["family", "table", "name"]
                 .map(|key| chain[key].as_str().unwrap_or_default())
                 .join(" ");
             check.problem(
-                format!("the chain \"{name}\" drops UDP port {ROCE_PORT}"),
-                format!("run \"nft insert rule {name} udp dport {ROCE_PORT} accept\", or open {ROCE_PORT}/udp with ufw or firewall-cmd"),
+                format!("the chain \"{name}\" drops UDP port {port}"),
+                format!("run \"nft insert rule {name} udp dport {port} accept\", or open {port}/udp with ufw or firewall-cmd"),
             )
         }
     })
@@ -74,7 +80,9 @@ impl Ruleset {
     }
 
     fn objects<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.0.iter().filter_map(move |object| object.get(kind))
+        self.objects
+            .iter()
+            .filter_map(move |object| object.get(kind))
     }
 
     /// Those in the same table as `base`.
@@ -113,7 +121,7 @@ impl Ruleset {
     fn mapped<'a>(&'a self, base: &'a Value, statement: &'a Value) -> Option<&'a Value> {
         let map = statement.get("vmap")?;
         let (key, data) = (&map["key"], &map["data"]);
-        let value = match field(key) {
+        let value = match self.field(key) {
             (_, Some(value)) => value,
             // The packets of a flow get no answer from its port, and so it never becomes established.
             _ if key["ct"]["key"] == "state" => "new".into(),
@@ -146,12 +154,12 @@ impl Ruleset {
             return Some(Match::Unknown);
         }
         let condition = statement.get("match")?;
-        let (known, value) = match field(&condition["left"]) {
+        let (known, value) = match self.field(&condition["left"]) {
             (known, Some(value)) => (known, value),
             (outcome, None) => return Some(outcome),
         };
         let right = &condition["right"];
-        let order = right.as_u64().map(|bound| u64::from(ROCE_PORT).cmp(&bound));
+        let order = right.as_u64().map(|bound| u64::from(self.port).cmp(&bound));
         let holds = match (condition["op"].as_str(), order) {
             (Some("!="), _) => !self.includes(base, right, &value),
             (Some("<"), Some(order)) => order.is_lt(),
@@ -176,18 +184,18 @@ impl Ruleset {
             values == value
         }
     }
-}
 
-/// What kind of condition asks about `expression`, and the packet's value of it if that is known.
-fn field(expression: &Value) -> (Match, Option<Value>) {
-    let header = &expression["payload"];
-    match (header["protocol"].as_str(), header["field"].as_str()) {
-        (Some("udp" | "th"), Some("dport")) => (Match::Port, Some(ROCE_PORT.into())),
-        (Some("ip"), Some("protocol")) | (Some("ip6"), Some("nexthdr")) => {
-            (Match::Protocol, Some("udp".into()))
+    /// What kind of condition asks about `expression`, and the packet's value of it if that is known.
+    fn field(&self, expression: &Value) -> (Match, Option<Value>) {
+        let header = &expression["payload"];
+        match (header["protocol"].as_str(), header["field"].as_str()) {
+            (Some("udp" | "th"), Some("dport")) => (Match::Port, Some(self.port.into())),
+            (Some("ip"), Some("protocol")) | (Some("ip6"), Some("nexthdr")) => {
+                (Match::Protocol, Some("udp".into()))
+            }
+            _ if expression["meta"]["key"] == "l4proto" => (Match::Protocol, Some("udp".into())),
+            (Some("tcp" | "icmp" | "icmpv6" | "sctp"), _) => (Match::No, None),
+            _ => (Match::Unknown, None),
         }
-        _ if expression["meta"]["key"] == "l4proto" => (Match::Protocol, Some("udp".into())),
-        (Some("tcp" | "icmp" | "icmpv6" | "sctp"), _) => (Match::No, None),
-        _ => (Match::Unknown, None),
     }
 }

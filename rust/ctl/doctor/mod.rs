@@ -2,11 +2,13 @@
 
 //! `doctor`.
 
+mod credit_loops;
 mod firewall;
 mod iptables;
 mod module;
 mod ports;
 mod programs;
+mod tunnels;
 
 use std::{io::Write, process::ExitCode};
 
@@ -30,7 +32,7 @@ enum Level {
 struct Finding {
     check: &'static str,
     level: Level,
-    /// As `DEVICE/NUMBER`.
+    /// As `DEVICE/NUMBER`, or `NODE/NUMBER` for a tunnel.
     #[serde(skip_serializing_if = "Option::is_none")]
     port: Option<String>,
     text: String,
@@ -38,6 +40,8 @@ struct Finding {
     cure: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gid_index: Option<usize>,
+    #[serde(flatten)]
+    credit_loop: Option<credit_loops::CreditLoop>,
 }
 
 /// A check's name, from which its findings are made.
@@ -53,6 +57,7 @@ impl Check {
             text,
             cure,
             gid_index: None,
+            credit_loop: None,
         }
     }
 
@@ -108,6 +113,12 @@ fn examine() -> Vec<Finding> {
             ports::findings(&hcas)
         });
         findings.extend(of_hcas.unwrap_or_else(|error| vec![Check("link").unknown(&error)]));
+        for (check, found) in [
+            (credit_loops::CHECK, credit_loops::findings()),
+            (tunnels::CHECK, tunnels::findings()),
+        ] {
+            findings.extend(found.unwrap_or_else(|error| vec![check.unknown(&error)]));
+        }
     }
     findings
 }

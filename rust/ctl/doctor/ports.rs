@@ -53,7 +53,7 @@ pub fn findings(hcas: &[Hca]) -> Result<Vec<Finding>> {
         }));
     }
     findings.push(match holds_udp_port {
-        true => Check("firewall").run(firewall::check),
+        true => Check("firewall").run(|check| firewall::check(check, ROCE_PORT)),
         false => Check("udp-port").run(udp_port),
     });
     Ok(findings)
@@ -66,7 +66,7 @@ fn native(port: &Port) -> Finding {
             ..Check("link").ok("active; programs need no GID index, or 0")
         },
         "DOWN" => Check("link").warning(
-            "no cable, or it is pulled",
+            "no cable, or it is pulled, or its tunnel is down",
             "\"softibctl fabric show\" lists the cables, and \"softibctl fabric plug\" restores one",
         ),
         _ => Check("manager").problem(

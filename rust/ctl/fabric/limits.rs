@@ -15,10 +15,7 @@ const CARRIER: &str = "+like";
 
 impl Folder {
     pub(super) fn limits(&self) -> Result<Limits> {
-        ensure!(
-            self.0.join("limits").exists(),
-            "the module that is loaded is too old for profiles: reload it"
-        );
+        self.require("limits", "profiles")?;
         let limits = Limits::MOST.lowered(&self.read("limits")?);
         limits.map_err(|_| anyhow!(NEWER_MODULE))
     }

@@ -12,10 +12,10 @@ use nix::{
         signalfd::{SfdFlags, SignalFd},
     },
 };
-use softib::proto::{fabric::Ids, limits::Limits, wire::Rate};
+use softib::proto::{fabric::Ids, limits::Limits};
 use softibctl::{
     profile::Profile,
-    topology::{Node, Role, Topology, MAX_HCA_PORTS, MAX_NODES},
+    topology::{Node, Role, Settings, Topology, MAX_HCA_PORTS, MAX_NODES},
 };
 
 use super::{errno_of, Fabric, Folder};
@@ -90,6 +90,7 @@ impl Loader<'_> {
         if self.kept.contains_key(&node.name) {
             return Ok(());
         }
+        folder.remove_if_stale()?;
         folder.make()?;
         self.made.push(folder.clone());
         if folder.is_set("enable")? {
@@ -160,12 +161,8 @@ impl Loader<'_> {
             if laid.is_none() {
                 port.write("peer", &cable.peer)?;
             }
-            if cable.rate != laid.map_or(Rate::default(), |laid| laid.rate) {
-                port.write("rate", cable.rate)?;
-            }
-            if laid.is_some() || !cable.plugged {
-                port.write("plugged", u8::from(cable.plugged))?;
-            }
+            let old = laid.map_or_else(Settings::default, |laid| laid.settings);
+            port.change_settings(old, cable.settings)?;
         }
         Ok(())
     }

@@ -4,31 +4,37 @@
 
 mod limits;
 mod load;
+mod ports;
 mod survey;
+mod tunnels;
 mod update;
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
-use anyhow::{anyhow, bail, Context, Error, Result};
+use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use nix::{
     errno::Errno,
     fcntl::{Flock, FlockArg},
     mount::{mount, MsFlags},
 };
-use softibctl::topology::PortName;
 
-pub use self::update::Change;
+pub use self::{
+    tunnels::{tunnels, NewTunnel, TunnelCounters, TunnelStatus},
+    update::Change,
+};
 use crate::control::{self, errno};
 
 const CONFIGFS: &str = "/sys/kernel/config";
 const ROOT: &str = "/sys/kernel/config/softib";
 /// Only root can open it. Whoever can open a file can hold its lock for ever.
 const LOCK: &str = "/run/softibctl.lock";
+const DEFAULT_SWITCH: &str = "default";
 const NEWER_MODULE: &str = "the module is newer than softibctl: build that again";
 
 /// No other `softibctl` changes the fabric while root has this.
@@ -105,6 +111,35 @@ impl Folder {
         Ok(String::from_utf8_lossy(&bytes).trim_end().into())
     }
 
+    /// A file that an older module lacks reads as empty.
+    fn read_if_present(&self, file: &str) -> Result<String> {
+        match self.read(file) {
+            Err(error) if errno_of(&error) == Some(Errno::ENOENT) => Ok(String::new()),
+            text => text,
+        }
+    }
+
+    fn require(&self, file: &str, feature: &str) -> Result<()> {
+        ensure!(
+            self.0.join(file).exists(),
+            "the module that is loaded is too old for {feature}: reload it"
+        );
+        Ok(())
+    }
+
+    /// Whether this is the view of a node that has gone with its link, such as a tunnel leaves behind.
+    fn is_stale(&self) -> bool {
+        self.read("enable")
+            .is_err_and(|error| errno_of(&error) == Some(Errno::ENODEV))
+    }
+
+    fn remove_if_stale(&self) -> Result<()> {
+        match self.is_stale() {
+            true => self.remove(),
+            false => Ok(()),
+        }
+    }
+
     fn is_set(&self, file: &str) -> Result<bool> {
         Ok(self.read(file)? == "1")
     }
@@ -123,7 +158,9 @@ impl Folder {
 impl Visit {
     /// Making the folder of a name that is unknown makes a new node, which is off.
     fn node(name: &str) -> Result<Option<Self>> {
-        let visit = Folder::root().child(name).visit()?;
+        let folder = Folder::root().child(name);
+        folder.remove_if_stale()?;
+        let visit = folder.visit()?;
         Ok((!visit.made || visit.folder.is_set("enable")?).then_some(visit))
     }
 }
@@ -163,37 +200,18 @@ impl Fabric {
         })
     }
 
+    /// The names of the nodes that have a folder.
+    fn folders(&self) -> Result<BTreeSet<String>> {
+        let root = Folder::root();
+        let mut names = BTreeSet::from_iter(root.children()?);
+        names.retain(|name| !root.child(name).is_stale());
+        Ok(names)
+    }
+
     pub fn clear(&self) -> Result<()> {
         let root = Folder::root();
         root.children()?
             .into_iter()
             .try_for_each(|name| root.child(name).remove())
-    }
-
-    /// The node with this name, or else that of the device with it.
-    fn find(&self, name: &str) -> Result<Option<Visit>> {
-        if let Some(visit) = Visit::node(name)? {
-            return Ok(Some(visit));
-        }
-        let mut nodes = self.survey()?.nodes.into_iter();
-        let renamed = nodes.find(|node| node.device.as_deref() == Some(name));
-        renamed.map_or(Ok(None), |node| Visit::node(&node.name))
-    }
-
-    pub fn plug(&self, PortName { node, number }: &PortName, plugged: bool) -> Result<()> {
-        let Some(visit) = self.find(node)? else {
-            bail!("there is no node {node}: \"softibctl fabric show\" lists them");
-        };
-        let port = visit.folder.child(number).visit();
-        port.and_then(|port| port.folder.write("plugged", u8::from(plugged)))
-            .map_err(|error| match errno_of(&error) {
-                Some(Errno::ERANGE) => {
-                    anyhow!("{node} has no port {number}: \"softibctl fabric show\" lists them")
-                }
-                Some(Errno::ENOTCONN) => {
-                    anyhow!("{node}/{number} has no cable: \"softibctl fabric show\" lists them")
-                }
-                _ => error,
-            })
     }
 }

@@ -2,23 +2,21 @@
 
 //! Reading the fabric back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use softib::proto::{
     fabric::{Ids, Preset},
-    wire::{Lid, Rate},
+    wire::Lid,
 };
 use softibctl::topology::{is_name, Cable, Guid, Node, Role, Topology};
 
-use super::{Fabric, Folder, Visit, NEWER_MODULE};
+use super::{Fabric, Folder, Visit, DEFAULT_SWITCH, NEWER_MODULE};
 use crate::control::{self, Hca, Link};
-
-const DEFAULT_SWITCH: &str = "default";
 
 impl Fabric {
     pub fn survey(&self) -> Result<Topology> {
-        let folders = BTreeSet::from_iter(Folder::root().children()?);
+        let folders = self.folders()?;
         let mut devices = control::hcas()?;
         devices.retain(|hca| hca.link == Link::InfiniBand);
         // Those of `rdma link add` have no folder, and nor have the ports that they are cabled to.
@@ -127,16 +125,10 @@ fn read_node(name: &str, folder: &Folder, all_ports: bool) -> Result<Node> {
     };
     for number in numbers.into_iter().filter(|&number| number <= node.ports) {
         let port = folder.child(number).visit()?;
-        let peer = port.folder.read("peer")?;
-        if !peer.is_empty() {
-            node.cables.insert(
-                number,
-                Cable {
-                    peer: peer.parse()?,
-                    plugged: port.folder.is_set("plugged")?,
-                    rate: Rate::parse(&port.folder.read("rate")?).context(NEWER_MODULE)?,
-                },
-            );
+        if let Some(cable) = port.folder.cable()? {
+            node.cables.insert(number, cable);
+        } else if let Some((tunnel, _)) = port.folder.tunnel()? {
+            node.tunnels.insert(number, tunnel);
         }
     }
     Ok(node)

@@ -2,7 +2,7 @@
 
 //! Bringing the fabric to what a topology says, while the nodes that are right already stay on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use softib::proto::limits::Limits;
@@ -22,11 +22,12 @@ pub enum Change {
 }
 
 impl Fabric {
-    /// Nodes that `topology` does not name stay, but lose their cables to those that it does.
+    /// Nodes that `topology` does not name stay, but lose their cables to those that it does. A tunnel
+    /// stays unless `topology` has a cable for its port.
     pub fn update(&self, topology: &Topology, like: Option<&Profile>) -> Result<Change> {
         let limits = like.map(|profile| self.fit(profile)).transpose()?;
         let root = Folder::root();
-        let folders = BTreeSet::from_iter(root.children()?);
+        let folders = self.folders()?;
         let present = self.survey()?.nodes.into_iter();
         let mut present: BTreeMap<_, _> = present
             .filter(|node| folders.contains(&node.name))
@@ -64,6 +65,13 @@ impl Fabric {
                 } else if wanted.cables.contains_key(&number) {
                     node.cables.insert(number, cable);
                 }
+            }
+            for number in node
+                .tunnels
+                .keys()
+                .filter(|&number| wanted.cables.contains_key(number))
+            {
+                folder.child(number).write("tunnel", "")?;
             }
             if node.description != wanted.description.trim_end() {
                 folder.write("description", &wanted.description)?;

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What `ibnetdiscover` says in comments: descriptions, LIDs and rates.
+//! What `ibnetdiscover` says in comments: descriptions, LIDs and rates. Our own words follow those.
 
 use anyhow::{Context, Result};
 use softib::proto::{
-    fabric::Preset,
+    fabric::{Preset, Shape},
     wire::{Lid, Rate},
 };
 
-use super::words::number;
+use super::{shape, words::number};
 use crate::{text::excerpt, topology::Guid};
 
 /// Last words that mean something to us, and nothing to ibsim.
@@ -26,6 +26,7 @@ pub struct NodeComment {
 pub struct PortComment {
     pub lids: Preset,
     pub rate: Option<Rate>,
+    pub shape: Shape,
     pub plugged: bool,
 }
 
@@ -51,9 +52,15 @@ impl NodeComment {
 
 impl PortComment {
     pub fn parse(text: &str, warnings: &mut Vec<String>) -> Self {
-        let words = |text: &'_ str| text.split_whitespace().map(str::to_lowercase).collect();
-        let before: Vec<String> = words(text.split('"').next().unwrap_or(text));
-        let after: Vec<String> = words(text.rsplit('"').next().unwrap_or(text));
+        let mut shape = Shape::default();
+        let mut words = |text: &str| {
+            let words = text.split_whitespace().map(str::to_lowercase).collect();
+            shape::extract(words, &mut shape, warnings)
+        };
+        let before = words(text.split('"').next().unwrap_or(text));
+        let after = text
+            .rsplit_once('"')
+            .map_or_else(|| before.clone(), |(_, after)| words(after));
         let stated = after.windows(3).rfind(|three| three[0] == "lid");
         let stated = stated.filter(|three| {
             three[2].starts_with(|first: char| first.is_ascii_digit() || first == '?')
@@ -73,6 +80,7 @@ impl PortComment {
         Self {
             lids: lids(&before, warnings),
             rate,
+            shape,
             plugged: !is_unplugged,
         }
     }

@@ -6,7 +6,7 @@
 //! file. So a command can pull only a cable that another command has laid.
 
 use anyhow::{bail, ensure, Context, Result};
-use softib::proto::fabric::{Kind, Preset};
+use softib::proto::fabric::{Kind, Preset, Shape};
 
 use super::{command::Target, line::Port, records::Records};
 use crate::{text::Place, topology::Guid};
@@ -27,6 +27,7 @@ impl Records {
                 peer: self.nodes[far.0].header.id.clone(),
                 peer_number: far.1,
                 offer: node.offer,
+                shape: Shape::default(),
                 plugged: true,
             };
             self.nodes[near.0].add(place, port)?;

@@ -3,7 +3,7 @@
 //! The syntax of one line.
 
 use anyhow::{ensure, Context, Result};
-use softib::proto::fabric::{Kind, Preset};
+use softib::proto::fabric::{Kind, Preset, Shape};
 
 use super::{
     command::{self, Command},
@@ -61,6 +61,7 @@ pub struct Port {
     pub peer: String,
     pub peer_number: u8,
     pub offer: Offer,
+    pub shape: Shape,
     pub plugged: bool,
 }
 
@@ -131,6 +132,7 @@ fn port(mut words: Words<'_>, warnings: &mut Vec<String>) -> Result<Port> {
         peer,
         peer_number,
         offer,
+        shape: comment.shape,
         plugged: comment.plugged,
     })
 }

@@ -10,10 +10,11 @@ mod line;
 mod offer;
 mod records;
 mod resolve;
+mod shape;
 mod words;
 mod write;
 
-use std::path::Path;
+use std::{num::NonZeroU32, path::Path};
 
 use anyhow::Result;
 
@@ -28,13 +29,16 @@ use crate::{
 };
 
 /// Reads and checks a file, and prints what it has had to leave out.
-pub fn read(path: &Path, hosts: &Hosts) -> Result<Topology> {
-    let (topology, warnings) = read_with(path, hosts, &text::open)?;
+pub fn read(path: &Path, hosts: &Hosts, slowdown: Option<NonZeroU32>) -> Result<Topology> {
+    let (mut topology, warnings) = read_with(path, hosts, &text::open)?;
     warnings.print();
+    if let Some(divisor) = slowdown {
+        topology.slow_down(divisor)?;
+    }
     Ok(topology)
 }
 
-/// The same, with the file and those that it includes from `reader`.
+/// The same at full speed, with the file and those that it includes from `reader`.
 pub fn read_with(path: &Path, hosts: &Hosts, reader: Reader<'_>) -> Result<(Topology, Warnings)> {
     let mut file = Records::read(path, reader)?;
     let hcas = hosts.pick(&file)?;

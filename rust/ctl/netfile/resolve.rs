@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{bail, ensure, Context, Result};
 use softib::proto::fabric::{Kind, Preset};
 
-use super::{line::Port, records::Record};
+use super::{line::Port, records::Record, shape};
 use crate::{
     text::{Place, Warnings},
     topology::{
-        is_name, is_name_character, Cable, Guid, Node, PortName, Role, Topology,
+        is_name, is_name_character, Cable, Guid, Node, PortName, Role, Settings, Topology,
         MAX_DESCRIPTION_LEN, MAX_HCA_PORTS, MAX_NAME_LEN,
     },
 };
@@ -56,14 +56,20 @@ pub fn topology(
                     format_args!("line {line} gives this cable another rate, so it gets {rate}"),
                 );
             }
-            node.cables.insert(
-                number,
-                Cable {
-                    peer,
-                    plugged: port.plugged && far.plugged,
-                    rate,
-                },
-            );
+            let (shape, do_clash) = shape::meet(port.shape, far.shape);
+            if do_clash && node.port(number) < peer {
+                let line = far_place.line;
+                warnings.add(
+                    place,
+                    format_args!("line {line} gives this cable another shape, so it gets {shape}"),
+                );
+            }
+            let settings = Settings {
+                plugged: port.plugged && far.plugged,
+                rate,
+                shape,
+            };
+            node.cables.insert(number, Cable { peer, settings });
         }
         nodes.push(node);
     }

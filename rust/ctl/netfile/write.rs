@@ -10,7 +10,7 @@ use softib::proto::{
 };
 
 use super::comment::{DISABLED, UNPLUGGED};
-use crate::topology::{Cable, Node, Role, Topology};
+use crate::topology::{Cable, Node, Role, Settings, Topology};
 
 /// Writes a file that ibsim reads too.
 pub fn write(topology: &Topology, out: &mut dyn Write) -> Result<()> {
@@ -23,6 +23,7 @@ pub fn write(topology: &Topology, out: &mut dyn Write) -> Result<()> {
     let mut device = 0;
     for node in &topology.nodes {
         writeln!(out)?;
+        write_tunnels(node, out)?;
         write_ids(
             node.ids,
             std::mem::replace(&mut device, node.ids.device),
@@ -40,6 +41,19 @@ pub fn write(topology: &Topology, out: &mut dyn Write) -> Result<()> {
 pub fn write_with_roles(topology: &Topology, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "hcas={}", topology.census().hcas)?;
     write(topology, out)
+}
+
+/// These are only comments, since a tunnel needs its token, which no file should give away.
+fn write_tunnels(node: &Node, out: &mut dyn Write) -> Result<()> {
+    for (&number, tunnel) in &node.tunnels {
+        let (end, to, port) = (node.port(number), tunnel.to, tunnel.local_port);
+        write!(out, "# {end} had a tunnel to {to} from UDP port {port}")?;
+        if !tunnel.settings.shape.is_plain() {
+            write!(out, ", with {}", tunnel.settings.shape)?;
+        }
+        writeln!(out, ".")?;
+    }
+    Ok(())
 }
 
 fn write_ids(ids: Ids, last_device: u16, out: &mut dyn Write) -> Result<()> {
@@ -84,15 +98,23 @@ fn write_cable(node: &Node, number: u8, cable: &Cable, out: &mut dyn Write) -> R
         write!(out, "({:x})", guid.0)?;
     }
     write!(out, "\t\"{}\"[{}]", cable.peer.node, cable.peer.number)?;
+    let Settings {
+        plugged,
+        rate,
+        shape,
+    } = cable.settings;
     let mut comment = Vec::new();
     if let Some(Preset { lid, lmc }) = node.lids.get(&number) {
         comment.push(format!("lid {} lmc {lmc}", lid.0));
     }
-    if !comment.is_empty() || cable.rate != Rate::default() {
+    if !comment.is_empty() || rate != Rate::default() {
         // Readers find the rate after the peer's LID, which they ignore.
-        comment.push(format!("\"{}\" lid 0 {}", cable.peer.node, cable.rate));
+        comment.push(format!("\"{}\" lid 0 {rate}", cable.peer.node));
     }
-    if !cable.plugged {
+    if !shape.is_plain() {
+        comment.push(shape.to_string());
+    }
+    if !plugged {
         comment.push(UNPLUGGED.into());
     }
     if !comment.is_empty() {

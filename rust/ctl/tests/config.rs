@@ -59,6 +59,10 @@ fn a_bad_line_is_named_with_its_cause() {
         ),
         ("l\0i\0n\0k\0", "this is not plain text"),
         ("fabric a.net hcas many", "hcas \"many\" is no count"),
+        (
+            "fabric a.net slowdown 0",
+            "slowdown \"0\" is no whole number",
+        ),
         ("link a type softib like", "like needs a value"),
         (
             "link a type softib like e180",

@@ -8,6 +8,8 @@ mod hosts;
 mod ibsim;
 mod profiles;
 mod shapes;
+mod timed;
+mod tunnels;
 
 use std::{
     io::Write,

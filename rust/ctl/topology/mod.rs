@@ -3,15 +3,18 @@
 //! A fabric's nodes and cables, apart from where they came from.
 
 pub mod generate;
+pub mod usage;
 pub mod view;
 
-use std::{collections::BTreeMap, fmt, ops::RangeInclusive, str::FromStr};
+use std::{
+    collections::BTreeMap, fmt, net::SocketAddr, num::NonZeroU32, ops::RangeInclusive, str::FromStr,
+};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{ensure, Context, Error, Result};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 use softib::proto::{
-    fabric::{Ids, Preset},
+    fabric::{Ids, Preset, Shape},
     wire::Rate,
 };
 
@@ -53,6 +56,9 @@ pub struct Node {
     pub enabled: bool,
     /// Each cable is listed at both of its ends.
     pub cables: BTreeMap<u8, Cable>,
+    /// The cables that lead to other machines. A file has none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tunnels: BTreeMap<u8, Tunnel>,
     #[serde(skip)]
     pub place: Option<Place>,
 }
@@ -69,13 +75,32 @@ pub enum Role {
 #[derive(PartialEq, Serialize)]
 pub struct Cable {
     pub peer: PortName,
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Serialize)]
+pub struct Tunnel {
+    pub to: SocketAddr,
+    pub local_port: u16,
+    pub up: bool,
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+/// What can be set on a cable or a tunnel. The default is what a new one has.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub struct Settings {
     pub plugged: bool,
+    /// The width and speed that the ports report.
     #[serde(serialize_with = "serialize_rate")]
     pub rate: Rate,
+    #[serde(serialize_with = "serialize_shape", skip_serializing_if = "is_plain")]
+    pub shape: Shape,
 }
 
 /// `NODE/PORT`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PortName {
     pub node: String,
     pub number: u8,
@@ -91,6 +116,8 @@ pub struct Census {
     pub stubs: usize,
     pub routers: usize,
     pub cables: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub tunnels: usize,
 }
 
 pub fn is_name_character(character: char) -> bool {
@@ -122,6 +149,35 @@ impl Topology {
             stubs: count(Role::Stub),
             routers: count(Role::Router),
             cables: self.cables().count(),
+            tunnels: self.nodes.iter().map(|node| node.tunnels.len()).sum(),
+        }
+    }
+
+    /// Has each cable whose shape has no rate carry that of its width and speed, over `divisor`.
+    pub fn slow_down(&mut self, divisor: NonZeroU32) -> Result<()> {
+        let cables = self
+            .nodes
+            .iter_mut()
+            .flat_map(|node| node.cables.values_mut());
+        for Cable { peer, settings } in cables.filter(|cable| cable.settings.shape.rate == 0) {
+            let rate = u64::from(settings.rate.megabits()) * 1_000_000 / u64::from(divisor.get());
+            ensure!(
+                rate >= Shape::MIN_RATE,
+                "a slowdown of {divisor} leaves the {} cable at {peer} less than 1kbit, which is the lowest rate",
+                settings.rate
+            );
+            settings.shape.rate = rate;
+        }
+        Ok(())
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            plugged: true,
+            rate: Rate::default(),
+            shape: Shape::default(),
         }
     }
 }
@@ -141,6 +197,7 @@ impl Node {
             lids: BTreeMap::new(),
             enabled: true,
             cables: BTreeMap::new(),
+            tunnels: BTreeMap::new(),
             place: None,
         }
     }
@@ -236,18 +293,18 @@ impl fmt::Display for Guid {
 impl fmt::Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let some = |count, one, more| format!("{count} {}", if count == 1 { one } else { more });
-        let routers = match self.routers {
-            0 => String::new(),
-            count => format!(", {}", some(count, "router", "routers")),
-        };
-        write!(
-            f,
-            "{}, {}, {}{routers} and {}",
+        let mut parts = vec![
             some(self.switches, "switch", "switches"),
             some(self.hcas, "HCA", "HCAs"),
             some(self.stubs, "stub", "stubs"),
-            some(self.cables, "cable", "cables")
-        )
+        ];
+        parts.extend((self.routers != 0).then(|| some(self.routers, "router", "routers")));
+        let mut last = some(self.cables, "cable", "cables");
+        if self.tunnels != 0 {
+            parts.push(last);
+            last = some(self.tunnels, "tunnel", "tunnels");
+        }
+        write!(f, "{} and {last}", parts.join(", "))
     }
 }
 
@@ -268,6 +325,19 @@ fn serialize_lids<S: Serializer>(
 
 fn serialize_rate<S: Serializer>(rate: &Rate, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(rate)
+}
+
+pub fn serialize_shape<S: Serializer>(shape: &Shape, serializer: S) -> Result<S::Ok, S::Error> {
+    let rate = (shape.rate != 0).then_some(shape.rate);
+    json!({ "bits_per_second": rate, "delay_ns": shape.delay_ns }).serialize(serializer)
+}
+
+fn is_plain(shape: &Shape) -> bool {
+    shape.is_plain()
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Serialize for PortName {

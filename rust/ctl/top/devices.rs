@@ -1,36 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `top`.
+//! The traffic of devices and their QPs.
 
 use std::{
     cmp::Reverse,
     collections::HashMap,
-    io::{self, IsTerminal, Write},
-    thread,
+    io::{self, Write},
     time::Instant,
 };
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::{
-    cli::TopArgs,
-    control::{self, Control, Hca, QpInfo, Traffic},
-    write_json,
-};
+use crate::control::{Control, Hca, QpInfo, Traffic};
 
 const SERVICES: [&str; 3] = ["RC", "UC", "UD"];
 const STATES: [&str; 7] = ["RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"];
-const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const MIB: f64 = (1 << 20) as f64;
 
-struct Sample {
+pub struct Sample {
     time: Instant,
     hcas: Vec<(Hca, Traffic, Vec<QpInfo>)>,
 }
 
 #[derive(Serialize)]
-struct View<'a> {
+pub struct View<'a> {
     seconds: f64,
     devices: Vec<Device<'a>>,
 }
@@ -61,7 +55,7 @@ struct Figures {
 }
 
 impl Sample {
-    fn take(device: Option<&str>) -> Result<Self> {
+    pub fn take(device: Option<&str>) -> Result<Self> {
         let mut hcas = Vec::new();
         if let Some(control) = Control::open()? {
             for hca in control
@@ -82,7 +76,7 @@ impl Sample {
         })
     }
 
-    fn since(&self, earlier: &Self) -> View<'_> {
+    pub fn since(&self, earlier: &Self) -> View<'_> {
         let devices = self.hcas.iter().map(|(hca, traffic, qps)| {
             let old = earlier.hcas.iter().find(|(old, ..)| old.id == hca.id);
             let old_qps: HashMap<_, _> = old
@@ -154,7 +148,7 @@ impl Figures {
 }
 
 impl View<'_> {
-    fn write(&self, most_qps: usize, out: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, most_qps: usize, out: &mut impl Write) -> io::Result<()> {
         write!(out, "{:22}", "EACH SECOND")?;
         for title in [
             "TX MiB", "TX PKTS", "RX MiB", "RX PKTS", "RETRANS", "TX NAKS", "RX NAKS",
@@ -177,27 +171,4 @@ impl View<'_> {
         }
         Ok(())
     }
-}
-
-pub fn run(args: &TopArgs, json: bool, out: &mut impl Write) -> Result<()> {
-    let device = args.device.as_deref();
-    control::require_module()?;
-    device.map(Control::open_for).transpose()?;
-    let mut earlier = Sample::take(device)?;
-    for _ in 0..args.count.unwrap_or(u64::MAX) {
-        thread::sleep(args.interval);
-        let sample = Sample::take(device)?;
-        let view = sample.since(&earlier);
-        if json {
-            write_json(out, &view)?;
-        } else {
-            if io::stdout().is_terminal() && args.count != Some(1) {
-                write!(out, "{CLEAR_SCREEN}")?;
-            }
-            view.write(args.qps, out)?;
-        }
-        out.flush()?;
-        earlier = sample;
-    }
-    Ok(())
 }
