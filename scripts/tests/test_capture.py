@@ -4,6 +4,7 @@
 import json
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 from scapy.utils import RawPcapNgReader
@@ -180,6 +181,21 @@ def test_native_as_erf(network, file, side, ip_version):
     assert {int(row[0]) for row in rows} == lids
     assert {int(row[1], 0) for row in rows} == {3 if ip_version == 6 else 2}
     assert all(row[2] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("port", "side"), [("leaf0/1", "responder"), ("leaf1/1", "requester")], ids=["first", "last"]
+)
+@pytest.mark.parametrize("shape", ["--plain", "--rate 40mbit"], ids=["plain", "timed"])
+def test_a_switch_port_shows_both_directions(network, file, port, side, shape):
+    with network.use(NATIVE) as pair:
+        pair.fabric.control(f"shape {port} {shape}")
+        summary = record(replace(pair.left, link=port), file, lambda: KNOWN.run_between(pair))
+        pair.fabric.control(f"shape {port} --plain")
+
+    assert (summary["captured"], summary["lost"]) == (len(EXPECTED), 0)
+    check_known_traffic(file, SIDES[side])
+    assert {row[0] for row in dissect(file, "frame.interface_name")} == {port}
 
 
 def test_a_capture_does_not_turn_direct_copies_off(network):

@@ -92,6 +92,22 @@ def test_the_examples_of_ibsim_load(subnet, example):
         )
 
 
+@pytest.mark.parametrize(
+    ("layout", "switches", "adapters"),
+    [("fat-tree --pods 4", 20, 16), ("dragonfly", 6, 6), ("rail-optimised", 10, 16)],
+    ids=["three_levels", "dragonfly", "rails"],
+)
+def test_a_generated_fabric_is_one_subnet(subnet, layout, switches, adapters):
+    subnet.generate(layout, hcas=1)
+    engine = "ftree" if layout.startswith("fat-tree") else "minhop"
+
+    manager = subnet.manage(f"--routing_engine {engine}")
+
+    assert f"{engine} tables configured on all switches" in manager.log
+    kinds = re.findall(r"^(Switch|Ca)\b", subnet.hca(0).diagnose("ibnetdiscover"), re.MULTILINE)
+    assert (kinds.count("Switch"), kinds.count("Ca")) == (switches, adapters)
+
+
 def test_console_commands_build_the_fabric_that_ibsim_builds(guest, subnet):
     guest.write("/tmp/more", 'Link "b"[1] "sw"[4]\nUnlink "c"\n')
     guest.write("/tmp/commands.net", WITH_COMMANDS)
