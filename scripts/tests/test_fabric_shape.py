@@ -98,9 +98,9 @@ def test_ibsim_reads_a_file_with_shapes_as_one_without(guest, driver):
         simulator.wait(check=False)
         return ports
 
-    plain, count = re.subn(r" ?(rate|delay)=\w+", "", shaped)
+    plain, count = re.subn(r" ?(RATE|DELAY)=\w+", "", shaped)
     assert count == 6
-    assert "'hca1'" in discovered(shaped) == discovered(plain)
+    assert "'sw' - 'b'" in discovered(shaped) == discovered(plain)
 
 
 def test_restore_brings_shapes_to_what_its_files_say(guest, driver):

@@ -41,16 +41,16 @@ def join(subnet, one, other, host="127.0.0.1"):
     subnet.control(f"tunnel {one} --to {host}:5001 --port 5000 --token-file /tmp/token")
     far = ["--to", f"{host}:5000", "--port", 5001, "--token", TOKEN]
     subnet.guest.run(["softibctl", "fabric", "tunnel", other, *far])
-    wait_for(subnet, one, up=True)
-    wait_for(subnet, other, up=True)
+    wait_until_up(subnet, one)
+    wait_until_up(subnet, other)
 
 
 def status(subnet, end):
     return json.loads(subnet.control(f"tunnel {end} --json"))
 
 
-def wait_for(subnet, end, up):
-    wait_until(lambda: status(subnet, end)["up"] == up, f"{end} to be {'up' if up else 'down'}")
+def wait_until_up(subnet, end):
+    wait_until(lambda: status(subnet, end)["up"], f"{end} to be up")
 
 
 def assert_carries_data(left, right, host=None):
@@ -96,7 +96,8 @@ def test_the_other_commands_cope_with_a_tunnel(guest, subnet):
     assert {link["from"] for link in view["links"] if not link["to"]} == {"left/4", "right/2"}
 
     subnet.control("unplug left/4")
-    wait_for(subnet, "right/2", up=False)
+    wait_until(lambda: doctor.findings(guest, "tunnel")[1]["level"] != "ok", "the link to go down")
+    assert "the far port is unplugged" in doctor.findings(guest, "tunnel")[1]["text"]
     assert subnet.control("tunnel left/4").startswith("left/4: unplugged, to 127.0.0.1:5001")
     assert "fabric plug left/4" in doctor.findings(guest, "tunnel")[0]["cure"]
     subnet.control("plug left/4")
@@ -126,9 +127,9 @@ def test_an_hca_of_rdma_link_add_leaves_the_default_switch_for_a_tunnel(guest, s
     for end in ends:
         end.delete_link()
     assert (subnet.nodes(), subnet.control("tunnel --json")) == ({}, "[]\n")
-    subnet.add_link(1)
-    assert subnet.nodes()["hca1"]["cables"]["1"]["peer"] == "default/1"
-    subnet.generate("ring", hcas=1)
+    subnet.generate("ring", hcas=2)
+    subnet.add_link(9)
+    assert subnet.nodes()["hca9"]["cables"]["1"]["peer"] == "default/1"
 
 
 def test_a_refusal_names_its_cause_and_loses_nothing(guest, subnet):
@@ -189,7 +190,7 @@ def test_doctor_says_why_a_tunnel_is_down(guest, subnet):
 
     subnet.load(APART, hcas=0)
     subnet.control("tunnel left/4 --to 127.0.0.1:5001 --port 5000 --token-file /tmp/token")
-    assert "nothing arrives from the peer" in finding()["text"]
+    assert "the peer does not answer" in finding()["text"]
 
     subnet.control("tunnel right/2 --to 127.0.0.1:5000 --port 5001")
     assert "another token" in finding()["text"]
@@ -201,7 +202,7 @@ def test_doctor_says_why_a_tunnel_is_down(guest, subnet):
         subnet.control("tunnel right/2 --to 127.0.0.1:5000 --port 5001 --token-file /tmp/token")
         assert "drops UDP port 5000" in finding()["text"]
         guest.run(re.search(r'run "(.*?)"', finding()["cure"])[1])
-        wait_for(subnet, "left/4", up=True)
+        wait_until_up(subnet, "left/4")
 
     subnet.control("tunnel left/4 --remove")
     guest.run("ip link add veth0 up type veth peer veth1; ip address add 10.0.0.1/24 dev veth0")

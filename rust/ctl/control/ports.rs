@@ -27,6 +27,7 @@ pub struct CabledPort {
     /// There is none beyond a tunnel.
     pub peer: Option<PortName>,
     pub is_of_switch: bool,
+    pub is_active: bool,
     pub shape: Shape,
     /// The lanes that have packets to send, and have had no credits for 100 ms.
     pub stalled_vls: Vec<u8>,
@@ -100,6 +101,7 @@ impl Control {
                     _ => None,
                 },
                 is_of_switch: info.flags & SOFTIB_PORT_SWITCH != 0,
+                is_active: info.flags & SOFTIB_PORT_ACTIVE != 0,
                 shape: Shape {
                     rate: info.rate,
                     delay_ns: info.delay_ns,

@@ -7,29 +7,45 @@ use std::{thread, time::Duration};
 use anyhow::Result;
 
 use super::{firewall, Check, Finding, Level};
-use crate::fabric::{self, TunnelCounters, TunnelStatus};
+use crate::{
+    control::Control,
+    fabric::{self, TunnelCounters, TunnelStatus},
+};
 
 pub const CHECK: Check = Check("tunnel");
 /// Both ends of a tunnel send something within this time, even while it is down.
-const WATCH: Duration = Duration::from_millis(1500);
+const WATCH: Duration = Duration::from_secs(1);
 
 pub fn findings() -> Result<Vec<Finding>> {
     let earlier = fabric::tunnels()?;
+    if earlier.is_empty() {
+        return Ok(Vec::new());
+    }
     // Only the counters that are rising now say what is wrong now.
     if earlier.iter().any(|status| !status.tunnel.up) {
         thread::sleep(WATCH);
     }
+    // Without an HCA, nothing tells the state of a port.
+    let ports = Control::open()?.map(|control| control.cabled_ports());
+    let ports = ports.transpose()?.unwrap_or_default();
     let finding = |status: TunnelStatus| {
         let old = earlier.iter().find(|old| old.port == status.port);
+        let is_idle = ports
+            .iter()
+            .any(|port| port.name == status.port && !port.is_active);
         Finding {
             port: Some(status.port.to_string()),
-            ..diagnose(&status, old.map(|old| old.counters).unwrap_or_default())
+            ..diagnose(
+                &status,
+                old.map(|old| old.counters).unwrap_or_default(),
+                is_idle,
+            )
         }
     };
     Ok(fabric::tunnels()?.into_iter().map(finding).collect())
 }
 
-fn diagnose(status: &TunnelStatus, earlier: TunnelCounters) -> Finding {
+fn diagnose(status: &TunnelStatus, earlier: TunnelCounters, is_idle: bool) -> Finding {
     let TunnelStatus {
         port,
         tunnel,
@@ -57,6 +73,12 @@ fn diagnose(status: &TunnelStatus, earlier: TunnelCounters) -> Finding {
             format!("write 1 to /sys/kernel/config/softib/{}/enable", port.node),
         );
     }
+    if tunnel.up && is_idle {
+        return CHECK.warning(
+            format!("{to} answers, but the link is not active: the far port is unplugged or disabled, or no subnet manager has brought it up"),
+            "run \"softibctl doctor\" on the other machine, and \"softibctl sm status\" on both",
+        );
+    }
     if tunnel.up {
         return CHECK.ok(format!("the tunnel to {to} is up"));
     }
@@ -69,11 +91,6 @@ fn diagnose(status: &TunnelStatus, earlier: TunnelCounters) -> Finding {
         down(
             "its packets cannot be sent",
             &format!("see what \"ip route get {address}\" says in the network namespace where the tunnel was made"),
-        )
-    } else if has_risen(|it| it.rcvd_pkts) {
-        down(
-            "the peer is heard, but its end is not ready or does not hear this one",
-            "run \"softibctl doctor\" on the other machine",
         )
     } else if has_risen(|it| it.foreign_pkts) {
         down(
@@ -89,7 +106,7 @@ fn diagnose(status: &TunnelStatus, earlier: TunnelCounters) -> Finding {
         )
     } else {
         down(
-            "nothing arrives from the peer",
+            "the peer does not answer",
             &format!("make the other end, with this machine's address and UDP port {udp_port}; if it exists, run \"softibctl doctor\" there, and open the port in the firewalls between"),
         )
     }

@@ -107,12 +107,14 @@ fn write_cable(node: &Node, number: u8, cable: &Cable, out: &mut dyn Write) -> R
     if let Some(Preset { lid, lmc }) = node.lids.get(&number) {
         comment.push(format!("lid {} lmc {lmc}", lid.0));
     }
-    if !comment.is_empty() || rate != Rate::default() {
+    if !comment.is_empty() || rate != Rate::default() || !shape.is_plain() {
         // Readers find the rate after the peer's LID, which they ignore.
         comment.push(format!("\"{}\" lid 0 {rate}", cable.peer.node));
     }
     if !shape.is_plain() {
-        comment.push(shape.to_string());
+        // ibsim takes any "e=" for its extended speed, even in a comment, but only in lower case.
+        let words = shape.to_string().replace("rate=", "RATE=");
+        comment.push(words.replace("delay=", "DELAY="));
     }
     if !plugged {
         comment.push(UNPLUGGED.into());

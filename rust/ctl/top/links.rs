@@ -218,6 +218,7 @@ mod tests {
             name: format!("sw/{number}").parse().unwrap(),
             peer: None,
             is_of_switch: true,
+            is_active: true,
             shape: Shape::parse("rate=8mbit").unwrap(),
             stalled_vls: Vec::new(),
             queued_bytes: 0,

@@ -83,6 +83,7 @@ pub struct Cable {
 pub struct Tunnel {
     pub to: SocketAddr,
     pub local_port: u16,
+    /// Whether the two machines hear each other, even if a port is unplugged.
     pub up: bool,
     #[serde(flatten)]
     pub settings: Settings,
