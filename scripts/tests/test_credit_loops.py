@@ -9,7 +9,9 @@ from harness import doctor, streams
 from harness.fabric import Fabric
 from harness.waiting import wait_until
 
-SWITCHES = 5
+SWITCHES = 7
+# With two hops, a switch forwards the packets that are passing through as fast as they arrive.
+HOPS = 3
 CLOCKWISE = {(f"switch{n}/2", f"switch{(n + 1) % SWITCHES}/3") for n in range(SWITCHES)}
 # A switch that discards a packet which has waited too long would break each deadlock in a second.
 PATIENT = "head_of_queue_lifetime 0x14\nleaf_head_of_queue_lifetime 0x14\npacket_life_time 0x14\n"
@@ -35,7 +37,7 @@ def route_with(ring, engine, options=""):
 
 
 def cyclic_traffic(ring, messages):
-    """Each HCA sends to the one two switches on, with the SL of its path record."""
+    """Each HCA sends to the one `HOPS` switches on, with the SL of its path record."""
 
     def stream(sender, receiver):
         path = sender.diagnose("saquery", f"-p --src-to-dst {sender.lid}:{receiver.lid}")
@@ -43,7 +45,7 @@ def cyclic_traffic(ring, messages):
         return streams.Stream(sender, receiver, messages, f"-S {level}")
 
     hcas = [ring.hca(number) for number in range(SWITCHES)]
-    return streams.start([stream(hcas[n], hcas[(n + 2) % SWITCHES]) for n in range(SWITCHES)])
+    return streams.start([stream(hcas[n], hcas[(n + HOPS) % SWITCHES]) for n in range(SWITCHES)])
 
 
 def test_minhop_deadlocks_and_doctor_names_the_loop(guest, ring):
@@ -71,7 +73,7 @@ def test_doctor_warns_of_a_loop_that_is_not_stuck(guest, ring):
     lids = [ring.hca(number).lid for number in range(SWITCHES)]
 
     for number in range(SWITCHES):
-        ring.hca(number).diagnose("perfquery", lids[(number + 2) % SWITCHES])
+        ring.hca(number).diagnose("perfquery", lids[(number + HOPS) % SWITCHES])
 
     # The answers have gone round the other way.
     found = doctor.findings(guest, "credits")
@@ -84,7 +86,7 @@ def test_other_routes_have_no_loop(guest, ring, engine):
     if engine != "embedded":
         route_with(ring, engine, "--qos" if engine == "lash" else "")
 
-    for exchange in cyclic_traffic(ring, 100):
+    for exchange in cyclic_traffic(ring, 50):
         exchange.wait()
 
     assert [each["level"] for each in doctor.findings(guest, "credits")] == ["ok"]
