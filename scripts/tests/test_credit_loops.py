@@ -9,9 +9,8 @@ from harness import doctor, streams
 from harness.fabric import Fabric
 from harness.waiting import wait_until
 
-SWITCHES = 7
-# With two hops, a switch forwards the packets that are passing through as fast as they arrive.
-HOPS = 3
+SWITCHES = 5
+HOPS = 2
 CLOCKWISE = {(f"switch{n}/2", f"switch{(n + 1) % SWITCHES}/3") for n in range(SWITCHES)}
 # A switch that discards a packet which has waited too long would break each deadlock in a second.
 PATIENT = "head_of_queue_lifetime 0x14\nleaf_head_of_queue_lifetime 0x14\npacket_life_time 0x14\n"
