@@ -117,7 +117,7 @@ pub struct ShapeArgs {
     /// The time from one end to the other, such as 5ms; or 0
     #[arg(long, value_name = "TIME", value_parser = units::delay)]
     pub delay: Option<u64>,
-    /// Take the rate and the delay away, and discard the packets that the cable holds
+    /// Take the rate and the delay away
     #[arg(long, conflicts_with_all = ["rate", "delay"])]
     pub plain: bool,
 }
