@@ -3,8 +3,8 @@
 
 import pytest
 
-from harness import fabric, topology
-from harness.cases import each_case
+from harness import fabric, shaping, topology
+from harness.cases import Case, each_case
 from harness.shared_network import Layout
 from harness.topology import Pair
 
@@ -14,6 +14,14 @@ def one_roce_device(driver):
     return Pair(end, end)
 
 
+def a_hundred_times_slower(driver):
+    pair = fabric.embedded_pair(driver)
+    for end in pair.ends:
+        shaping.shape(driver.guest, f"{end.link}/1", "rate=400mbit")
+    return pair
+
+
+TIMED = Layout(a_hundred_times_slower)
 LAYOUTS = {"roce": Layout(one_roce_device), "fabric": Layout(fabric.embedded_pair)}
 
 
@@ -22,3 +30,9 @@ LAYOUTS = {"roce": Layout(one_roce_device), "fabric": Layout(fabric.embedded_pai
 def test_static_rate(network, link, case):
     with network.use(LAYOUTS[link]) as pair:
         case.run_between(pair, pace=2500)
+
+
+@pytest.mark.parametrize("traffic", ["writes", "read_responses", "datagrams"])
+def test_a_timed_cable_scales_it(network, traffic):
+    with network.use(TIMED) as pair:
+        Case("static_rate", f"paces_{traffic}").run_between(pair, pace=25)
