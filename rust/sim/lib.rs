@@ -12,6 +12,7 @@
 mod application;
 mod bottleneck;
 pub mod client;
+mod credit_loops;
 mod endpoint;
 mod frame;
 mod host;
@@ -31,6 +32,7 @@ mod tree;
 mod workload;
 
 pub use bottleneck::Bottleneck;
+pub use credit_loops::deadlocked_ports;
 pub use endpoint::{Endpoint, Settings, TASKS};
 pub use frame::{Crc, Frame};
 pub use host::{Heap, Host, PostedReceive, PostedSend};

@@ -2,10 +2,13 @@
 
 //! The check of all routes of a managed fabric, against a search of its cables.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, VecDeque},
+};
 
 use softib::proto::{
-    fabric::{Kind, NodeId, Nodes, PortId, TrainSize},
+    fabric::{Kind, NodeId, PortId, TrainSize},
     wire::{
         mad::{self, class, method, Mad},
         subnet::{port_info::*, switch_info, LFT, SWITCH_INFO},
@@ -13,7 +16,10 @@ use softib::proto::{
     },
 };
 
-use crate::{Managed, Subnet};
+use crate::{deadlocked_ports, Managed, Subnet};
+
+/// The LFT of each switch.
+pub type Tables = BTreeMap<NodeId, BTreeMap<Lid, u8>>;
 
 pub fn lid(net: &Subnet, port: PortId) -> Lid {
     net.port(port).get(LID)
@@ -30,7 +36,7 @@ pub fn route_headers(source: Lid, destination: Lid) -> RouteHeaders {
 }
 
 fn is_switch(net: &Subnet, node: NodeId) -> bool {
-    net.fabric.nodes.get(node).unwrap().kind() == Kind::Switch
+    net.node(node).kind() == Kind::Switch
 }
 
 /// The port with the address, for a packet that has come in by `port`.
@@ -53,7 +59,7 @@ pub fn distances(net: &Subnet, from: PortId) -> BTreeMap<PortId, u8> {
     let (mut found, mut queue) = (BTreeMap::from([(from, 0)]), VecDeque::from([from]));
     while let Some(here) = queue.pop_front() {
         let numbers = match here.number {
-            0 => net.fabric.nodes.get(here.node).unwrap().cable_ports(),
+            0 => net.node(here.node).cable_ports(),
             own => own..=own,
         };
         for peer in numbers.filter_map(|number| linked_peer(net, here.node.port(number))) {
@@ -83,7 +89,31 @@ pub fn linear_table(net: &mut Subnet, switch: NodeId) -> BTreeMap<Lid, u8> {
         .collect()
 }
 
-/// Checks each part that has an HCA: its ports, every route in every switch, and the hop tables.
+/// The ports by which a packet for `lid` leaves each switch, from `first` on. Port 0 is left out.
+pub fn follow(net: &Subnet, tables: &Tables, first: NodeId, lid: Lid) -> Vec<PortId> {
+    let (mut exits, mut here) = (Vec::new(), first);
+    while let Some(&exit @ 1..) = tables.get(&here).map(|table| &table[&lid]) {
+        assert!(exits.len() < tables.len(), "the route to {lid:?} is a loop");
+        exits.push(here.port(exit));
+        here = linked_peer(net, here.port(exit)).unwrap().node;
+    }
+    exits
+}
+
+/// The switch of `part` that manager.md calls the root.
+fn root(net: &Subnet, part: &[PortId]) -> Option<PortId> {
+    let switches = part.iter().copied().filter(|each| each.number == 0);
+    switches.max_by_key(|switch| {
+        let ports = net.node(switch.node).cable_ports();
+        let peers = ports.filter_map(|number| linked_peer(net, switch.node.port(number)));
+        let adapters = peers.clone().filter(|peer| !is_switch(net, peer.node));
+        let guid = net.port(*switch).guid();
+        (adapters.count(), peers.count(), Reverse(guid))
+    })
+}
+
+/// Checks each part that has an HCA: its ports, and every route in every switch. A route arrives, is
+/// no longer than the way by the root, and is part of no credit loop.
 pub fn assert_fresh_routes(net: &mut Managed) {
     let account = net.bench.smps;
     assert_eq!((account.outstanding, account.on_the_wire), (0, 0));
@@ -115,35 +145,24 @@ fn assert_part(net: &mut Managed, sm_port: PortId, part: &[PortId]) {
             );
         }
     }
-    let ways: BTreeMap<_, _> = part
-        .iter()
-        .map(|&each| (each, distances(net, each)))
+    let switches = part.iter().filter(|each| each.number == 0);
+    let tables: Tables = switches
+        .map(|switch| (switch.node, linear_table(net, switch.node)))
         .collect();
-    for &switch in part.iter().filter(|each| each.number == 0) {
-        let table = linear_table(net, switch.node);
+    let depths = root(net, part).map_or_else(BTreeMap::new, |root| distances(net, root));
+    for (&switch, table) in &tables {
         assert!(
             table.keys().eq(owners.keys()),
             "{switch:?} has {table:?}, but the LIDs are {owners:?}"
         );
-        for (lid, exit) in table {
-            let to = &ways[&owners[&lid]];
-            match exit {
-                0 => assert_eq!(owners[&lid], switch),
-                _ => assert_eq!(
-                    to[&end_port(net, linked_peer(net, switch.node.port(exit)).unwrap())] + 1,
-                    to[&switch]
-                ),
-            }
-        }
-        for (other, node) in net.nodes().filter(|(_, node)| node.kind() == Kind::Switch) {
-            let hops = net.manager.hops(net.port(switch).guid(), node.guid());
-            assert_eq!(
-                hops,
-                ways[&switch].get(&other.port(0)).copied(),
-                "from {switch:?} to {other:?}"
-            );
+        for (&lid, owner) in &owners {
+            let exits = follow(net, &tables, switch, lid);
+            let last = exits.last().and_then(|&exit| linked_peer(net, exit));
+            assert_eq!(end_port(net, last.unwrap_or(switch.port(0))), *owner);
+            assert!(exits.len() <= usize::from(depths[&switch.port(0)] + depths[owner]));
         }
     }
+    assert_eq!(deadlocked_ports(net, part), []);
     for &from in part.iter().filter(|each| each.number != 0) {
         for (&to, &owner) in &owners {
             let arrival = net.route(from, &route_headers(Lid(0), to), TrainSize::probe(0));

@@ -189,6 +189,11 @@ impl Subnet {
             .expect("both ports are free");
     }
 
+    /// A node that exists.
+    pub fn node(&self, id: NodeId) -> &Node<Heap> {
+        self.fabric.nodes.get(id).expect("the node exists")
+    }
+
     /// A port that exists.
     pub fn port(&self, id: PortId) -> &PortOf<NodeMap> {
         self.fabric.port(id).expect("the port exists")

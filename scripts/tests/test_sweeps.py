@@ -4,6 +4,8 @@
 import re
 import signal
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
+from itertools import pairwise
 
 import pytest
 
@@ -36,21 +38,44 @@ def distances(nodes, start):
     return found
 
 
-def assert_fresh_routes(subnet, end):
-    """Each switch has a route to just the nodes that are there, and each leads one cable nearer."""
+def routes(subnet, end):
+    """From each switch to each node that `end` can reach, the ports by which a packet leaves."""
     nodes, lids = subnet.nodes(), addresses(end)
-    assert lids.keys() == distances(nodes, end.link).keys()
-    names = {lid: name for name, lid in lids.items()}
+    tables = {}
     for switch in (name for name in lids if nodes[name]["type"] == "switch"):
         text = end.diagnose("ibroute", f"--no_dests {lids[switch]}")
         table = {int(lid, 16): int(port) for lid, port in re.findall(r"^0x(\w+) (\d+)", text, re.M)}
-        assert table.keys() == names.keys(), switch
-        for lid, port in table.items():
-            way = distances(nodes, names[lid])
-            step = nodes[switch]["cables"][str(port)]["peer"].split("/")[0] if port else None
-            assert way.get(step, -1) == way[switch] - 1, (switch, names[lid])
-    farthest, length = max(distances(nodes, end.link).items(), key=lambda item: item[1])
-    assert end.diagnose("ibtracert", f"{end.lid} {lids[farthest]}").count("->") == length
+        assert table.keys() == set(lids.values()), switch
+        tables[switch] = table
+
+    def follow(here, destination):
+        exits = []
+        while here != destination:
+            assert len(exits) < len(tables), exits
+            port = tables[here][lids[destination]]
+            exits.append((here, port))
+            cable = nodes[here]["cables"][str(port)]
+            assert cable["plugged"], exits
+            here = cable["peer"].split("/")[0]
+        return exits
+
+    return {(switch, name): follow(switch, name) for switch in tables for name in lids}
+
+
+def assert_fresh_routes(subnet, end):
+    """Each switch has a route to just the nodes that are there, and none is in a credit loop."""
+    lids, found = addresses(end), routes(subnet, end)
+    assert lids.keys() == distances(subnet.nodes(), end.link).keys()
+    waits = TopologicalSorter()
+    for exits in found.values():
+        for port, onward in pairwise(exits):
+            waits.add(port, onward)
+    waits.prepare()
+
+    first = subnet.nodes()[end.link]["cables"]["1"]["peer"].split("/")[0]
+    farthest = max(lids, key=lambda name: len(found[first, name]))
+    traced = end.diagnose("ibtracert", f"{end.lid} {lids[farthest]}")
+    assert traced.count("->") == 1 + len(found[first, farthest])
 
 
 def kinds_of_manager(subnet):
@@ -89,7 +114,7 @@ def test_fresh_routes(guest, driver):
     subnet.generate("ring --switches 5", hcas=1)
     end = subnet.hca(0)
     subnet.settle()
-    before = addresses(end)
+    before = addresses(end), routes(subnet, end)
 
     for change in [
         "softibctl fabric unplug switch0/2",
@@ -101,7 +126,7 @@ def test_fresh_routes(guest, driver):
         subnet.settle()
         assert_fresh_routes(subnet, end)
 
-    assert addresses(end) == before
+    assert (addresses(end), routes(subnet, end)) == before
 
 
 def test_smp_accounting(guest, driver):

@@ -28,11 +28,14 @@ pub(super) struct EndPort {
     pub(super) pkeys: Option<Attribute>,
     /// The SwitchInfo with which a switch answered the last Set.
     pub(super) switch_info: [u8; switch_info::LEN],
-    /// The port from which this end port was discovered. An SM port has none. These links form a
-    /// spanning tree.
+    /// The port from which this end port was discovered. An SM port has none.
     pub(super) parent: Option<CableEnd>,
     /// The number of hops from the SM port.
     pub(super) depth: u8,
+    /// A managed switch's place in [`Map::ranking`].
+    pub(super) rank: Option<usize>,
+    /// The port by which a managed switch hangs in the spanning tree. The root has none.
+    pub(super) uplink: Option<u8>,
     pub(super) subnet: usize,
     first_port: usize,
     /// The base LID, or zero.
@@ -77,6 +80,8 @@ pub(super) struct Map<L: Lists> {
     pub(super) end_ports: L::List<EndPort>,
     /// The index of the end port that has each LID, up to the highest LID assigned.
     pub(super) owners: L::List<Option<usize>>,
+    /// The indices of the managed switches, from the top down.
+    pub(super) ranking: L::List<usize>,
     ports: L::List<Port>,
     subnets: L::List<Subnet>,
     by_guid: Index<L>,
@@ -141,6 +146,7 @@ impl<L: Lists> Map<L> {
             handovers,
             end_ports: Default::default(),
             owners: Default::default(),
+            ranking: Default::default(),
             ports: Default::default(),
             subnets: Default::default(),
             by_guid: Index::new(),
@@ -203,6 +209,8 @@ impl<L: Lists> Map<L> {
             switch_info: [0; switch_info::LEN],
             parent,
             depth: above.map_or(0, |above| above.depth.saturating_add(1)),
+            rank: None,
+            uplink: None,
             subnet: self.subnets.len().saturating_sub(1),
             first_port: self.ports.len(),
             lid: Lid(0),
@@ -372,6 +380,10 @@ impl<L: Lists> Map<L> {
 
     pub(super) fn port(&self, end: CableEnd) -> Option<&Port> {
         self.ports.get(self.port_index(end)?)
+    }
+
+    pub(super) fn peer(&self, end: CableEnd) -> Option<CableEnd> {
+        self.port(end)?.peer
     }
 
     pub(super) fn port_mut(&mut self, end: CableEnd) -> Option<&mut Port> {

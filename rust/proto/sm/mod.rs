@@ -15,6 +15,7 @@ mod exchange;
 mod index;
 mod lids;
 mod map;
+mod ranks;
 mod routes;
 mod schedule;
 mod trees;
@@ -24,7 +25,7 @@ use self::{
     exchange::{SmpBatch, Smps},
     lids::GuidToLid,
     map::Map,
-    routes::HopTables,
+    routes::Routes,
     schedule::Schedule,
 };
 use super::{
@@ -102,7 +103,7 @@ pub struct Manager<L: Lists> {
     smps: Smps,
     map: Map<L>,
     guid_to_lid: GuidToLid<L>,
-    hops: HopTables<L>,
+    routes: Routes<L>,
     administrator: Administrator<L>,
     schedule: Schedule,
 }
@@ -113,7 +114,7 @@ impl<L: Lists> Default for Manager<L> {
             smps: Smps::new(),
             map: Map::new(0),
             guid_to_lid: GuidToLid::new(),
-            hops: HopTables::new(),
+            routes: Routes::new(),
             administrator: Administrator::new(),
             schedule: Schedule::default(),
         }
@@ -171,12 +172,6 @@ impl<L: Lists> Manager<L> {
         })
     }
 
-    /// Returns the number of hops between the switches with these GUIDs, by the SM's hop tables.
-    /// Only the simulator asks, to check that routes are fresh.
-    pub fn hops(&self, from: u64, to: u64) -> Option<u8> {
-        self.hops.between(self.map.find(from)?, self.map.find(to)?)
-    }
-
     /// Sweeps the fabric: discovers it, assigns LIDs, writes the LFTs and MFTs, and activates the
     /// ports. Returns whether the sweep was complete.
     fn sweep(&mut self, ctx: &mut impl SmContext<Lists = L>) -> Result<bool, NoMemory> {
@@ -203,7 +198,7 @@ impl<L: Lists> Manager<L> {
         drop(before);
 
         let mut exchange = SmpBatch::new(&mut self.smps, &mut self.map, ctx);
-        exchange.route(&mut self.hops)?;
+        exchange.route(&mut self.routes)?;
         exchange.write_mfts(self.administrator.groups(), u32::MAX)?;
         exchange.configure();
         Ok(has_seen_all && exchange.is_flawless())
@@ -232,7 +227,7 @@ impl<L: Lists> Manager<L> {
         datagram.reverse();
         let has_answer = match datagram.mad.is_smp() {
             false => {
-                let (map, routes) = (&self.map, &self.hops);
+                let (map, routes) = (&self.map, &self.routes);
                 self.administrator
                     .serve(map, routes, subnet, &mut datagram, ctx)
             }

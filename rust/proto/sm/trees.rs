@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Multicast routing, which fills the MFTs. A group's tree is the part of discovery's spanning tree
-//! that joins its members.
+//! Multicast routing, which fills the MFTs. A group's tree is the part of the ranks' spanning tree
+//! that joins its members. Its paths lead up and then down, so they add no credit loop to those of
+//! unicast.
 //!
 //! An MFT block has 32 MLIDs, and their trees are worked out together, a bit for each.
 
@@ -45,8 +46,7 @@ fn grow<L: Lists>(map: &Map<L>, groups: &Groups<L>, block: u32, branches: &mut [
             branch.below |= group;
         }
     }
-    let end_ports = map.end_ports.iter().enumerate();
-    let edges = end_ports.filter_map(|(child, end_port)| Some([child, end_port.parent?.end_port]));
+    let edges = map.tree();
     for [child, parent] in edges.clone().rev() {
         let below = branches.get(child).map_or(0, |child| child.below);
         if let Some(parent) = branches.get_mut(parent) {
@@ -67,14 +67,12 @@ fn grow<L: Lists>(map: &Map<L>, groups: &Groups<L>, block: u32, branches: &mut [
 /// Returns the groups whose port mask includes the switch port `end`. Even a group's only member
 /// has its port there, or else the switch would count that member's packets as errors.
 fn exits<L: Lists>(map: &Map<L>, branches: &[Branch], end: CableEnd) -> Option<u32> {
-    let peer = map.port(end)?.peer?;
-    let crossing = |child: CableEnd, parent: CableEnd| {
-        let is_edge = map.end_ports.get(child.end_port)?.parent == Some(parent);
+    let peer = map.peer(end)?;
+    let crossing = |child: CableEnd| {
+        let is_edge = map.end_ports.get(child.end_port)?.uplink == Some(child.number);
         Some(branches.get(child.end_port).filter(|_| is_edge)?.crossing)
     };
-    Some(
-        crossing(end, peer).or(crossing(peer, end)).unwrap_or(0) | branches.get(peer.end_port)?.own,
-    )
+    Some(crossing(end).or(crossing(peer)).unwrap_or(0) | branches.get(peer.end_port)?.own)
 }
 
 /// The multicast trees of the groups in one MFT block.

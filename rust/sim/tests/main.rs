@@ -43,6 +43,7 @@ mod requester;
 mod responder;
 mod resting;
 mod ring;
+mod routing;
 mod states;
 mod sweeps;
 mod switched;

@@ -27,7 +27,7 @@ const BROADCAST: Gid = Gid::new(0xff12, 0x401b, 0xffff, 0, 0, 0, 0xffff, 0xffff)
 const JOINS: u64 = MGID.bit | PORT_GID.bit | JOIN_STATE.bit | PKEY.bit;
 const CREATES: u64 = JOINS | QKEY.bit | SL.bit | FLOW_LABEL.bit | TRAFFIC_CLASS.bit;
 
-fn group(number: u16) -> Gid {
+pub fn group(number: u16) -> Gid {
     Gid::new(0xff12, 0, 0, 0, 0, 0, 0, number)
 }
 
@@ -45,7 +45,7 @@ fn act(net: &mut Managed, method: u8, port: PortId, gid: Gid, mask: u64) -> Resu
     ask(net, port, request(method, MEMBER_RECORD, mask, &record))
 }
 
-fn join(net: &mut Managed, port: PortId, gid: Gid) -> Lid {
+pub fn join(net: &mut Managed, port: PortId, gid: Gid) -> Lid {
     MLID.get(&act(net, method::SET, port, gid, CREATES).unwrap())
 }
 

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use rand::{seq::IteratorRandom, Rng};
 use softib::proto::{
-    fabric::{Kind, NodeId, PortEvent, PortId},
+    fabric::{Kind, Mailbox, NodeId, PortEvent, PortId},
+    sm::{Manager, SmContext},
     wire::{
         subnet::{port_info::*, PKEY_TABLE},
         Lid,
@@ -14,7 +15,7 @@ use softib::proto::{
 };
 use softib_sim::{
     add_stub, for_each_seed,
-    routes::{assert_fresh_routes, distances, lid, linear_table},
+    routes::{assert_fresh_routes, distances, lid, linear_table, Tables},
     Heap, Managed, Mishap, Random, Subnet, Tree, MILLISECOND,
 };
 
@@ -334,6 +335,16 @@ pub fn change_something(net: &mut Managed, random: &mut Random) {
     }
 }
 
+fn managed_tables(net: &mut Managed) -> Tables {
+    let subnets = net.manager.subnets();
+    let ports = subnets.flat_map(|subnet| distances(net, subnet.sm_port).into_keys());
+    let switches: Vec<_> = ports.filter(|port| port.number == 0).collect();
+    switches
+        .into_iter()
+        .map(|switch| (switch.node, linear_table(net, switch.node)))
+        .collect()
+}
+
 #[test]
 fn fresh_routes_follow_any_sequence_of_changes() {
     for_each_seed(150, |mut random| {
@@ -351,6 +362,13 @@ fn fresh_routes_follow_any_sequence_of_changes() {
                 }
             }
         }
+
+        // A manager that has seen none of the changes comes to the same routes.
+        let before = managed_tables(&mut net);
+        net.manager = Manager::default();
+        net.bench.mail(Mailbox::hurry);
+        net.settle();
+        assert_eq!(managed_tables(&mut net), before);
     });
 }
 

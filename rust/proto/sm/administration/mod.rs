@@ -19,7 +19,7 @@ pub(super) use self::groups::Groups;
 use self::{records::Table, reports::Reports, services::Services, transfers::Transfers};
 use super::{
     map::{Map, Subnet},
-    routes::HopTables,
+    routes::Routes,
     SmContext, PACKET_LIFETIME,
 };
 use crate::proto::{
@@ -46,7 +46,7 @@ pub(super) struct Administrator<L: Lists> {
 /// An SA request, and who has made it.
 struct Query<'a, L: Lists> {
     map: &'a Map<L>,
-    routes: &'a HopTables<L>,
+    routes: &'a Routes<L>,
     subnet: Subnet,
     now: Instant,
     /// The index of the requester's end port in the map.
@@ -108,7 +108,7 @@ impl<L: Lists> Administrator<L> {
     pub(super) fn serve(
         &mut self,
         map: &Map<L>,
-        routes: &HopTables<L>,
+        routes: &Routes<L>,
         subnet: Subnet,
         datagram: &mut Datagram,
         ctx: &mut impl SmContext,

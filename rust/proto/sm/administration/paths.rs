@@ -137,13 +137,14 @@ impl<L: Lists> Query<'_, L> {
     fn bottleneck(&self, from: usize, to: usize, lid: Lid) -> Option<Bottleneck> {
         let mut least = Bottleneck::of(self.map.own_port(from)?).and(self.map.own_port(to)?);
         let mut end_port = from;
-        // Neither end is farther from the SM port than a directed route reaches.
-        for _ in 0..=2 * MAX_HOPS {
+        // A route is no longer than the way by the root, and neither that nor an end is farther
+        // from the SM port than a directed route reaches.
+        for _ in 0..=4 * MAX_HOPS {
             if end_port == to {
                 return Some(least);
             }
             let number = match self.map.end_ports.get(end_port)? {
-                it if it.is_switch() => *self.routes.table(end_port).get(usize::from(lid.0))?,
+                it if it.is_switch() => *self.routes.table(it).get(usize::from(lid.0))?,
                 it => it.entered(),
             };
             let exit = self.map.port(CableEnd { end_port, number })?;

@@ -131,10 +131,10 @@ impl<L: Lists> Query<'_, L> {
     /// Answers a query for LinearForwardingTableRecords (IBA 15.2.5.6), from the SM's copy of each
     /// LFT.
     pub(super) fn linear_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
-        for (index, end_port) in self.end_ports() {
+        for (_, end_port) in self.end_ports() {
             let blocks = self
                 .routes
-                .table(index)
+                .table(end_port)
                 .chunks_exact(size_of::<Attribute>());
             for (block, ports) in (0..).zip(blocks.filter_map(<[u8]>::first_chunk)) {
                 let mut record = with_block(ports);
