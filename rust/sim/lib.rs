@@ -7,7 +7,7 @@
 //! random workload and check what comes of it. A [`Subnet`] is a fabric that a test manages by
 //! hand, and a [`Managed`] one has the embedded manager. A network may lead through one that is
 //! [`Switched`], and cables may be [`Timed`]. A [`Bottleneck`] is a router that many connections
-//! share.
+//! share. [`Machines`] join several managed fabrics by tunnels.
 
 mod application;
 mod bottleneck;
@@ -16,6 +16,7 @@ mod credit_loops;
 mod endpoint;
 mod frame;
 mod host;
+mod machines;
 mod managed;
 mod memory;
 mod monitor;
@@ -36,6 +37,7 @@ pub use credit_loops::deadlocked_ports;
 pub use endpoint::{Endpoint, Settings, TASKS};
 pub use frame::{Crc, Frame};
 pub use host::{Heap, Host, PostedReceive, PostedSend};
+pub use machines::{End, Interruption, Machines};
 pub use managed::{Bench, Managed, Mishap};
 pub use memory::{Regions, Touch, ALL_ACCESS};
 pub use monitor::Monitor;

@@ -127,7 +127,7 @@ impl<T> List<T> for Frail<T> {
 
 impl Bench {
     /// Has each HCA answer the directed SMPs that wait for it, newest first. Returns whether there were any.
-    fn answer_smps(&mut self) -> bool {
+    pub(crate) fn answer_smps(&mut self) -> bool {
         let Subnet { fabric, hosts } = &mut self.subnet;
         let is_directed =
             |(_, datagram): &(_, Datagram)| datagram.mad.get(mad::CLASS) == class::DIRECTED;

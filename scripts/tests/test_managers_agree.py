@@ -54,6 +54,10 @@ IGNORED = re.compile(
             r"activity count \d+|ActCount\.+\d+|generated on .*|Run time was .*",
             # It is the port by which the manager last happened to ask.
             r"LocalPort:\.+\d+",
+            # OpenSM knows only the lane tables that it has written. The last test covers ours.
+            r"\t\t(?:VL *|Weight):[ \d|]+\n",
+            # Only OpenSM sets and lists the P_Keys of a switch's external ports.
+            r"PKeyTableRecord dump:\n\t\tLID\.+10[01]\n\t\tPort\.+[1-9]\d*\n(?:\t\t.*\n)*\n",
             # OpenSM keeps nothing of a port that is down.
             r"\tPortInfo dump:\n(?:\t\t.*\n)*?\t\tLinkState:\.+Down\n(?:\t\t.*\n)*",
         ]
@@ -95,7 +99,7 @@ def test_the_stock_tools_get_the_same_answers(driver):
     ours = answers(fabric)
     driver.load(WITHOUT_MANAGER)
     fabric.load(CLUSTER, hcas=2)
-    fabric.manage()
+    fabric.manage("--part_enforce off")
     theirs = answers(fabric)
 
     differences = [
@@ -107,3 +111,43 @@ def test_the_stock_tools_get_the_same_answers(driver):
     ]
     assert not differences, "\n".join(differences[:200])
     assert {command: text for command, text in ours.items() if "status 0\n" not in text} == {}
+
+
+def rows(text, label):
+    """The numbers in each line of a table that starts with `label`."""
+    lines = re.findall(rf"^\s*{label}.*?:(.*\|)", text, re.MULTILINE)
+    return [[int(number, 0) for number in re.findall(r"\w+", line)] for line in lines]
+
+
+def lanes(end, lid, port):
+    """A port's SL-to-VL table and low-priority weights, if the port and the SA agree on them."""
+    sl_to_vl = rows(end.diagnose("smpquery", f"sl2vl {lid} {port}"), "ports: in.*out")[-1]
+    weights = rows(end.diagnose("smpquery", f"vlarb {lid} {port}"), "WEIGHT")[0]
+    assert rows(end.diagnose("saquery", f"SL2VL {lid}"), "VL")[-1] == sl_to_vl
+    assert rows(end.diagnose("saquery", f"VLAR {lid}/{port}/1"), "Weight")[0][:8] == weights
+    return sl_to_vl, weights
+
+
+def test_opensms_lanes_and_enforcement_go_with_it(guest, driver):
+    fabric = Fabric(driver)
+    fabric.load(CLUSTER, hcas=2)
+    fabric.settle()
+    end, ports = fabric.hca(0), [(11, 1), (100, 1)]
+    before = [lanes(end, *port) for port in ports]
+    assert before == [([*range(8)] * 2, [64] * 8)] * 2
+
+    def settings():
+        info = end.diagnose("smpquery", "portinfo 100 1")
+        return re.findall(r"^(?:OperVLs|PartEnforce\w+):\.+(.*)", info, re.MULTILINE)
+
+    options = ["qos TRUE", "max_op_vls 2", "qos_vlarb_low 1:9", "qos_sl2vl " + "1," * 15 + "1"]
+    guest.write("/tmp/opensm.conf", "\n".join([*options, ""]))
+    opensm = fabric.manage("--config /tmp/opensm.conf")
+    assert settings() == ["VL0-1", "1", "1"]
+    assert rows(end.diagnose("smpquery", "sl2vl 100 1"), "ports: in.*out")[-1] == [1] * 16
+
+    opensm.stop()
+    fabric.settle()
+
+    assert [lanes(end, *port) for port in ports] == before
+    assert settings() == ["VL0-7", "0", "0"]

@@ -86,9 +86,11 @@ impl Subnet {
 
         let mut managers = KVVec::new();
         for subnet in &status.subnets {
-            let sm_port = self
-                .lock()
-                .describe_manager(subnet.sm_port, uapi::MANAGER_EMBEDDED);
+            let kind = match subnet.is_standby {
+                true => uapi::MANAGER_EMBEDDED_STANDBY,
+                false => uapi::MANAGER_EMBEDDED,
+            };
+            let sm_port = self.lock().describe_manager(subnet.sm_port, kind);
             if let Some(sm_port) = sm_port {
                 let (switches, adapter_ports) =
                     (subnet.switches as u32, subnet.adapter_ports as u32);

@@ -2,7 +2,10 @@
 
 //! Sweeps whose SMPs are lost or wrongly answered, in a fabric that changes meanwhile.
 
-use softib::proto::fabric::{Kind, PortId};
+use softib::proto::{
+    fabric::{Kind, Mailbox, PortId},
+    sm::SmContext,
+};
 use softib_sim::{routes::assert_fresh_routes, Heap, Managed, Mishap, Tree};
 
 use super::{cabled_port, pass_time, replug, sweep};
@@ -11,6 +14,8 @@ use crate::input::Input;
 const MAX_NODES: usize = 24;
 /// About as many as one sweep sends.
 const SMPS: u32 = 255;
+/// Enough for a sweep and all its repeats.
+const MAX_RUNS: usize = 20;
 
 fn free_port(net: &Managed, input: &mut Input<'_>) -> Option<PortId> {
     let ports = net
@@ -50,6 +55,17 @@ fn mishap(net: &Managed, input: &mut Input<'_>) -> Mishap {
     }
 }
 
+/// A wrong GUID looks like another kernel's port, so the manager may go on polling and never rest.
+fn sweep_and_repeat(net: &mut Managed) {
+    net.bench.mail(Mailbox::hurry);
+    for _ in 0..MAX_RUNS {
+        let Some(deadline) = net.run() else {
+            return;
+        };
+        net.hosts.now = net.hosts.now.max(deadline);
+    }
+}
+
 /// Whatever has befallen the manager, one undisturbed sweep leaves every route right.
 pub fn sweeps(bytes: &[u8]) {
     let input = &mut Input::new(bytes);
@@ -66,7 +82,7 @@ pub fn sweeps(bytes: &[u8]) {
             10 => grow(&mut net, input),
             11 => replug(&mut net, input),
             12..=13 => pass_time(&mut net, input),
-            _ => sweep(&mut net),
+            _ => sweep_and_repeat(&mut net),
         }
     }
     net.bench.mishaps.clear();

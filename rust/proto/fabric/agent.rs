@@ -3,6 +3,8 @@
 //! The subnet management agent (SMA) of every node, and the dispatch of MADs to it and to the PMA.
 
 use super::{
+    lanes::ALL_PAIRS,
+    mailbox::has_mark,
     port::{own, NO_LEASE},
     sharing::{Register, Sharing},
     Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS,
@@ -139,11 +141,13 @@ impl<N: Nodes> Fabric<N> {
             performance::answer(mad, port.map(|port| &port.counters).as_mut());
             return MadResult::Answered;
         }
-        // SMInfo belongs to an SM, not to the SMA. The exception is a Get at the embedded SM's
-        // port, which has no software of its own to answer it.
+        // SMInfo belongs to an SM, not to the SMA. The embedded SM has no software of its own to
+        // answer a Get at its port, or a Set from its peer in another kernel.
         let is_for_manager = mad.get(mad::ATTRIBUTE) == SM_INFO
-            && !(mad.get(mad::METHOD) == method::GET
-                && node.port(at.number).is_some_and(Port::is_served));
+            && match mad.get(mad::METHOD) {
+                method::GET => !node.port(at.number).is_some_and(Port::is_served),
+                _ => !(has_mark(mad) && self.mailbox.is_some()),
+            };
         if !mad.is_smp() || !mad.is_request() || is_for_manager {
             return MadResult::NotOurs;
         }
@@ -178,13 +182,17 @@ impl<N: Nodes> Fabric<N> {
         new: &Attribute,
         hosts: &mut impl Hosts,
     ) -> Result<Attribute, Refused> {
-        let attribute = smp.get(mad::ATTRIBUTE);
+        let (attribute, modifier) = (smp.get(mad::ATTRIBUTE), smp.get(mad::MODIFIER));
+        if attribute == SM_INFO {
+            self.note_standby(modifier == sm_info::HANDOVER, hosts);
+        }
         if !matches!(attribute, LFT | MFT | SL_TO_VL_TABLE | PKEY_TABLE) {
             return self.access(at, smp, Some(new), hosts);
         }
         let old = self.access(at, smp, None, hosts)?;
         let table = self.access(at, smp, Some(new), hosts)?;
         match attribute {
+            SL_TO_VL_TABLE if modifier == ALL_PAIRS => hosts.rerouted(),
             _ if table == old => {}
             PKEY_TABLE => self.report(at, Some(PortEvent::Pkeys), hosts),
             _ => hosts.rerouted(),

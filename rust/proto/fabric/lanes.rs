@@ -8,7 +8,13 @@ pub const DATA_VLS: u8 = 8;
 pub const EIGHT_VLS: u8 = 4;
 /// The SLtoVLMappingTable at power-on, with SL0 in the top four bits: each SL modulo eight.
 pub const DEFAULT_SL_TO_VL: u64 = 0x0123_4567_0123_4567;
+/// The AttributeModifier that sets a switch's SLtoVLMappingTables for all input and output ports.
+pub const ALL_PAIRS: u32 = 0x3_0000;
 
+/// The block of a VLArbitrationTable that has the first entries of low priority.
+pub const LOW_BLOCK: u32 = 1;
+/// The block that has those of high priority.
+pub const HIGH_BLOCK: u32 = 3;
 /// The entries in each priority's half of a VLArbitrationTable.
 pub const ARBITRATION_ENTRIES: usize = 8;
 /// The low-priority half at power-on, as pairs of a VL and a weight. The other half is empty.

@@ -46,7 +46,8 @@ pub struct Mailbox<S: Storage> {
     pub requests: Fifo<(PortId, Datagram), S>,
     /// The topology changes since the SM last began a sweep.
     pub changes: Option<Changes>,
-    /// How often an outside SM, such as OpenSM, has come or gone.
+    /// How often an outside SM, such as OpenSM, has come or gone, or another kernel's embedded SM
+    /// has handed ports over.
     pub handovers: u64,
     /// How many ports of the fabric have IsSM set by an outside SM.
     pub(super) outside_managers: usize,
@@ -89,7 +90,7 @@ impl<S: Storage> Mailbox<S> {
 }
 
 /// Returns whether `mad` has one of the embedded SM's TransactionIDs.
-fn has_mark(mad: &Mad) -> bool {
+pub(super) fn has_mark(mad: &Mad) -> bool {
     mad.get(TRANSACTION) >> 48 == TRANSACTION_MARK >> 48
 }
 
@@ -193,6 +194,14 @@ impl<N: Nodes> Fabric<N> {
 
     pub(super) fn note_change(&mut self, hosts: &impl Hosts) {
         if let Some(mailbox) = &mut self.mailbox {
+            mailbox.note_change(hosts.now());
+        }
+    }
+
+    /// Records that another kernel's embedded SM asks for a sweep, and perhaps `hands_over` ports.
+    pub(super) fn note_standby(&mut self, hands_over: bool, hosts: &impl Hosts) {
+        if let Some(mailbox) = &mut self.mailbox {
+            mailbox.handovers = mailbox.handovers.wrapping_add(hands_over.into());
             mailbox.note_change(hosts.now());
         }
     }

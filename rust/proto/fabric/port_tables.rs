@@ -5,16 +5,23 @@
 //! Each function performs a Get or, given `new`, a Set, for an SMP that came in by port `entered`.
 //! Only on a switch does the AttributeModifier select a port.
 
-use super::{port::own, sharing::Sharing, Datapath, Port};
+use super::{
+    lanes::{ALL_PAIRS, HIGH_BLOCK, LOW_BLOCK},
+    port::own,
+    sharing::Sharing,
+    Datapath, Port,
+};
 use crate::proto::wire::{
     mad::{Attribute, Refused},
     Field,
 };
 
 const SL_TO_VL: Field<u64> = Field::at(0, 64);
-/// The blocks of a VLArbitrationTable that have the first entries of each priority.
-const LOW_BLOCK: u32 = 1;
-const HIGH_BLOCK: u32 = 3;
+
+/// Returns each pair of an input and an output port of a switch.
+fn pairs(ports: u8) -> impl Iterator<Item = (u8, u8)> {
+    (0..=ports).flat_map(move |input| (0..=ports).map(move |output| (input, output)))
+}
 
 impl<S: Sharing> Datapath<S> {
     /// Accesses the P_KeyTable (IBA 14.2.5.7), which has only block 0.
@@ -42,12 +49,23 @@ impl<S: Sharing> Datapath<S> {
         modifier: u32,
         new: Option<&Attribute>,
     ) -> Result<Attribute, Refused> {
+        let is_for_all = modifier == ALL_PAIRS;
         let port = self.chosen(entered, modifier & 0xff)?;
-        self.chosen(entered, modifier >> 8)?;
+        if !is_for_all {
+            self.chosen(entered, modifier >> 8)?;
+        }
         let ([.., input, output], new) = (modifier.to_be_bytes(), new.map(|new| SL_TO_VL.get(new)));
         let table = match &self.tables {
             Some(tables) => {
-                new.map_or(Ok(()), |new| tables.set_sl_to_vl(input, output, new))?;
+                match new {
+                    Some(new) if is_for_all => {
+                        for (input, output) in pairs(self.port_count()) {
+                            tables.set_sl_to_vl(input, output, new)?;
+                        }
+                    }
+                    Some(new) => tables.set_sl_to_vl(input, output, new)?,
+                    None => {}
+                }
                 tables.sl_to_vl(input, output)
             }
             None => {

@@ -112,6 +112,12 @@ impl<W: SmContext> SmpBatch<'_, W> {
             SM_SL.set(&mut info, 0);
             SUBNET_TIMEOUT.set(&mut info, PACKET_LIFETIME);
         }
+        if end.number != 0 {
+            // An earlier SM's limits would stop what the SA allows.
+            OPERATIONAL_VLS.set(&mut info, port.get(VL_CAP));
+            INBOUND_ENFORCEMENT.set(&mut info, false);
+            OUTBOUND_ENFORCEMENT.set(&mut info, false);
+        }
         let activation = match end_port.is_switch() {
             true => Stage::ActivateSwitches,
             false => Stage::ActivateAdapters,

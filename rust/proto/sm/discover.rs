@@ -3,6 +3,8 @@
 //! Discovery of the end ports and links by directed-route SMPs, breadth first from each HCA. It
 //! sends only Gets.
 
+use core::iter::successors;
+
 use super::{
     exchange::{SmpBatch, Target},
     map::CableEnd,
@@ -25,7 +27,20 @@ impl<W: SmContext> SmpBatch<'_, W> {
                 self.explore()?;
             }
         }
+        self.mark_local_ports();
         Ok(())
+    }
+
+    fn mark_local_ports(&mut self) {
+        let ports = successors(self.ctx.next_port(None), |&(last, _)| {
+            self.ctx.next_port(Some(last))
+        });
+        for (_, guid) in ports {
+            let found = self.map.find(guid);
+            if let Some(end_port) = found.and_then(|index| self.map.end_ports.get_mut(index)) {
+                end_port.is_local = true;
+            }
+        }
     }
 
     fn explore(&mut self) -> Result<(), NoMemory> {

@@ -14,7 +14,7 @@ use crate::proto::{
     list::NoMemory,
     wire::{
         mad::{self, class, method, Attribute, Datagram, Mad, Refused},
-        subnet::*,
+        subnet::{port_info::capability::CANDIDATE, *},
         Lid,
     },
 };
@@ -31,6 +31,8 @@ pub(super) enum Target {
     SmPort,
     /// The end port with this index in the map.
     EndPort(usize),
+    /// The same, for a response that is not to be entered in the map.
+    Polled(usize),
     /// Whatever is at the other end of this port's cable.
     Beyond(CableEnd),
 }
@@ -54,6 +56,8 @@ pub(super) struct SmpBatch<'a, W: SmContext> {
     pub(super) map: &'a mut Map<W::Lists>,
     pub(super) ctx: &'a mut W,
     has_failures: bool,
+    /// The response of a [`Target::Polled`].
+    polled: Option<Attribute>,
     memory: Result<(), NoMemory>,
 }
 
@@ -74,6 +78,7 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
             map,
             ctx,
             has_failures: false,
+            polled: None,
             memory: Ok(()),
         }
     }
@@ -103,6 +108,13 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
         });
     }
 
+    /// Gets an attribute of an end port and waits for it. The map stays as it is.
+    pub(super) fn ask(&mut self, end_port: usize, attribute: u16) -> Option<Attribute> {
+        self.get(Target::Polled(end_port), attribute, 0);
+        self.finish();
+        self.polled.take()
+    }
+
     /// Waits until every request has retired.
     pub(super) fn finish(&mut self) {
         while self.smps.account().outstanding != 0 {
@@ -119,7 +131,7 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
         !self.has_failures
     }
 
-    /// Returns whether an outside SM has come or gone since the map was begun. No further SMP is
+    /// Returns whether another SM has come or gone since the map was begun. No further SMP is
     /// sent once one has.
     pub(super) fn is_displaced(&mut self) -> bool {
         self.ctx.mail(|mailbox| mailbox.handovers) != self.map.handovers
@@ -192,7 +204,7 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
     fn direct(&self, smp: &mut Mad, target: Target) -> Option<PortId> {
         let (end_port, mut last) = match target {
             Target::SmPort => (None, None),
-            Target::EndPort(index) => {
+            Target::EndPort(index) | Target::Polled(index) => {
                 // An earlier SM may have left an M_Key, which a Get reveals while M_KeyProtectBits
                 // is 0.
                 smp.set(mad::M_KEY, self.map.own_port(index)?.get(port_info::M_KEY));
@@ -235,6 +247,7 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
     fn record(&mut self, request: Request, value: &Attribute) {
         let index = match request.target {
             Target::EndPort(index) => index,
+            Target::Polled(_) => return self.polled = Some(*value),
             Target::SmPort => {
                 return self.memory = self.memory.and(self.map.add_node_info(None, value))
             }
@@ -255,26 +268,32 @@ impl<'a, W: SmContext> SmpBatch<'a, W> {
                 end_port.needs_reregister &= !request
                     .value
                     .is_some_and(|set| port_info::CLIENT_REREGISTER.get(&set));
+                // The bit is softib's own, so the SA must not find it in the map.
+                let capabilities = port_info::CAPABILITIES.get(value);
+                end_port.is_candidate |= capabilities & CANDIDATE != 0;
                 let number = request.modifier as u8;
                 if let Some(port) = self.map.port_mut(CableEnd {
                     end_port: index,
                     number,
                 }) {
                     port.info = *value;
+                    port_info::CAPABILITIES.set(&mut port.info, capabilities & !CANDIDATE);
                 }
             }
             _ => {}
         }
     }
 
-    /// Notes a failed SMP. After a failed Set of an MFT block, the switch may still have entries
-    /// there.
+    /// Notes a failed SMP. After a failed Set of a table, the old entries may still be there.
     fn fail(&mut self, request: Request) {
         self.has_failures = true;
-        if let (Target::EndPort(index), MFT) = (request.target, request.attribute) {
-            if let Some(end_port) = self.map.end_ports.get_mut(index) {
-                end_port.blocks |= 1 << (request.modifier % u32::BITS);
-            }
+        let Target::EndPort(index) = request.target else {
+            return;
+        };
+        match (self.map.end_ports.get_mut(index), request.attribute) {
+            (Some(end_port), MFT) => end_port.blocks |= 1 << (request.modifier % u32::BITS),
+            (Some(end_port), SL_TO_VL_TABLE | VL_ARBITRATION) => end_port.needs_lanes = true,
+            _ => {}
         }
     }
 }

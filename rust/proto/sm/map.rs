@@ -4,7 +4,10 @@
 
 use core::ops::{Range, RangeInclusive};
 
-use super::index::Index;
+use super::{
+    election::{Outcome, Role},
+    index::Index,
+};
 use crate::proto::{
     fabric::PortId,
     list::{List, Lists, NoMemory},
@@ -12,7 +15,7 @@ use crate::proto::{
         mad::Attribute,
         subnet::{
             node_info,
-            port_info::{self, capability, state, DEFAULT_PREFIX},
+            port_info::{self, state, DEFAULT_PREFIX},
             switch_info,
         },
         Field, Gid, Lid, Scalar,
@@ -41,9 +44,15 @@ pub(super) struct EndPort {
     /// The base LID, or zero.
     pub(super) lid: Lid,
     pub(super) lmc: u8,
+    /// The port belongs to an HCA of this kernel.
+    pub(super) is_local: bool,
+    /// The port belongs to an HCA of a kernel whose embedded SM is on.
+    pub(super) is_candidate: bool,
     /// Another SM may have managed the port since the embedded SM last did, so it needs
     /// ClientReregister.
     pub(super) needs_reregister: bool,
+    /// The same goes for its SL-to-VL and VL arbitration tables, which have to be reset.
+    pub(super) needs_lanes: bool,
     /// A bit for each block of a switch's MFT that may have entries.
     pub(super) blocks: u32,
 }
@@ -69,7 +78,7 @@ pub(super) struct Subnet {
     pub(super) sm_port: PortId,
     first: usize,
     end: usize,
-    is_managed: bool,
+    pub(super) outcome: Outcome,
 }
 
 pub(super) struct Map<L: Lists> {
@@ -83,7 +92,7 @@ pub(super) struct Map<L: Lists> {
     /// The indices of the managed switches, from the top down.
     pub(super) ranking: L::List<usize>,
     ports: L::List<Port>,
-    subnets: L::List<Subnet>,
+    pub(super) subnets: L::List<Subnet>,
     by_guid: Index<L>,
 }
 
@@ -138,6 +147,10 @@ impl Subnet {
     pub(super) fn end_ports(self) -> Range<usize> {
         self.first..self.end
     }
+
+    fn is_managed(&self) -> bool {
+        self.outcome.role == Role::Master
+    }
 }
 
 impl<L: Lists> Map<L> {
@@ -159,7 +172,7 @@ impl<L: Lists> Map<L> {
             sm_port,
             first: self.end_ports.len(),
             end: self.end_ports.len(),
-            is_managed: false,
+            outcome: Outcome::NONE,
         })
     }
 
@@ -215,7 +228,10 @@ impl<L: Lists> Map<L> {
             first_port: self.ports.len(),
             lid: Lid(0),
             lmc: 0,
+            is_local: false,
+            is_candidate: false,
             needs_reregister: false,
+            needs_lanes: false,
             blocks: 0,
         };
         let (index, unread) = (
@@ -236,38 +252,30 @@ impl<L: Lists> Map<L> {
         Ok(index)
     }
 
-    /// Decides which subnets the embedded SM manages, and carries over what only the map `before`
-    /// can tell.
-    ///
-    /// In place of the specification's negotiation by SMInfo, the embedded SM leaves alone any
-    /// subnet in which a port has IsSM. Unless discovery was `undisturbed`, such a port in one
-    /// subnet rules out all of them, since they may only have seemed to be apart.
-    pub(super) fn choose_managed(&mut self, before: &Self, undisturbed: bool) {
-        let is_manager = |map: &Self, end_port| map.capabilities(end_port) & capability::IS_SM != 0;
-        let is_safe = undisturbed || !(0..self.end_ports.len()).any(|each| is_manager(self, each));
-        for index in 0..self.subnets.len() {
-            let is_managed = self.subnets.get(index).is_some_and(|subnet| {
-                is_safe
-                    && subnet.end_ports().len() > 1
-                    && self.own_port(subnet.first).is_some_and(Port::is_up)
-                    && !subnet.end_ports().any(|each| is_manager(self, each))
-            });
-            if let Some(subnet) = self.subnets.get_mut(index) {
-                subnet.is_managed = is_managed;
-            }
-        }
+    /// Carries over what only the map `before` can tell, and finds the end ports that another SM
+    /// may have managed since then.
+    pub(super) fn inherit(&mut self, before: &Self) {
+        // An SM that has come and gone may have left no trace in any PortInfo.
+        let is_unbroken = self.handovers == before.handovers;
         for index in 0..self.end_ports.len() {
-            let was_managed = self
-                .own_port(index)
-                .is_some_and(|port| port.get(port_info::SM_LID) != Lid(0));
-            if let Some(end_port) = self.end_ports.get_mut(index) {
-                (end_port.needs_reregister, end_port.blocks) =
-                    match before.find_addressed(end_port.guid()) {
-                        Some((_, ours)) => (ours.needs_reregister, ours.blocks),
-                        None if was_managed => (true, u32::MAX),
-                        None => (false, 0),
-                    };
-            }
+            let own_port = self.own_port(index);
+            let sm_lid = own_port.map_or(Lid(0), |port| port.get(port_info::SM_LID));
+            let Some(end_port) = self.end_ports.get_mut(index) else {
+                continue;
+            };
+            let ours = before.find_addressed(end_port.guid()).filter(|(_, ours)| {
+                let sm_port = before.subnet_of(ours).and_then(|it| before.sm_port_of(it));
+                sm_lid == Lid(0) || (is_unbroken && sm_port.is_some_and(|it| it.lid == sm_lid))
+            });
+            (
+                end_port.needs_reregister,
+                end_port.needs_lanes,
+                end_port.blocks,
+            ) = match ours {
+                Some((_, ours)) => (ours.needs_reregister, ours.needs_lanes, ours.blocks),
+                None if sm_lid != Lid(0) => (true, true, u32::MAX),
+                None => (false, false, 0),
+            };
         }
     }
 
@@ -325,11 +333,12 @@ impl<L: Lists> Map<L> {
         self.subnets.last().copied()
     }
 
+    pub(super) fn subnets(&self) -> impl Iterator<Item = Subnet> + '_ {
+        self.subnets.iter().copied()
+    }
+
     pub(super) fn managed_subnets(&self) -> impl Iterator<Item = Subnet> + '_ {
-        self.subnets
-            .iter()
-            .copied()
-            .filter(|subnet| subnet.is_managed)
+        self.subnets().filter(Subnet::is_managed)
     }
 
     /// Returns the managed subnet that has this SM port.
@@ -346,7 +355,7 @@ impl<L: Lists> Map<L> {
     pub(super) fn managed(&self, index: usize) -> Option<&EndPort> {
         self.end_ports.get(index).filter(|end_port| {
             self.subnet_of(end_port)
-                .is_some_and(|subnet| subnet.is_managed)
+                .is_some_and(|subnet| subnet.is_managed())
         })
     }
 

@@ -4,15 +4,17 @@
 //!
 //! The SM knows the fabric only through MADs. It sends them from one HCA port in each subnet, the
 //! SM port, to the same SMAs that OpenSM talks to. Unlike the transport it may sleep, so a sweep is
-//! plain sequential code.
+//! plain sequential code. Where tunnels lead to other kernels, their SMs hold an election.
 //!
 //! "IBA" cites volume 1 of the InfiniBand Architecture specification.
 
 mod administration;
 mod configure;
 mod discover;
+mod election;
 mod exchange;
 mod index;
+mod lanes;
 mod lids;
 mod map;
 mod ranks;
@@ -22,6 +24,7 @@ mod trees;
 
 use self::{
     administration::Administrator,
+    election::Role,
     exchange::{SmpBatch, Smps},
     lids::GuidToLid,
     map::Map,
@@ -87,11 +90,13 @@ pub struct Sweep {
     pub is_complete: bool,
 }
 
-/// A subnet that the embedded SM manages.
+/// A subnet that the embedded SM manages, or stands by to manage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ManagedSubnet {
     /// The HCA port from which the SM works in this subnet.
     pub sm_port: PortId,
+    /// The master is an SM in another kernel.
+    pub is_standby: bool,
     /// The number of switches.
     pub switches: usize,
     /// The number of linked ports of CAs and routers.
@@ -106,6 +111,8 @@ pub struct Manager<L: Lists> {
     routes: Routes<L>,
     administrator: Administrator<L>,
     schedule: Schedule,
+    /// The SM has lost ports to another kernel's SM, which it has yet to tell.
+    has_given_up: bool,
 }
 
 impl<L: Lists> Default for Manager<L> {
@@ -117,19 +124,23 @@ impl<L: Lists> Default for Manager<L> {
             routes: Routes::new(),
             administrator: Administrator::new(),
             schedule: Schedule::default(),
+            has_given_up: false,
         }
     }
 }
 
 impl<L: Lists> Manager<L> {
-    /// Serves waiting requests, sweeps if a sweep is due, and sends what the SA has due. Returns
-    /// when to run again, unless the mailbox asks for that sooner.
+    /// Serves waiting requests, polls and sweeps if that is due, and sends what the SA has due.
+    /// Returns when to run again, unless the mailbox asks for that sooner.
     pub fn run(&mut self, ctx: &mut impl SmContext<Lists = L>) -> Option<Instant> {
         for _ in 0..BUDGET {
             let Some((sm_port, request)) = ctx.mail(|mailbox| mailbox.requests.pop()) else {
                 break;
             };
             self.serve(sm_port, request, ctx);
+        }
+        if self.next_poll().is_some_and(|due| due <= ctx.now()) {
+            self.poll(ctx);
         }
         let start = ctx.now();
         if self.next_sweep(ctx).is_some_and(|due| due <= start) {
@@ -141,7 +152,22 @@ impl<L: Lists> Manager<L> {
             }
         }
         let repeat = self.administrator.send_due(&self.map, ctx);
-        Instant::earliest(repeat, self.next_sweep(ctx))
+        let own = Instant::earliest(self.next_poll(), self.next_sweep(ctx));
+        Instant::earliest(repeat, own)
+    }
+
+    fn next_poll(&self) -> Option<Instant> {
+        let is_shared = self.map.subnets().any(|it| it.outcome.polled.is_some());
+        is_shared.then(|| self.schedule.poll_due())
+    }
+
+    /// Asks for a sweep if the master of a subnet has gone or changed.
+    fn poll(&mut self, ctx: &mut impl SmContext<Lists = L>) {
+        let is_settled = ctx.mail(|mailbox| mailbox.changes.is_none());
+        if is_settled && !SmpBatch::new(&mut self.smps, &mut self.map, ctx).poll() {
+            ctx.mail(Mailbox::hurry);
+        }
+        self.schedule.polled = ctx.now();
     }
 
     fn next_sweep(&self, ctx: &mut impl SmContext) -> Option<Instant> {
@@ -156,20 +182,24 @@ impl<L: Lists> Manager<L> {
         self.schedule.last
     }
 
-    /// Returns the subnets that the SM manages.
+    /// Returns the subnets that the SM manages, or stands by to manage.
     pub fn subnets(&self) -> impl Iterator<Item = ManagedSubnet> + '_ {
-        self.map.managed_subnets().map(|subnet| {
-            let switches = self
-                .map
-                .end_ports_of(subnet)
-                .filter(|(_, each)| each.is_switch())
-                .count();
-            ManagedSubnet {
-                sm_port: subnet.sm_port,
-                switches,
-                adapter_ports: subnet.end_ports().len().saturating_sub(switches),
-            }
-        })
+        let subnets = self.map.subnets();
+        subnets
+            .filter(|it| it.outcome.role != Role::Idle)
+            .map(|subnet| {
+                let switches = self
+                    .map
+                    .end_ports_of(subnet)
+                    .filter(|(_, each)| each.is_switch())
+                    .count();
+                ManagedSubnet {
+                    sm_port: subnet.sm_port,
+                    is_standby: subnet.outcome.role == Role::Standby,
+                    switches,
+                    adapter_ports: subnet.end_ports().len().saturating_sub(switches),
+                }
+            })
     }
 
     /// Sweeps the fabric: discovers it, assigns LIDs, writes the LFTs and MFTs, and activates the
@@ -186,20 +216,27 @@ impl<L: Lists> Manager<L> {
             return Ok(false);
         }
         let has_seen_all = exchange.is_flawless();
-        map.choose_managed(
-            &self.map,
-            has_seen_all && ctx.mail(|mailbox| mailbox.changes.is_none()),
-        );
+        let has_changed = ctx.mail(|mailbox| mailbox.changes.is_some());
+        map.elect(has_seen_all && !has_changed);
+        // A port of this kernel whose link has just changed may seem to be another kernel's.
+        if has_changed && map.has_standby() {
+            return Ok(false);
+        }
+        map.inherit(&self.map);
         self.guid_to_lid.assign(&mut map)?;
 
         let before = core::mem::replace(&mut self.map, map);
         self.move_sm_ports(&before, ctx);
         self.administrator.follow(&before, &self.map);
+        self.has_given_up |= self.map.has_given_up(&before);
         drop(before);
 
         let mut exchange = SmpBatch::new(&mut self.smps, &mut self.map, ctx);
+        exchange.notify_masters(self.has_given_up);
+        self.has_given_up &= !exchange.is_flawless();
         exchange.route(&mut self.routes)?;
         exchange.write_mfts(self.administrator.groups(), u32::MAX)?;
+        exchange.reset_lanes();
         exchange.configure();
         Ok(has_seen_all && exchange.is_flawless())
     }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! When the embedded SM sweeps. These rules are softib's own, and there is no periodic sweep.
+//! When the embedded SM sweeps and polls. These rules are softib's own, and there is no periodic
+//! sweep.
 
 use super::Sweep;
 use crate::proto::{fabric::Changes, time::Instant};
@@ -17,11 +18,15 @@ const MAX_DEFERRAL_NS: u64 = 1_000_000_000;
 const REPEAT_NS: u64 = 100_000_000;
 /// The most repeats of an incomplete sweep. After that, only a change brings another sweep.
 const MAX_REPEATS: u32 = 8;
+/// The time between two polls of a subnet that reaches another kernel's SM.
+const POLL_NS: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(super) struct Schedule {
     pub(super) last: Sweep,
     incomplete_in_a_row: u32,
+    /// When the last poll ended.
+    pub(super) polled: Instant,
 }
 
 impl Schedule {
@@ -36,6 +41,10 @@ impl Schedule {
             .checked_sub(1)
             .filter(|&repeats| repeats < MAX_REPEATS);
         settled.or(repeats.map(|repeats| self.last.end.after(REPEAT_NS << repeats)))
+    }
+
+    pub(super) fn poll_due(&self) -> Instant {
+        self.polled.max(self.last.end).after(POLL_NS)
     }
 
     pub(super) fn record(&mut self, start: Instant, end: Instant, is_complete: bool) {

@@ -158,6 +158,11 @@ pub mod sm_info {
 
     pub const MASTER: u8 = 3;
 
+    /// The AttributeModifier of a Set by which an SM makes the receiver the master.
+    pub const HANDOVER: u32 = 1;
+    /// The AttributeModifier of a Set that has the receiver discover the subnet.
+    pub const DISCOVER: u32 = 5;
+
     /// Returns the SMInfo of a master SM whose Priority and SM_Key are zero.
     pub fn of_master(guid: u64, activity: u32) -> Attribute {
         let mut info = [0; 64];

@@ -12,6 +12,7 @@ mod coalescer;
 mod congestion;
 mod datagrams;
 mod direct_copy;
+mod election;
 mod errors;
 mod failure_log;
 mod fifo;

@@ -9,7 +9,7 @@ use softib::proto::{
     fabric::{Kind, Mailbox, NodeId, PortEvent, PortId},
     sm::{Manager, SmContext},
     wire::{
-        subnet::{port_info::*, PKEY_TABLE},
+        subnet::{port_info::*, PKEY_TABLE, SL_TO_VL_TABLE, VL_ARBITRATION},
         Lid,
     },
 };
@@ -185,6 +185,60 @@ fn it_gives_way_and_resumes_with_what_the_other_has_set() {
             .iter()
             .filter(|&&event| event == (host, PortEvent::Reregister));
         assert_eq!(asked.count(), 1);
+    }
+}
+
+/// All that is set about lanes and partitions at the two ends of a leaf's cable to its host.
+fn lane_settings(net: &mut Subnet, host: PortId) -> Vec<Vec<u8>> {
+    let mut settings = Vec::new();
+    for port in [host, net.port(host).peer().unwrap()] {
+        for (attribute, modifier) in lane_tables(port) {
+            net.update(port, attribute, modifier, |it| settings.push(it.to_vec()));
+        }
+        let port = net.port(port);
+        let enforces = port.get(INBOUND_ENFORCEMENT) || port.get(OUTBOUND_ENFORCEMENT);
+        settings.push(vec![port.get(OPERATIONAL_VLS), enforces.into()]);
+    }
+    settings
+}
+
+fn lane_tables(port: PortId) -> [(u16, u32); 3] {
+    [
+        (SL_TO_VL_TABLE, 0x300),
+        (VL_ARBITRATION, 0x1_0000),
+        (VL_ARBITRATION, 0x3_0000),
+    ]
+    .map(|(attribute, modifier)| (attribute, modifier | u32::from(port.number)))
+}
+
+#[test]
+fn it_undoes_the_lanes_and_the_enforcement_of_the_other_even_if_an_smp_fails() {
+    for position in 0.. {
+        let Tree { mut net, hosts, .. } = Tree::settled();
+        let before = lane_settings(&mut net, hosts[1]);
+        net.fabric
+            .change_capabilities(hosts[2], capability::IS_SM, 0);
+        net.settle();
+        for port in [hosts[1], net.port(hosts[1]).peer().unwrap()] {
+            for (attribute, modifier) in lane_tables(port) {
+                assert_eq!(net.update(port, attribute, modifier, |it| it.fill(0x07)), 0);
+            }
+            net.control(port, |info| {
+                OPERATIONAL_VLS.set(info, 1);
+                INBOUND_ENFORCEMENT.set(info, true);
+                OUTBOUND_ENFORCEMENT.set(info, true);
+            });
+        }
+
+        let failing = net.bench.sent + position;
+        net.bench.mishaps.insert(failing, Mishap::Fails);
+        net.fabric
+            .change_capabilities(hosts[2], 0, capability::IS_SM);
+        net.settle();
+        assert_eq!(lane_settings(&mut net, hosts[1]), before, "SMP {position}");
+        if !net.bench.mishaps.is_empty() {
+            break;
+        }
     }
 }
 

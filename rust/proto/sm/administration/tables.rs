@@ -5,7 +5,7 @@
 use super::{records::Table, Groups, Query};
 use crate::proto::{
     list::Lists,
-    sm::trees::Forest,
+    sm::{lanes, trees::Forest},
     wire::{
         mad::{Attribute, Refused},
         records::*,
@@ -78,8 +78,7 @@ impl<L: Lists> Query<'_, L> {
         })
     }
 
-    /// Answers a query for SLtoVLMappingTableRecords (IBA 15.2.5.4). Every SL maps to VL0, so the
-    /// tables are all zeros.
+    /// Answers a query for SLtoVLMappingTableRecords (IBA 15.2.5.4). All ports have the same table.
     pub(super) fn sl_to_vl_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
         use sl_to_vl::*;
         for (_, end_port) in self.end_ports() {
@@ -90,6 +89,7 @@ impl<L: Lists> Query<'_, L> {
             for output in numbers.clone() {
                 for input in numbers.clone() {
                     let mut record = [0; LEN];
+                    record[8..].copy_from_slice(&lanes::sl_to_vl_table()[..8]);
                     INPUT_PORT.set(&mut record, input);
                     OUTPUT_PORT.set(&mut record, output);
                     self.offer(end_port, LAYOUT, &mut record, table)?;
@@ -99,14 +99,13 @@ impl<L: Lists> Query<'_, L> {
         Ok(())
     }
 
-    /// Answers a query for VLArbitrationTableRecords (IBA 15.2.5.9). With one data VL there is
-    /// nothing to arbitrate, so the four blocks of each port are all zeros.
+    /// Answers a query for VLArbitrationTableRecords (IBA 15.2.5.9). All ports have the same table.
     pub(super) fn arbitration_tables(&self, table: &mut Table<L>) -> Result<(), Refused> {
         use vl_arbitration::*;
         for (_, end_port) in self.end_ports() {
             for number in end_port.numbers() {
                 for block in 1..=4 {
-                    let mut record = [0; BLOCK_RECORD_LEN];
+                    let mut record = with_block(&lanes::arbitration_block(block.into()));
                     PORT.set(&mut record, number);
                     BLOCK.set(&mut record, block);
                     self.offer(end_port, LAYOUT, &mut record, table)?;
