@@ -27,6 +27,7 @@ use nix::{
 use serde::Serialize;
 
 use crate::{
+    configfs,
     kernel_log::KernelLog,
     launch::Launch,
     mounts, nodes,
@@ -125,6 +126,8 @@ fn follow(plan: &Plan, port: &'static Port, orders: Receiver<Message>) -> Result
         match step {
             Step::Run { command, input } => run_step(command, input)?,
             Step::Await { node, file, text } => wait_for(node, file, text)?,
+            Step::Write { attribute, text } => configfs::write(attribute, text)?,
+            Step::Remove { item } => configfs::remove(item)?,
         }
     }
     let services = plan

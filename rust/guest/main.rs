@@ -7,6 +7,7 @@
 mod agent;
 mod boot;
 mod commands;
+mod configfs;
 mod kernel_log;
 mod launch;
 mod mounts;

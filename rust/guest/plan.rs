@@ -5,7 +5,7 @@
 use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::{OsStrExt, OsStringExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,10 @@ pub enum Step {
         file: String,
         text: String,
     },
+    /// Writes a file of configfs, and first makes its folder if need be.
+    Write { attribute: PathBuf, text: String },
+    /// Removes a folder of configfs, with the folders in it.
+    Remove { item: PathBuf },
 }
 
 /// A `softibctl` that holds a capture or a rule while the command runs.

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The guest's hosts, and the commands that give them their devices and addresses."""
 
-import json
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from softib_run.errors import RunError
+from softib_run.fabric import Fabric
 from softib_run.kernel import PAYLOAD
 from softib_run.plan import Await, Launch, Run, Step
 
@@ -37,7 +37,7 @@ class Node:
 
     @property
     def ethernet_address(self) -> str:
-        return f"10.0.0.{self.index + 1}"
+        return _ethernet_address(self.index)
 
     @property
     def address(self) -> str:
@@ -48,34 +48,12 @@ class Node:
         return Launch(argv, {"PATH": f"{COMMANDS}:{TOOLS}"}, node=self.name)
 
 
-def nodes(count: int, fabric: Path | None) -> list[Node]:
-    if not fabric:
-        return [Node(index, None) for index in range(count)]
-    return [Node(index, port) for index, port in enumerate(_cabled_ports(fabric, count))]
+def _ethernet_address(index: int) -> str:
+    return f"10.0.0.{index + 1}"
 
 
-def _cabled_ports(fabric: Path, count: int) -> list[int]:
-    """A bad file is refused before the guest boots."""
-    if not fabric.is_file():
-        raise RunError(f"{fabric} is no regular file")
-    show = [str(PAYLOAD / "bin/softibctl"), "fabric", "show", "--json", f"--hcas={count}"]
-    result = subprocess.run([*show, str(fabric.resolve())], stdout=subprocess.PIPE, check=False)
-    if result.returncode:
-        raise RunError(f"{fabric} cannot be loaded")
-    cables = {
-        node["name"]: node["cables"]
-        for node in json.loads(result.stdout)["nodes"]
-        if node["type"] == "hca"
-    }
-    if len(cables) < count:
-        raise RunError(f"{fabric} has adapters for {len(cables)} hosts, not for {count}")
-    ports = []
-    for name in (f"hca{index}" for index in range(count)):
-        plugged = [int(number) for number, cable in cables[name].items() if cable["plugged"]]
-        if not plugged:
-            raise RunError(f"in {fabric}, the adapter that becomes {name} has no cable")
-        ports.append(min(plugged))
-    return ports
+def nodes(count: int, fabric: Fabric | None) -> list[Node]:
+    return [Node(index, fabric.cabled_port(index) if fabric else None) for index in range(count)]
 
 
 def check_profile(like: str) -> None:
@@ -137,10 +115,20 @@ def _ethernet(node: Node) -> Step:
     )
 
 
-def _infiniband(all_nodes: list[Node], fabric: Path, like: str | None) -> Iterator[Step]:
+def _tunnels(node: Node, fabric: Fabric) -> Iterator[Step]:
+    """A guest that joins may become the master, so IPoIB waits for the guest's neighbours."""
+    yield from fabric.share(node.index, _ethernet_address)
+    for tunnel in fabric.tunnels(node.index):
+        if tunnel.comes_up:
+            yield Await(node.name, f"{tunnel.folder}/tunnel_status", "state up")
+
+
+def _infiniband(all_nodes: list[Node], fabric: Fabric, like: str | None) -> Iterator[Step]:
     first, *others = all_nodes
-    load = ["softibctl", "fabric", "load", f"--hcas={len(all_nodes)}", str(fabric.resolve())]
+    load = ["softibctl", "fabric", "load", f"--hcas={fabric.hosts}", str(fabric.file.resolve())]
     yield _with_profile(first, like, *load)
+    if len(all_nodes) < fabric.hosts:
+        yield from _tunnels(first, fabric)
     if others:
         moves = (f"dev set {node.device} netns {node.name}" for node in others)
         yield _batch(first, *moves, program="rdma")
@@ -162,7 +150,7 @@ def _roce(all_nodes: list[Node], like: str | None) -> Iterator[Step]:
 
 
 def steps(
-    own: list[Node], fabric: Path | None, like: str | None, has_peers: bool, has_uplinks: bool
+    own: list[Node], fabric: Fabric | None, like: str | None, has_peers: bool, has_uplinks: bool
 ) -> Iterator[Step]:
     """For the hosts of one guest. If it has peers, its first card leads to them."""
     drivers = ["virtio_net"] if has_peers or has_uplinks else []

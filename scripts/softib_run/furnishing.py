@@ -8,6 +8,7 @@ from pathlib import Path
 
 from softib_run import cluster, plan
 from softib_run.cluster import COMMANDS, TOOLS, Node
+from softib_run.fabric import Fabric
 from softib_run.kernel import GUEST_PAYLOAD, PAYLOAD, Kernel
 from softib_run.options import Options
 
@@ -123,11 +124,13 @@ def _probes(options: Options, nodes: list[Node], own: list[Node]) -> list[plan.S
     ]
 
 
-def plan_for(own: list[Node], nodes: list[Node], options: Options, kernel: Kernel) -> plan.Plan:
+def plan_for(
+    own: list[Node], nodes: list[Node], fabric: Fabric | None, options: Options, kernel: Kernel
+) -> plan.Plan:
     """For the guest that holds `own`, of the cluster's `nodes`."""
     has_peers = own != nodes
     return plan.Plan(
-        steps=[*cluster.steps(own, options.fabric, options.like, has_peers, options.net)],
+        steps=[*cluster.steps(own, fabric, options.like, has_peers, options.net)],
         files=_files(options, nodes, own[0]),
         links=_links(kernel),
         folders={f"/run/user/{os.getuid()}": os.getuid()},

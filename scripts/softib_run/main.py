@@ -8,6 +8,7 @@ from pathlib import Path
 
 from softib_run import cluster, furnishing, host, kernel, options, verdict, wiring
 from softib_run.errors import OWN_FAILURE, RunError, say
+from softib_run.fabric import Fabric
 from softib_run.machine import Machine
 from softib_run.session import Session
 
@@ -21,7 +22,8 @@ def _run(given: options.Options) -> int:
     if not image.architecture.is_native:
         raise RunError(f"{image.image} is for {image.architecture.name}, and this machine is not")
     host.find_qemu(image.architecture)
-    nodes = cluster.nodes(given.nodes, given.fabric)
+    fabric = Fabric(given.fabric, given.nodes) if given.fabric else None
+    nodes = cluster.nodes(given.nodes, fabric)
     if given.like is not None:
         cluster.check_profile(given.like)
     guests = [[node] for node in nodes] if given.separate else [nodes]
@@ -38,7 +40,7 @@ def _run(given: options.Options) -> int:
         machines = []
         hardware = wiring.hardware(guests, given, image, kvm=not obstacle)
         for own, each in zip(guests, hardware, strict=True):
-            orders = furnishing.plan_for(own, nodes, given, image)
+            orders = furnishing.plan_for(own, nodes, fabric, given, image)
             machines.append(Machine(own[0].name, each, orders))
             undo.callback(machines[-1].stop)
         session = Session(machines, furnishing.command(given, nodes), capture)

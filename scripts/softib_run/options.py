@@ -159,6 +159,4 @@ def parse(arguments: Sequence[str] | None) -> Options:
         parser.error("--ignore needs --check")
     if found.fast and (found.check or found.shake is not None):
         parser.error("--fast excludes --check and --shake, which read buffers late")
-    if found.separate and found.fabric:
-        parser.error("--separate is for RoCE hosts, since a fabric cannot leave its kernel")
     return Options(**vars(found))

@@ -60,7 +60,22 @@ class Await:
     text: str
 
 
-Step = Run | Await
+@dataclass(frozen=True)
+class Write:
+    """To a file of configfs, whose folder is made if need be."""
+
+    attribute: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Remove:
+    """A folder of configfs, with the folders in it."""
+
+    item: str
+
+
+Step = Run | Await | Write | Remove
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ HUGE_PAGE_MIB = 2
 FIRST_UPLINK_ADDRESS = 0x80
 
 
-def _plug(name: str, end: socket.socket) -> list[str]:
+def plug(name: str, end: socket.socket) -> list[str]:
     return ["-netdev", f"stream,id={name},server=off,addr.type=fd,addr.str={end.fileno()}"]
 
 
@@ -23,11 +23,11 @@ def _lan(count: int) -> Iterator[tuple[list[str], list[socket.socket]]]:
     cables = [socket.socketpair() for _ in range(count - 1)]
     hub = ["-netdev", "hubport,id=lan,hubid=0", *card("lan", 1)] if cables else []
     for index, (near, _) in enumerate(cables):
-        hub += _plug(f"cable{index}", near)
+        hub += plug(f"cable{index}", near)
         hub += ["-netdev", f"hubport,id=port{index},hubid=0,netdev=cable{index}"]
     yield hub, [near for near, _ in cables]
     for address, (_, far) in enumerate(cables, 2):
-        yield [*_plug("lan", far), *card("lan", address)], [far]
+        yield [*plug("lan", far), *card("lan", address)], [far]
 
 
 def _uplinks(nodes: list[Node]) -> Iterator[str]:

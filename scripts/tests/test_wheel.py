@@ -247,6 +247,53 @@ def test_separate_hosts_run_mpi_and_outlive_each_other(user, pool):
     assert output.splitlines()[-6:] == ["rxe2", "node2", *gone]
 
 
+@pytest.mark.parametrize("count", [2, 3], ids=["two", "three"])
+def test_separate_hosts_share_a_fabric(user, pool, count):
+    shutil.copy(pool.workspace.programs / "mpi-ranks", user.folder)
+    (user.folder / "tree.net").write_bytes(
+        subprocess.check_output(f"{CHECKOUT}/{TREE}", shell=True)
+    )
+    script = f"""
+        for node in $SOFTIB_NODES; do
+            ssh -n $node 'ls /sys/class/infiniband; sudo ibnodes | wc -l'
+            sudo ping -c 1 $node >/dev/null
+        done
+        mpirun -n {count} ./mpi-ranks point-to-point
+        ssh -n node1 cat /sys/class/infiniband/hca1/ports/1/hw_counters/rcvd_bytes
+        softib-on --kill node1
+        until [ $(sudo saquery 2>/dev/null | grep -c NodeRecord) = 7 ]; do sleep 1; done
+    """
+
+    output = user.shell(script, f"--nodes={count}", "--separate", "--fabric=tree.net")
+
+    *seen, passed, received = output.splitlines()
+    assert seen == [line for host in range(count) for line in (f"hca{host}", "8")]
+    assert f"passed on {count} ranks" in passed
+    assert int(received) > 1 << 20
+
+
+def test_a_cable_between_separate_hosts_keeps_its_settings(user):
+    (user.folder / "pair.net").write_text(
+        """Ca 2 "one"
+        [1] "other"[1] # unplugged
+        [2] "other"[2] # "other" lid 0 4xDDR rate=100mbit delay=2ms
+        Ca 2 "other"
+        [1] "one"[1] # unplugged
+        [2] "one"[2] # "one" lid 0 4xDDR rate=100mbit delay=2ms
+        """
+    )
+    script = """
+        sudo ping -c 1 node1 >/dev/null
+        for node in $SOFTIB_NODES; do
+            ssh -n $node 'cd /sys/kernel/config/softib/hca?; sudo cat 1/plugged 2/rate 2/shape'
+        done
+    """
+
+    output = user.shell(script, *SEPARATE, "--fabric=pair.net")
+
+    assert output.splitlines() == ["0", "4xDDR", "rate=100mbit delay=2ms"] * 2
+
+
 def test_a_kernel_client_loses_its_server(user):
     (example,) = (block for block in pages.blocks("ci.md", "sh") if "--kill" in block)
     (user.folder / "export-disk").write_text(
@@ -278,7 +325,7 @@ def test_a_timeout_dumps_the_cpus_and_tasks(user):
         ("-- absent", 127, "absent: command not found"),
         ("--memory 1x -- true", 125, "like 512M or 4G"),
         ("--nodes 17 -- true", 125, "from 1 to 16"),
-        ("--separate --fabric tree.net -- true", 125, "--separate is for RoCE hosts"),
+        ("--separate --fabric absent.net -- true", 125, "absent.net is no regular file"),
         ("--nodes 2 -- softib-on --kill node1", 125, "--kill needs softib-run --separate"),
         ("--nodes 2 --separate --inject rxe1 -- true", 125, "required"),
         ("--inject drop -- true", 1, "the rule never fired"),
