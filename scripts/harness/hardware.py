@@ -2,7 +2,8 @@
 """What the project's own guests ask of the launcher of softib-run."""
 
 import socket
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.virtiofs import Virtiofs
@@ -11,6 +12,7 @@ from softib_run import host, kernel
 from softib_run.architecture import X86_64
 from softib_run.plan import Launch, Plan, Run
 from softib_run.qemu import Hardware, card
+from softib_run.wiring import plug
 
 AGENT = Path(__file__).resolve().parent / "inside/agent.py"
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/tmp", "LANG": "C"}
@@ -54,6 +56,8 @@ class Options:
     """A folder that it can mount by the tag "work", and write to as that folder's owner."""
     system: Path | None = None
     """An installed Debian to boot with its own init, instead of the workbench's root."""
+    cables: Mapping[int, socket.socket] = field(default_factory=dict)
+    """What the cards from eth1 on are plugged into, by the last byte of their addresses."""
 
 
 USUAL = Options()
@@ -88,7 +92,7 @@ def hardware(
     is_first_on_cable: bool,
     shares: list[Virtiofs],
 ) -> Hardware:
-    """The guest's only network card is plugged into the Unix socket `cable`."""
+    """The guest's first network card is plugged into the Unix socket `cable`."""
     is_debug = workspace.kernel.name == "debug"
     memory = DEBUG_MEMORY_MIB if is_debug else MEMORY_MIB
     architecture = workspace.kernel.architecture
@@ -99,6 +103,8 @@ def hardware(
         -netdev stream,id=cable,server={server},addr.type=unix,addr.path={cable}
     """.split()
     arguments += card("cable", 1 if is_first_on_cable else 2)
+    for address, end in options.cables.items():
+        arguments += [*plug(f"cable{address}", end), *card(f"cable{address}", address)]
     if shares:
         arguments += ["-object", f"memory-backend-memfd,id=ram,size={memory}M,share=on"]
         arguments += ["-M", "memory-backend=ram", *(word for it in shares for word in it.arguments)]
@@ -118,7 +124,7 @@ def hardware(
         not (options.counting or host.kvm_obstacle(architecture)),
         parameters,
         arguments=arguments,
-        sockets=[agent],
+        sockets=[agent, *options.cables.values()],
         root=workspace.kernel.root,
         console=console,
     )
