@@ -9,6 +9,7 @@ from harness import shaping, tools
 from harness.cases import Case, each_case
 from harness.shared_network import Layout
 
+MIX = Case("mix", "mix_behind_queues")
 LAYOUTS = {
     "timed": Layout(shaping.timed_pair),
     "tunnel": Layout(shaping.tunnelled_pair),
@@ -19,8 +20,8 @@ each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=list(LAYOU
 @each_layout
 def test_nothing_is_lost_or_resent(network, layout):
     with network.use(layout) as pair:
-        Case("mix", "pipelined_mix").run_between(pair, seed=1, requests=300)
-        Case("mix", "pipelined_mix").run_between(pair, ip_version=6, seed=2, requests=100)
+        MIX.run_between(pair, seed=1, requests=300)
+        MIX.run_between(pair, ip_version=6, seed=2, requests=100)
         for command in "ib_send_bw -c UD -e", "ib_send_bw -c UC -s 65536 -e", "ib_read_bw -e":
             tools.perftest(*pair.ends, f"{command} -n 200").wait()
 
@@ -40,7 +41,7 @@ def test_ipoib_with_its_multicast(network, layout):
 
 def test_a_tunnel_over_ipv6(network):
     with network.use(Layout(partial(shaping.tunnelled_pair, ip_version=6)), keep=False) as pair:
-        Case("mix", "pipelined_mix").run_between(pair, seed=3, requests=100)
+        MIX.run_between(pair, seed=3, requests=100)
 
 
 @pytest.mark.long

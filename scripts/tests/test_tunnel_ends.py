@@ -14,6 +14,7 @@ from harness.fabric import Fabric
 from harness.shaping import TOKEN, TUNNEL_PORT
 from harness.waiting import wait_until
 
+MIX = Case("mix", "mix_behind_queues")
 TO_NOBODY = f"to=127.0.0.1:9 port={TUNNEL_PORT} token={TOKEN}"
 
 
@@ -97,7 +98,6 @@ def test_a_first_tunnel_changes_only_default_guids(guest, driver):
     (salted,) = guids(first)
     assert int(shaping.read(guest, "mine/guid"), 16) == 0x1234
     first.run(f"ping -c 1 -w 100 {second.ipv4}")
-    guest.run("rmmod ib_ipoib")
     first.delete_link()
     assert guids(subnet.add_link(0)) == {salted}
     shaping.write(guest, "default/9/tunnel", "")
@@ -132,7 +132,7 @@ def test_the_link_follows_the_far_end(guest, tunnelled):
     wait_until(lambda: re.search(r"LinkSpeedActive:\.+5.0 Gbps", query()), "the slower rate")
     wait_for_link(tunnelled, True)
     shaping.wait_for_one_subnet(tunnelled.fabric)
-    Case("mix", "pipelined_mix").run_between(tunnelled, seed=1, requests=50)
+    MIX.run_between(tunnelled, seed=1, requests=50)
 
 
 def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled):
@@ -155,7 +155,7 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
 def test_rc_recovers_from_a_lossy_network(guest, tunnelled):
     guest.run("tc -netns near qdisc add dev near root netem loss 1%")
 
-    Case("mix", "pipelined_mix").run_between(tunnelled, seed=1, requests=200)
+    MIX.run_between(tunnelled, seed=1, requests=200)
 
     assert tunnelled.left.counters()["completer_retry_err"] > 0
 

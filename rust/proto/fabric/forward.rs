@@ -154,7 +154,8 @@ impl Load<'_> {
                     },
                     at,
                 )) => {
-                    if path.iter().take(depth).any(|branch| branch.node == at.node) {
+                    let above = path.get(..depth)?;
+                    if above.iter().any(|branch| branch.node == at.node) {
                         switches_left = 0;
                     }
                     match path.get_mut(depth).filter(|_| switches_left != 0) {

@@ -79,11 +79,12 @@ static void stream_finish(struct stream *stream, uint64_t id)
 	request_finish(stream->pair, request);
 }
 
-TEST_CASE(pipelined_mix)
+static void mix(uint8_t timeout)
 {
 	uint64_t requests = strtoull(case_option("requests"), NULL, 0);
 	/* Fewer READs and atomics than requests, so that this limit is met too. */
-	struct pair pair = pair_open(OPTIONS(.timeout = 13, .rd_atomic = 8, .psn = PSN_MASK - 300));
+	struct pair pair =
+		pair_open(OPTIONS(.timeout = timeout, .rd_atomic = 8, .psn = PSN_MASK - 300));
 	struct stream *streams[] = {
 		stream_create(pair.requester, pair.responder),
 		stream_create(pair.responder, pair.requester),
@@ -108,4 +109,16 @@ TEST_CASE(pipelined_mix)
 		buffer_verify((*stream)->remote);
 		buffer_verify((*stream)->counter);
 	}
+}
+
+/* The short timeout keeps the tests with loss quick. */
+TEST_CASE(pipelined_mix)
+{
+	mix(13);
+}
+
+/* An ACK may wait behind a tunnel's whole window, which takes a debug kernel half a second. */
+TEST_CASE(mix_behind_queues)
+{
+	mix(16);
 }

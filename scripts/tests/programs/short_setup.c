@@ -59,7 +59,7 @@ static void enable(const char *path)
 	set(path, "1");
 }
 
-/* Takes the option "fabric", its folder. It leaves hca0, hca1 and a stub on one switch. */
+/* Takes the option "fabric", its folder. It leaves a stub and two HCAs on one switch. */
 TEST_CASE(building_a_fabric)
 {
 	CHECK_SYS(chdir(case_option("fabric")));
@@ -85,4 +85,12 @@ TEST_CASE(building_a_fabric)
 	CHECK_SYS(mkdir("hca1/1", 0755));
 	set("hca1/1/peer", "switch/2");
 	set("hca1/enable", "1");
+
+	EACH_SHORTAGE(try_write("hca1/1/shape", "rate=1gbit"))
+		set("hca1/1/shape", "\n");
+	set("hca1/1/shape", "rate=1gbit");
+
+	CHECK_SYS(mkdir("switch/4", 0755));
+	EACH_SHORTAGE(try_write("switch/4/tunnel", "to=127.0.0.1:9 port=14791 token=short-of-memory"))
+		set("switch/4/tunnel", "\n");
 }

@@ -93,10 +93,11 @@ impl Token {
 /// The comparison takes as long wherever two tokens differ.
 impl PartialEq for Token {
     fn eq(&self, other: &Self) -> bool {
-        let pairs = self.0.iter().zip(other.0);
-        pairs.fold(0, |difference, (one, other)| {
-            core::hint::black_box(difference | (one ^ other))
-        }) == 0
+        let mut difference = 0;
+        for (one, other) in self.0.iter().zip(&other.0) {
+            difference = core::hint::black_box(difference | (one ^ other));
+        }
+        difference == 0
     }
 }
 
