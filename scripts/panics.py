@@ -24,6 +24,7 @@ REASONS = {
     "core/src/iter/adapters/enumerate.rs": "counts what is in memory",
     "core/src/iter/traits/accum.rs": "the same, for filter().count()",
     "core/src/iter/traits/iterator.rs": "the same, for count()",
+    "core/src/iter/adapters/zip.rs": "an index within two arrays",
     "core/src/iter/range.rs": "steps only to a value that is in the range",
     "core/src/num/mod.rs": "rounds up a packet, slot or table; parses too few digits to overflow",
     "core/src/slice/mod.rs": "the midpoint of a binary search",
