@@ -404,6 +404,8 @@ impl Cable {
             ..trail
         };
         let parcel = Parcel { train, trail };
+        // A cable that is making up for a late timer must not use up the time of a rule.
+        let held_from = arrival.max(now);
         match fault {
             Some(Fault::Drop) => walker.lose(parcel, Reason::INJECTED),
             Some(Fault::Corrupt) => {
@@ -418,10 +420,10 @@ impl Cable {
                 }
                 walker.lose(parcel, Reason::INJECTED);
             }
-            Some(Fault::Delay(time)) => far.wire.put_late(slot, vl, arrival.after(time), parcel),
+            Some(Fault::Delay(time)) => far.wire.put_late(slot, vl, held_from.after(time), parcel),
             Some(Fault::Reorder(time)) => {
                 far.wire
-                    .put_behind_next(slot, vl, arrival.after(time), parcel)
+                    .put_behind_next(slot, vl, held_from.after(time), parcel)
             }
             _ => {
                 let copy = (fault == Some(Fault::Duplicate))
