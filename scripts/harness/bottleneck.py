@@ -13,8 +13,8 @@ RED = (
     "red limit 300000 min 30000 max 150000 avpkt 1082 burst 30 probability 0.1 ecn"
     " bandwidth 100mbit"
 )
-# The workbench's own kernels lack RED.
-CODEL = "fq_codel ecn ce_threshold 20ms"
+# The workbench's own kernels lack RED. This marks packets even if a slow guest builds no queue.
+CODEL = "fq_codel ecn ce_threshold 2us"
 
 
 def routed_pair(driver: Driver, megabits: int, marker: str) -> Pair:

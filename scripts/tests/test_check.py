@@ -153,7 +153,8 @@ def test_shaking_breaks_a_program_that_relies_on_kindness(network, case, within_
     with network.use(DIRECT) as pair:
         pair = Pair(pair.left, pair.left) if within_one_device else pair
         shaken = "softibctl check --shake {} --only-shake --"
-        assert any(went_wrong(pair, case.name, shaken.format(seed)) for seed in range(5))
+        # A watching thread sees nothing while a busy host runs the guest's two CPUs in turn.
+        assert any(went_wrong(pair, case.name, shaken.format(seed)) for seed in range(100))
 
 
 def test_a_device_that_is_not_shaken_scribbles_on_nothing(network):

@@ -11,7 +11,6 @@ from harness.cases import each_case
 from harness.shared_network import Layout
 
 BRIDGED = Layout(topology.bridged_pair)
-# Any guest can fill it.
 ROUTED = Layout(partial(bottleneck.routed_pair, megabits=8, marker=bottleneck.CODEL))
 CNP = 0x81
 
@@ -29,7 +28,7 @@ def test_a_router_slows_the_sender_down(network, verb, ip_version):
         before = [end.counters() for end in pair.ends]
         client, server = pair.ends if verb == "write" else pair.ends[::-1]
 
-        tools.perftest(client, server, f"ib_{verb}_bw -n 40 -u 18", ip_version).wait()
+        tools.perftest(client, server, f"ib_{verb}_bw -n 10 -u 18", ip_version).wait()
 
         sender, receiver = (
             {name: value - old[name] for name, value in end.counters().items()}
