@@ -122,7 +122,8 @@ class Flow:
 
         def flows() -> bool:
             exchange.client.require_running()
-            return self.source.counters()["sent_bytes"] > before
+            # An SM on the same HCA sends a little too.
+            return self.source.counters()["sent_bytes"] >= before + 65536
 
         wait_until(flows, f"{self.source.link} to send")
         return exchange
