@@ -28,6 +28,7 @@ LONG_TIMED = "-D 8 -f 2"
 TRACING = "/sys/kernel/tracing"
 DEFERRED_WORK = "timer_expire_entry hrtimer_expire_entry tasklet_entry workqueue_execute_start"
 IDLE_SECONDS = 2
+TCP_PORT = 5001
 
 
 class NoFigureError(Exception):
@@ -104,6 +105,15 @@ def program(command: str, timeout: float = TIMEOUT_SECONDS) -> Measure:
     return lambda pair: _program_figures(_start_program(pair, command).wait(timeout).output)
 
 
+def tcp(pair: Pair) -> Figures:
+    receiver = pair.right.start(f"bench-sockets tcp_receiver port={TCP_PORT}")
+    pair.right.wait_for_tcp_listener(receiver, TCP_PORT)
+    sender = pair.left.start(f"bench-sockets tcp_sender port={TCP_PORT} to={pair.right.ipv4}")
+    figures = _program_figures(receiver.wait(TIMEOUT_SECONDS).output)
+    sender.wait(TIMEOUT_SECONDS, check=False)
+    return figures
+
+
 def _callbacks_a_second(guest: Guest, module: str) -> float:
     """How often the module's timers, tasklets and work items run."""
     guest.run(f"mountpoint -q {TRACING} || mount -t tracefs tracefs {TRACING}")
@@ -116,7 +126,7 @@ def _callbacks_a_second(guest: Guest, module: str) -> float:
 
 def idle_qps(pair: Pair) -> Figures:
     holder = _start_program(pair, "objects idle_qps")
-    holder.wait_for_output("kib=", TIMEOUT_SECONDS)
+    holder.wait_for_output("\nkib=", TIMEOUT_SECONDS)
     callbacks = _callbacks_a_second(pair.left.guest, pair.left.driver.module)
     holder.kill()
     holder.wait(check=False)
@@ -133,9 +143,9 @@ def _fio(guest: Guest, disk: str, job: str) -> dict[str, Figures]:
     return dict(report)
 
 
-def nvme_disk(pair: Pair) -> Figures:
+def nvme_disk(pair: Pair, transport: str = "rdma") -> Figures:
     end = pair.left
-    with nvme.ram_disk_target(end) as target, nvme.connected_disk(end, target) as disk:
+    with nvme.ram_disk_target(end, transport) as target, nvme.connected_disk(end, target) as disk:
         # Writes go first: a RAM disk copies nothing to read a page that was never written.
         writes = _fio(end.guest, disk, "--rw=write --bs=128k")["write"]
         reads = _fio(end.guest, disk, "--rw=randread --bs=4k")["read"]

@@ -34,10 +34,12 @@ class Target:
 
 @dataclass(frozen=True)
 class Limit:
-    """The bandwidth of some passes over the data, one after another."""
+    """The speed of the same work without RDMA, in some passes, one after another."""
 
     name: str
     passes: tuple["Row", ...]
+    least_share: float | None = None
+    """The share of it that softib is to reach."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,23 @@
 """The networks that the benchmark measures on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from harness import bottleneck, fabric, topology
 from harness.driver import Driver
 from harness.topology import Pair
 
-type Network = Callable[[Driver], Pair]
+
+@dataclass(frozen=True)
+class TwoGuests:
+    """A network whose second guest is cabled to the first."""
+
+    build: Callable[[Driver, Driver], Pair]
+
+
+type Network = Callable[[Driver], Pair] | TwoGuests
+
+two_guests = TwoGuests(topology.cabled_pair)
 
 
 def veth(driver: Driver) -> Pair:
@@ -22,6 +33,20 @@ def no_offload(driver: Driver) -> Pair:
     pair = topology.veth_pair(driver)
     for end in pair.ends:
         end.run(f"ethtool -K {end.netdev} tx-udp-segmentation off")
+    return pair
+
+
+def ordinary(driver: Driver) -> Pair:
+    pair = topology.veth_pair(driver)
+    pair.carry_single_packets()
+    return pair
+
+
+def long_path(driver: Driver) -> Pair:
+    """Its round trip is 10 ms, and it has room for any window."""
+    pair = topology.veth_pair(driver)
+    for end in pair.ends:
+        end.run(f"tc qdisc add dev {end.netdev} root netem delay 5ms limit 100000")
     return pair
 
 

@@ -31,12 +31,21 @@ class Results:
             return None
         return ours / theirs
 
-    def meets_target(self, row: Row) -> bool | None:
-        """None if there is no target, or no figure to hold against it."""
-        if row.target is None:
-            return None
-        value = self.ratio(row) if row.target.relative else self.median(row)
-        return None if value is None else row.target.is_met_by(value)
+    def share(self, row: Row) -> float | None:
+        """softib's median over the row's limit."""
+        ours, most = self.median(row), row.limit and self.bandwidth_of(row.limit)
+        return ours / most if ours and most else None
+
+    def meets_targets(self, row: Row) -> bool | None:
+        """None if a figure is missing."""
+        verdicts = []
+        if row.target:
+            value = self.ratio(row) if row.target.relative else self.median(row)
+            verdicts.append(None if value is None else row.target.is_met_by(value))
+        if row.limit and row.limit.least_share:
+            share = self.share(row)
+            verdicts.append(None if share is None else share >= row.limit.least_share)
+        return None if None in verdicts else all(verdicts)
 
     def bandwidth_of(self, limit: Limit) -> float | None:
         seconds = 0.0

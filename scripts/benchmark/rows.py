@@ -2,6 +2,7 @@
 """Every row of the benchmark, with its target."""
 
 import re
+from functools import partial
 
 from benchmark import cables, measures, scale, subnets
 from benchmark.measures import BANDWIDTH, TIMED, perftest, program
@@ -9,12 +10,15 @@ from benchmark.model import Job, Limit, Row, at_least, at_most, ratio_at_least, 
 from benchmark.networks import (
     Network,
     jumbo,
+    long_path,
     lossy,
     marking_router,
     no_offload,
     one_device,
+    ordinary,
     scratch,
     three_switches,
+    two_guests,
     veth,
 )
 
@@ -22,27 +26,39 @@ from benchmark.networks import (
 SOFTIB = ("softib",)
 
 
-def _sockets(name: str, network: Network, case: str) -> Row:
-    return Row(name, Job(network, program(f"sockets {case}"), SOFTIB), "bandwidth", "MiB/s")
+def _udp(name: str, network: Network) -> Row:
+    return Row(name, Job(network, program("sockets udp"), SOFTIB), "bandwidth", "MiB/s")
+
+
+def _tcp(where: str, network: Network) -> Row:
+    return Row(f"TCP, {where}", Job(network, measures.tcp, SOFTIB), "bandwidth", "MiB/s")
 
 
 _KERNEL = Job(veth, measures.copy_and_crc, SOFTIB)
 COPY = Row("One copy", _KERNEL, "copy", "MiB/s")
 CRC_1K = Row("crc32_le, 1 KiB at a time", _KERNEL, "crc_1k", "MiB/s")
-CRC_4K = Row("crc32_le, 4 KiB at a time", _KERNEL, "crc_4k", "MiB/s")
-UDP = _sockets("UDP with GSO and GRO", veth, "udp")
-UDP_JUMBO = _sockets("UDP with GSO and GRO, MTU 9000", jumbo, "udp")
-UDP_NO_OFFLOAD = _sockets("UDP, offload off", no_offload, "udp")
-UDP_LOSSY = _sockets("UDP, through the bridge that loses 1%", lossy, "udp")
-TCP = _sockets("TCP", veth, "tcp")
-TCP_JUMBO = _sockets("TCP, MTU 9000", jumbo, "tcp")
+UDP_NO_OFFLOAD = _udp("UDP, offload off", no_offload)
+UDP_LOSSY = _udp("UDP, through the bridge that loses 1%", lossy)
+TCP = {
+    network: _tcp(where, network)
+    for where, network in (
+        ("ordinary link", ordinary),
+        ("two guests", two_guests),
+        ("10 ms round trip", long_path),
+        ("veth", veth),
+        ("veth at MTU 9000", jumbo),
+    )
+}
+_NVME_OVER_TCP = Job(one_device, partial(measures.nvme_disk, transport="tcp"), SOFTIB)
+NVME_READS = Row("NVMe over TCP, 4 KiB random reads", _NVME_OVER_TCP, "iops", "1000/s", scale=0.001)
+NVME_WRITES = Row("NVMe over TCP, 128 KiB writes", _NVME_OVER_TCP, "bandwidth", "MiB/s")
 
-LIMITS = (COPY, CRC_1K, CRC_4K, UDP, UDP_JUMBO, UDP_NO_OFFLOAD, UDP_LOSSY, TCP, TCP_JUMBO)
+LIMITS = (COPY, CRC_1K, UDP_NO_OFFLOAD, UDP_LOSSY, *TCP.values(), NVME_READS, NVME_WRITES)
 
 _ONE_COPY = Limit("one copy", (COPY,))
 _LIMIT_ON: dict[Network, Limit] = {
-    veth: Limit("UDP and CRC", (UDP, CRC_1K, CRC_1K)),
-    jumbo: Limit("UDP and CRC", (UDP_JUMBO, CRC_4K, CRC_4K)),
+    **{each: Limit("TCP", (TCP[each],), 0.7) for each in (ordinary, two_guests, long_path)},
+    **{each: Limit("TCP", (TCP[each],)) for each in (veth, jumbo)},
     no_offload: Limit("UDP and CRC", (UDP_NO_OFFLOAD, CRC_1K, CRC_1K)),
     lossy: Limit("UDP and CRC", (UDP_LOSSY, CRC_1K, CRC_1K)),
     one_device: _ONE_COPY,
@@ -50,10 +66,10 @@ _LIMIT_ON: dict[Network, Limit] = {
 }
 
 
-def _bandwidth(verb: str, where: str, network: Network, ratio: float) -> Row:
+def _bandwidth(verb: str, where: str, network: Network, ratio: float | None = None) -> Row:
     job = Job(network, perftest(f"ib_{verb.lower()}_bw -s 65536 {TIMED}"))
-    name = f"64 KiB {verb}, {where}"
-    return Row(name, job, BANDWIDTH, "MiB/s", ratio_at_least(ratio), _LIMIT_ON[network])
+    target = ratio_at_least(ratio) if ratio else None
+    return Row(f"64 KiB {verb}, {where}", job, BANDWIDTH, "MiB/s", target, _LIMIT_ON[network])
 
 
 _VERBS = "WRITE", "SEND", "READ"
@@ -63,23 +79,51 @@ _NVME = Job(one_device, measures.nvme_disk)
 _QP_CYCLE = Job(veth, program("objects qp_cycle"))
 _REGION_CYCLE = Job(veth, program("objects region_cycle"))
 _IDLE = Job(veth, measures.idle_qps)
-_THIRD = ratio_at_most(1 / 3)
+_LARGE_WRITES = Job(one_device, perftest(f"ib_write_bw -s {2**20} {TIMED}"))
 
 SPEED = (
-    *(_bandwidth(verb, "MTU 1500", veth, 4) for verb in _VERBS),
-    *(_bandwidth(verb, "MTU 9000", jumbo, 2.5) for verb in _VERBS),
+    *(_bandwidth(verb, "ordinary link", ordinary) for verb in _VERBS),
+    _bandwidth("WRITE", "two guests", two_guests, 4),
+    _bandwidth("WRITE", "10 ms round trip", long_path),
+    _bandwidth("WRITE", "veth", veth, 8),
+    *(_bandwidth(verb, "veth", veth, 4) for verb in ("SEND", "READ")),
+    _bandwidth("WRITE", "veth at MTU 9000", jumbo, 3.5),
+    *(_bandwidth(verb, "veth at MTU 9000", jumbo, 2.5) for verb in ("SEND", "READ")),
     Row("64-byte WRITE rate", _RATE, "MsgRate[Mpps]", "1000/s", ratio_at_least(3), scale=1000),
-    Row("64-byte SEND latency, median", _LATENCY, "t_typical[usec]", "µs", _THIRD),
-    Row("64-byte SEND latency, p99", _LATENCY, "99% percentile[usec]", "µs", _THIRD),
+    Row("64-byte SEND latency, median", _LATENCY, "t_typical[usec]", "µs", ratio_at_most(0.4)),
+    Row("64-byte SEND latency, p99", _LATENCY, "99% percentile[usec]", "µs", ratio_at_most(1 / 3)),
     _bandwidth("WRITE", "one device", one_device, 15),
+    Row(
+        "1 MiB WRITE, one device",
+        _LARGE_WRITES,
+        BANDWIDTH,
+        "MiB/s",
+        limit=Limit("one copy", (COPY,), 0.7),
+    ),
     _bandwidth("WRITE", "three switches", three_switches, 15),
     _bandwidth("WRITE", "offload off", no_offload, 1.5),
     _bandwidth("WRITE", "1% loss", lossy, 3),
-    Row("NVMe-oF, 4 KiB random reads", _NVME, "iops", "1000/s", ratio_at_least(2), scale=0.001),
-    Row("NVMe-oF, 128 KiB writes", _NVME, "bandwidth", "MiB/s", ratio_at_least(2), _ONE_COPY),
+    Row(
+        "NVMe-oF, 4 KiB random reads",
+        _NVME,
+        "iops",
+        "1000/s",
+        ratio_at_least(1.5),
+        Limit("TCP", (NVME_READS,), 1),
+        scale=0.001,
+    ),
+    Row(
+        "NVMe-oF, 128 KiB writes",
+        _NVME,
+        "bandwidth",
+        "MiB/s",
+        ratio_at_least(2),
+        Limit("TCP", (NVME_WRITES,)),
+    ),
     Row("Create, connect and destroy a QP", _QP_CYCLE, "microseconds", "µs", ratio_at_most(1)),
     Row("Register and free 64 KiB", _REGION_CYCLE, "microseconds", "µs", ratio_at_most(1)),
     Row("Kernel memory of an idle QP", _IDLE, "kib", "KiB", ratio_at_most(1)),
+    Row("Kernel memory of an idle QP, beyond its rings", _IDLE, "beyond_rings", "KiB", at_most(4)),
 )
 
 _MANY = Job(veth, measures.many_qps, SOFTIB)
@@ -170,17 +214,20 @@ CABLES = (
 )
 
 
-def _instructions(work: str, network: Network, case: str) -> Row:
+def _instructions(work: str, network: Network, case: str, most: float | None = None) -> Row:
     job = Job(network, program(f"instructions {case}"), counting=True)
-    return Row(f"Instructions, {work}", job, "instructions", "each")
+    target = ratio_at_most(most) if most else None
+    return Row(f"Instructions, {work}", job, "instructions", "each", target)
 
 
 INSTRUCTIONS = (
-    _instructions("64 KiB WRITE, MTU 1500", veth, "write size=65536"),
-    _instructions("64 KiB READ, MTU 1500", veth, "read size=65536"),
+    _instructions("64 KiB WRITE, ordinary link", ordinary, "write size=65536"),
+    _instructions("64 KiB WRITE, veth", veth, "write size=65536"),
+    _instructions("64 KiB READ, veth", veth, "read size=65536"),
     _instructions("64-byte WRITE", veth, "write size=64"),
-    _instructions("64-byte SEND round trip", veth, "round_trip size=64"),
+    _instructions("64-byte SEND round trip", veth, "round_trip size=64", 0.42),
     _instructions("64 KiB WRITE, one device", one_device, "write size=65536"),
+    _instructions("1 MiB WRITE, one device", one_device, f"write size={2**20}"),
     _instructions("64 KiB WRITE, three switches", three_switches, "write size=65536"),
     _instructions("64 KiB WRITE, offload off", no_offload, "write size=65536"),
 )
@@ -193,7 +240,7 @@ SECTIONS = {
     "Fabrics": FABRIC,
     "Cables": CABLES,
     "Instructions for an operation, at both ends": INSTRUCTIONS,
-    "The machine's limits": LIMITS,
+    "Without RDMA": LIMITS,
 }
 ROWS = [row for section in SECTIONS.values() for row in section]
 

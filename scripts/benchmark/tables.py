@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The results in Markdown, ready for the documentation."""
 
-from benchmark.model import Row, Target
+from benchmark.model import Row
 from benchmark.results import Results
 from benchmark.rows import LIMITS, SECTIONS
 from harness.driver import MODULES
@@ -15,9 +15,14 @@ def number(value: float) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def describe(target: Target) -> str:
-    bound = f"{target.bound:.3g}{'x' if target.relative else ''}"
-    return f"{'≥' if target.is_floor else '≤'} {bound}"
+def _targets(row: Row) -> str:
+    parts = []
+    if target := row.target:
+        bound = f"{target.bound:.3g}{'x' if target.relative else ''}"
+        parts.append(f"{'≥' if target.is_floor else '≤'} {bound}")
+    if row.limit and row.limit.least_share:
+        parts.append(f"≥ {row.limit.least_share:.0%}")
+    return ", ".join(parts)
 
 
 def _summary(results: Results, row: Row, driver: str) -> str:
@@ -32,8 +37,8 @@ def _summary(results: Results, row: Row, driver: str) -> str:
 
 
 def _share(results: Results, row: Row) -> str:
-    if row.limit and (ours := results.median(row)) and (most := results.bandwidth_of(row.limit)):
-        return f"{ours / most:.0%} of {number(most)} ({row.limit.name})"
+    if row.limit and (share := results.share(row)) and (most := results.bandwidth_of(row.limit)):
+        return f"{share:.0%} of {number(most)} ({row.limit.name})"
     return ""
 
 
@@ -45,9 +50,9 @@ def _cells(results: Results, row: Row) -> dict[str, str]:
         "Figure" if row in LIMITS else "softib": _summary(results, row, "softib"),
         "rdma_rxe": _summary(results, row, "rxe"),
         "Ratio": "" if ratio is None else f"{ratio:#.3g}x",
-        "Target": describe(row.target) if row.target else "",
-        "Met": VERDICTS[results.meets_target(row)] if row.target else "",
-        "softib's share of the limit": _share(results, row),
+        "Beside": _share(results, row),
+        "Target": _targets(row),
+        "Met": VERDICTS[results.meets_targets(row)] if _targets(row) else "",
     }
 
 

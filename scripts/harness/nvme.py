@@ -24,6 +24,7 @@ EXPORT = f"{PORT}/subsystems/{NQN}"
 @dataclass(frozen=True)
 class Target:
     end: Endpoint
+    transport: str
 
     def listen(self) -> None:
         self.end.run(f"ln -s {SUBSYSTEM} {EXPORT}")
@@ -34,32 +35,33 @@ class Target:
 
 
 @contextmanager
-def ram_disk_target(end: Endpoint) -> Iterator[Target]:
+def ram_disk_target(end: Endpoint, transport: str = "rdma") -> Iterator[Target]:
     """Exports /dev/ram0, which holds at least 4 MiB."""
-    end.run("modprobe -a brd nvmet-rdma")
+    end.run(f"modprobe -a brd nvmet-{transport}")
     with configfs.changes(end.guest) as changes:
         changes.make_folders(SUBSYSTEM, NAMESPACE, PORT)
         for path, value in {
             f"{SUBSYSTEM}/attr_allow_any_host": "1",
             f"{NAMESPACE}/device_path": "/dev/ram0",
             f"{NAMESPACE}/enable": "1",
-            f"{PORT}/addr_trtype": "rdma",
+            f"{PORT}/addr_trtype": transport,
             f"{PORT}/addr_adrfam": "ipv4",
             f"{PORT}/addr_traddr": end.ipv4,
             f"{PORT}/addr_trsvcid": SERVICE,
         }.items():
             end.guest.write(path, value)
         changes.link(EXPORT, to=SUBSYSTEM)
-        yield Target(end)
+        yield Target(end, transport)
 
 
 @contextmanager
 def connected_disk(host: Endpoint, target: Target) -> Iterator[str]:
     """Gives the path of the target's disk on the host."""
-    host.run("modprobe nvme-rdma")
+    host.run(f"modprobe nvme-{target.transport}")
     # The default keep-alive of five seconds would expire on a busy machine.
     host.run(
-        f"nvme connect --transport rdma --traddr {target.end.ipv4} --trsvcid {SERVICE} --nqn {NQN}"
+        f"nvme connect --transport {target.transport} --traddr {target.end.ipv4}"
+        f" --trsvcid {SERVICE} --nqn {NQN}"
         f" --hostid {HOST_ID} --hostnqn nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}"
         " --keep-alive-tmo 120 --reconnect-delay 1"
     )

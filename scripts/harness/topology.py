@@ -23,6 +23,11 @@ class Pair:
         for end in self.ends:
             end.configure_netdev(mtu)
 
+    def carry_single_packets(self) -> None:
+        """Makes a veth work like an ordinary NIC: the sender segments, and GRO may gather."""
+        for end in self.ends:
+            end.run(f"ethtool -K {end.netdev} tso off tx-udp-segmentation off gro on")
+
     def add_links(self) -> None:
         for end in self.ends:
             end.add_link()

@@ -61,7 +61,7 @@ static struct packets keep_busy(uint64_t duration)
 TEST_CASE(writes)
 {
 	uint64_t failed = 0, total = 0, least = UINT64_MAX, most = 0;
-	struct packets packets;
+	struct packets start, packets;
 	double mean;
 
 	qps = number_option("qps");
@@ -72,7 +72,7 @@ TEST_CASE(writes)
 		flows[i].qp = connection_open(&a, &b).a;
 
 	/* All begin at their line rate, and overrun the queue before any notification can come. */
-	report("resent_at_the_start", keep_busy(START).resent);
+	start = keep_busy(START);
 	packets = keep_busy(MEASURED);
 
 	for (size_t i = 0; i < qps; i++) {
@@ -85,5 +85,7 @@ TEST_CASE(writes)
 	report("failed", failed);
 	report("payload_megabits", 8.0 * SIZE * total * MICROSECOND / MEASURED);
 	report("deviation_percent", total ? 100 * MAX(most - mean, mean - least) / mean : 0);
-	report("resent_percent", 100.0 * packets.resent / MAX(packets.sent, 1));
+	report("resent_at_the_start", start.resent);
+	report("resent_percent",
+	       100.0 * (start.resent + packets.resent) / MAX(start.sent + packets.sent, 1));
 }

@@ -114,14 +114,33 @@ static void open_idle_connections(void)
 	}
 }
 
+/* The rings are what the provider has mapped from its device. */
+static int64_t ring_bytes(void)
+{
+	FILE *maps = CHECK_PTR(fopen("/proc/self/maps", "r"));
+	unsigned long start, end;
+	int64_t bytes = 0;
+	char line[512];
+
+	while (fgets(line, sizeof(line), maps))
+		if (strstr(line, "/uverbs") && sscanf(line, "%lx-%lx", &start, &end) == 2)
+			bytes += end - start;
+	fclose(maps);
+	return bytes;
+}
+
 TEST_CASE(idle_qps)
 {
-	int64_t before;
+	int64_t all, rings;
 
 	open_sides(1);
-	before = settled_kernel_bytes();
+	all = -settled_kernel_bytes();
+	rings = -ring_bytes();
 	open_idle_connections();
-	report("kib", (double)(settled_kernel_bytes() - before) / KIB / (2 * IDLE_CONNECTIONS));
+	all += settled_kernel_bytes();
+	rings += ring_bytes();
+	report("beyond_rings", (double)(all - rings) / KIB / (2 * IDLE_CONNECTIONS));
+	report("kib", (double)all / KIB / (2 * IDLE_CONNECTIONS));
 	/* The host now watches the idle device. */
 	pause();
 }
