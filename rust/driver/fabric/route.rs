@@ -19,10 +19,7 @@ use crate::{
     proto::{
         fabric::{Load, PortId, Start, Stop, TrainSize},
         time::Instant,
-        wire::{
-            subnet::port_info::{LID, LMC},
-            Encapsulation, Lid, RouteHeaders,
-        },
+        wire::{Encapsulation, Lid, RouteHeaders},
     },
     sys::net::{SendOptions, Unsent},
 };
@@ -79,7 +76,7 @@ impl FabricRoute {
         let (port, mut headers) = (link.port(self.port)?, self.headers);
         headers.slid = match headers.is_vl15() && headers.dlid == Lid::PERMISSIVE {
             true => Lid::PERMISSIVE,
-            false => Lid(port.get(LID).0 | (headers.slid.0 & !(u16::MAX << port.get(LMC)))),
+            false => port.lid_like(headers.slid),
         };
         if !headers.is_vl15() {
             headers.vl = port.vl_for(headers.sl).unwrap_or(0);

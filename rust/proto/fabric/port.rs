@@ -334,8 +334,19 @@ impl<R: Register> Port<R> {
     /// bits.
     #[inline]
     pub fn path_bits(&self, lid: Lid) -> Option<u8> {
-        let base = !(u16::MAX << self.get(LMC));
-        (lid.is_unicast() && (lid.0 ^ self.get(LID).0) & !base == 0).then_some((lid.0 & base) as u8)
+        let mask = self.path_mask();
+        (lid.is_unicast() && (lid.0 ^ self.get(LID).0) & !mask == 0).then_some((lid.0 & mask) as u8)
+    }
+
+    /// Returns the port's LID that has the path bits of `lid`.
+    #[inline]
+    pub fn lid_like(&self, lid: Lid) -> Lid {
+        Lid(self.get(LID).0 | (lid.0 & self.path_mask()))
+    }
+
+    #[inline]
+    fn path_mask(&self) -> u16 {
+        !(u16::MAX << self.get(LMC))
     }
 
     /// Returns whether `gid` is the port's, under either the subnet's GIDPrefix or the default
