@@ -57,6 +57,8 @@ class Hca(Endpoint):
     def with_ipoib(self, netns: str | None, host: int, mode: str = "datagram") -> "Hca":
         """Moves its netdev to a namespace that exists, and brings that up."""
         self.guest.run("modprobe ib_ipoib")
+        # IPoIB warns if a join ends just as its netdev loses the carrier, and with it the qdisc.
+        self.guest.allow_complaint("ipoib_mcast_join_finish:dev_queue_xmit failed to re-queue")
         netdevs = json.loads(self.guest.run("ip -json link show type ipoib").output)
         (netdev,) = (
             each["ifname"]

@@ -132,7 +132,8 @@ def test_fresh_routes(guest, driver):
 def test_smp_accounting(guest, driver):
     subnet = Fabric(driver)
     subnet.generate("fat-tree --leaves 4 --spines 2 --adapters-per-switch 6", hcas=2)
-    subnet.settle()
+    # The counts go on from earlier tests, for as long as the module stays loaded.
+    before = subnet.settle()["smps"]
     cables = guest.run(f"ls {FABRIC}/leaf*/*/plugged").output.split()
     guest.write("/tmp/cables", "\n".join(cables))
     flapping = guest.start(
@@ -142,7 +143,7 @@ def test_smp_accounting(guest, driver):
 
     def has_failed_sends():
         guest.run("softibctl sm sweep", check=False)
-        return subnet.status()["smps"]["failed"] >= 10
+        return subnet.status()["smps"]["failed"] >= before["failed"] + 10
 
     wait_until(has_failed_sends, "sends that fail at once")
     flapping.kill()
@@ -150,7 +151,8 @@ def test_smp_accounting(guest, driver):
     guest.run("echo 1 | tee $(cat /tmp/cables)")
 
     smps = subnet.settle()["smps"]
-    assert (smps["outstanding"], smps["on_the_wire"], smps["timed_out"]) == (0, 0, 0)
+    assert (smps["outstanding"], smps["on_the_wire"]) == (0, 0)
+    assert smps["timed_out"] == before["timed_out"]
     assert smps["sent"] >= smps["answered"] + smps["failed"]
     wait_until(lambda: subnet.status()["traps"]["outstanding"] == 0, "the last trap")
     assert_fresh_routes(subnet, subnet.hca(0))
