@@ -127,6 +127,8 @@ impl Route for AnyRoute {
         fn egress_queue['a](self: &Self, host: &'a impl Host, ticket: Option<&Ticket>)
             -> Option<&'a EgressQueue>;
         fn backlog_until(self: &Self) -> Option<Instant>;
+        fn train_sent(self: &mut Self, packets: u16);
+        fn forget_trains(self: &mut Self);
         fn encapsulation(self: &Self, host: &impl Host) -> Option<Encapsulation>;
         fn seal(self: &Self, first: u16, len: usize, packets: &mut [u8]);
         fn transmit[D: Directory](self: &Self, directory: &D, host: &D::Host, train: &Train<'_>,

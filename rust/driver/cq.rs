@@ -179,6 +179,11 @@ impl Cq {
         (0..most).map_while(peek).filter(is_own).count() as u32
     }
 
+    /// Returns whether a program has yet to poll a CQE.
+    pub(super) fn has_unpolled(&self) -> bool {
+        matches!(&self.state.lock().entries, Entries::User(ring) if !ring.is_empty())
+    }
+
     /// Puts the CQ into the overrun state and raises `CQ_ERR`, for a fault rule. Any context may
     /// call this.
     pub(super) fn overflow(&self) {

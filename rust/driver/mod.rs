@@ -11,6 +11,8 @@
 mod environment;
 mod failures;
 mod per_cpu;
+
+mod bulk_cpus;
 mod quota;
 mod ring;
 

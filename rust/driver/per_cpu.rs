@@ -27,9 +27,11 @@ impl<T> PerCpu<T> {
 
     /// Returns the value of the CPU that the caller was on just now.
     pub(super) fn local(&self) -> Option<&T> {
-        self.0
-            .get(CpuId::current().as_u32() as usize)
-            .map(|slot| &slot.value)
+        self.of(CpuId::current().as_u32())
+    }
+
+    pub(super) fn of(&self, cpu: u32) -> Option<&T> {
+        self.0.get(cpu as usize).map(|slot| &slot.value)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &T> {

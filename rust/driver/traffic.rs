@@ -43,6 +43,15 @@ impl TrafficCount {
         self.bytes = self.bytes.wrapping_add(bytes as u64);
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(super) fn subtract(&mut self, packets: usize, bytes: usize) {
+        self.packets = self.packets.wrapping_sub(packets as u64);
+        self.bytes = self.bytes.wrapping_sub(bytes as u64);
+    }
+
     pub(super) fn merge(&mut self, other: Self) {
         self.add(other.packets as usize, other.bytes as usize);
     }

@@ -77,7 +77,7 @@ counters! {
     InlineRuns = c"inline_runs",
     /// Times that a task ran in its tasklet.
     TaskletRuns = c"tasklet_runs",
-    /// Times that a requester was sent back to its last CPU, so as not to overtake its packets.
+    /// Times that a task was passed to another CPU.
     Relays = c"relays",
     /// Times that a requester on a lossy network resent without waiting for its ACK timer.
     EarlyResends = c"early_resends",

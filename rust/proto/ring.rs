@@ -326,8 +326,13 @@ impl<M: RingMemory> Consumer<M> {
 
     /// Gives the slots of the retired entries back to the producer.
     pub fn free_retired(&self) {
-        let index = self.unretired.wrapping_sub(self.ring.spare()) & self.ring.mask;
-        self.ring.memory.store::<CONSUMER>(index);
+        self.ring.memory.store::<CONSUMER>(self.freed_index());
+    }
+
+    /// Returns whether retired entries have yet to be freed. The producer can change the answer, so
+    /// this is only good for scheduling hints.
+    pub fn has_retired(&self) -> bool {
+        self.ring.memory.load::<CONSUMER>() != self.freed_index()
     }
 
     /// Frees every entry, read or not.
@@ -335,6 +340,11 @@ impl<M: RingMemory> Consumer<M> {
         self.unread = self.producer();
         self.unretired = self.unread;
         self.free_retired();
+    }
+
+    /// Returns the index that tells the producer that all retired entries are free.
+    fn freed_index(&self) -> u32 {
+        self.unretired.wrapping_sub(self.ring.spare()) & self.ring.mask
     }
 
     fn producer(&self) -> u32 {

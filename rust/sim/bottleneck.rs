@@ -8,8 +8,6 @@ use softib::proto::time::Instant;
 
 use crate::{network::happens, Endpoint, Frame, Random, MICROSECOND, SECOND, TASKS};
 
-const LATENCY: u64 = 10 * MICROSECOND;
-
 /// A packet on its way: when it arrives, and for which connection.
 type Flight = (Instant, usize, Frame);
 
@@ -19,6 +17,10 @@ pub struct Bottleneck {
     pub connections: Vec<[Endpoint; 2]>,
     /// Whether the queue marks packets, or only drops them when it is full.
     pub marks: bool,
+    /// The nanoseconds that a packet takes each way, apart from the queue.
+    pub latency: u64,
+    /// The full packets that the queue holds: at first little more than the base window.
+    pub limit: u64,
     /// The packets that side 0 of all connections has sent.
     pub offered: u64,
     /// Those that found the queue full.
@@ -33,8 +35,6 @@ pub struct Bottleneck {
 }
 
 impl Bottleneck {
-    /// The full packets that the queue holds, which is little more than one QP's window.
-    const LIMIT: u64 = 280;
     /// Between these lengths of the queue, the probability of a mark rises to
     /// [`Self::MAX_PROBABILITY`]. Above them every packet is marked.
     const THRESHOLDS: (u64, u64) = (28, 140);
@@ -45,6 +45,8 @@ impl Bottleneck {
         Self {
             connections,
             marks: true,
+            limit: 280,
+            latency: 10 * MICROSECOND,
             offered: 0,
             dropped: 0,
             rate,
@@ -75,7 +77,7 @@ impl Bottleneck {
                 onward
                     .into_iter()
                     .for_each(|frame| self.enqueue(index, frame));
-                let arrival = self.now.after(LATENCY);
+                let arrival = self.now.after(self.latency);
                 self.flights[0].extend(back.into_iter().map(|frame| (arrival, index, frame)));
             }
             self.now = self.next_event().map_or(end, |time| time.min(end));
@@ -99,7 +101,7 @@ impl Bottleneck {
         let mtu = self.connections[index][0].sender.attributes().mtu;
         let start = self.idle_at.max(self.now);
         let queued = (start.0 - self.now.0) * (self.rate / 8) / SECOND / u64::from(mtu.bytes());
-        if queued > Self::LIMIT {
+        if queued > self.limit {
             self.dropped += 1;
             return;
         }
@@ -110,6 +112,6 @@ impl Bottleneck {
             frame.mark();
         }
         self.idle_at = start.after(frame.bytes.len() as u64 * 8 * SECOND / self.rate);
-        self.flights[1].push_back((self.idle_at.after(LATENCY), index, frame));
+        self.flights[1].push_back((self.idle_at.after(self.latency), index, frame));
     }
 }

@@ -4,7 +4,7 @@
 
 use softib::proto::{
     reason::Reason,
-    transport::{Inbound, UdLink, UdOrigin},
+    transport::{Frames, Inbound, UdLink, UdOrigin},
     wire::{peek, Body, Crc32, Header, Icrc, IpUdpHeaders, Network, Packet, BLOCK_LEN, ICRC_LEN},
 };
 
@@ -89,10 +89,26 @@ impl Frame {
     }
 }
 
+/// Bytes that are contiguous only up to each multiple of `piece_len`, like the fragments of an skb.
+#[derive(Default)]
+pub struct Pieces {
+    /// All the bytes.
+    pub bytes: Vec<u8>,
+    /// The length of each piece.
+    pub piece_len: usize,
+}
+
+impl Frames for Pieces {
+    fn piece(&self, offset: usize) -> &[u8] {
+        let end = (offset + 1).next_multiple_of(self.piece_len);
+        &self.bytes[offset..end.min(self.bytes.len())]
+    }
+}
+
 /// Packets of one length, end to end, as a link receives them.
 #[derive(Default)]
 pub(crate) struct Aggregate {
-    bytes: Vec<u8>,
+    pieces: Pieces,
     origin: Option<UdOrigin>,
     /// The link that datagrams are said to have come by, if not the true one.
     pub(crate) link: Option<UdLink>,
@@ -110,14 +126,16 @@ impl Aggregate {
             frame.packet().len() == len && frame.is_marked() == first.is_marked()
         });
         let frames: Vec<_> = [first].into_iter().chain(alike).collect();
-        self.bytes.clear();
-        frames
-            .iter()
-            .for_each(|frame| self.bytes.extend(frame.packet()));
+        let bytes = &mut self.pieces.bytes;
+        bytes.clear();
+        frames.iter().for_each(|frame| bytes.extend(frame.packet()));
+        // GSO leaves the packets together, GRO leaves each alone, and a NIC may even split one.
+        self.pieces.piece_len = [bytes.len(), len, len * 7 / 2][frames.len() % 3].max(1);
 
         let ip_udp = first.ip_udp().ok_or(Reason::Malformed)?;
+        let bytes = &self.pieces.bytes;
         let mut headers = frames.iter().map(|frame| frame.ip_udp());
-        let mut inbound = Inbound::parse(&self.bytes, len, |packet| {
+        let mut inbound = Inbound::parse(&bytes[..len], &self.pieces, 0..bytes.len(), |packet| {
             headers
                 .next()
                 .flatten()

@@ -35,7 +35,7 @@ mod workload;
 pub use bottleneck::Bottleneck;
 pub use credit_loops::deadlocked_ports;
 pub use endpoint::{Endpoint, Settings, TASKS};
-pub use frame::{Crc, Frame};
+pub use frame::{Crc, Frame, Pieces};
 pub use host::{Heap, Host, PostedReceive, PostedSend};
 pub use machines::{End, Interruption, Machines};
 pub use managed::{Bench, Managed, Mishap};

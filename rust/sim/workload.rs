@@ -4,7 +4,7 @@
 
 use rand::Rng;
 use softib::proto::{
-    transport::{Operation, WcOpcode, WcStatus, WorkCompletion, MAX_WINDOW},
+    transport::{Operation, WcOpcode, WcStatus, WorkCompletion, BASE_WINDOW},
     wire::{AtomicOp, MrRange},
 };
 
@@ -302,8 +302,8 @@ impl<'a> Planner<'a> {
     fn len(&mut self) -> u32 {
         let mtu = self.settings.attributes.mtu.bytes();
         let len = match self.random.gen_range(0..50) {
-            0 => self.random.gen_range(0..3 * MAX_WINDOW * mtu),
-            1 => MAX_WINDOW / 2 * mtu + self.random.gen_range(0..3) - 1,
+            0 => self.random.gen_range(0..3 * BASE_WINDOW * mtu),
+            1 => BASE_WINDOW / 2 * mtu + self.random.gen_range(0..3) - 1,
             2..6 => 0,
             6..25 => self.random.gen_range(1..80),
             25..40 => self.random.gen_range(1..4) * mtu + self.random.gen_range(0..3) - 1,

@@ -4,7 +4,20 @@
 
 use kernel::cpu::CpuId;
 
-use super::bindings;
+use super::{bindings, lock::BottomHalvesOff};
+
+/// Returns the current CPU, and another that the current task may run on if there is one.
+/// Successive calls cycle through the others.
+pub(crate) fn current_and_another() -> [u32; 2] {
+    let _off = BottomHalvesOff::new();
+    let current = CpuId::current().as_u32();
+    // SAFETY: The call keeps its place in a per-CPU variable, and we cannot leave this CPU.
+    let mut allowed = (0..2).map(|_| unsafe { bindings::softib_next_allowed_cpu() });
+    [
+        current,
+        allowed.find(|&cpu| cpu != current).unwrap_or(current),
+    ]
+}
 
 /// Returns whether the caller runs on behalf of a user program, and not in an interrupt or a kernel
 /// thread.

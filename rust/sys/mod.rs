@@ -12,6 +12,7 @@ pub(crate) mod compat;
 pub(crate) mod cpus;
 pub(crate) mod crc;
 pub(crate) mod deadline;
+mod hazard;
 pub(crate) mod lock;
 pub(crate) mod misc;
 pub(crate) mod net;

@@ -17,15 +17,18 @@ use kernel::{
     types::Opaque,
 };
 
-use super::compat::raw_try_init;
+use super::{compat::raw_try_init, hazard::Hazard};
 
 const OPEN: u32 = 1;
-const USER: u32 = 2;
+/// There may be users that only a [`Hazard`] shows.
+const HAS_HAZARDS: u32 = 2;
+const USER: u32 = 4;
 
 /// # Invariants
 ///
-/// `state` is [`OPEN`] while the owner admits users, plus [`USER`] for each [`Use`]. `value` is
-/// initialised while the owner exists, which outlasts every user, and `OPEN` is set only once.
+/// `state` is [`OPEN`] while the owner admits users, plus [`USER`] for each [`Use`], plus
+/// [`HAS_HAZARDS`] from the first [`LocalUse`] until the owner closes. `value` is initialised while
+/// the owner exists, which outlasts every user, and `OPEN` is set only once.
 #[pin_data]
 struct Shared<T> {
     state: Atomic<u32>,
@@ -57,6 +60,16 @@ pub(crate) struct Handle<T>(Arc<Shared<T>>);
 ///
 /// The guard is counted in the `state` of the pointee, which the owner therefore keeps allocated.
 pub(crate) struct Use<T>(NonNull<Shared<T>>);
+
+/// Does as a [`Use`], for a value that many CPUs use at once. It writes to no memory of the value.
+///
+/// # Invariants
+///
+/// The owner of `shared` waits for `_guard`, and keeps `shared` allocated meanwhile.
+pub(crate) struct LocalUse<T> {
+    shared: NonNull<Shared<T>>,
+    _guard: Result<Hazard, Use<T>>,
+}
 
 impl<T> UninitOwner<T> {
     pub(crate) fn new() -> Result<Self> {
@@ -93,10 +106,14 @@ impl<T> Owner<T> {
     /// Refuses new users, and sleeps until the current ones have finished.
     pub(crate) fn close(&self) {
         let mut state = self.0.state.load(Relaxed);
-        while let Err(current) = self.0.state.cmpxchg(state, state & !OPEN, Full) {
+        let users = |state| state & !(OPEN | HAS_HAZARDS);
+        while let Err(current) = self.0.state.cmpxchg(state, users(state), Full) {
             state = current;
         }
-        if state & !OPEN != 0 {
+        if state & HAS_HAZARDS != 0 {
+            Hazard::wait_for(NonNull::from(&*self.0).addr().get());
+        }
+        if users(state) != 0 {
             self.0.drained.wait_for_completion();
         }
     }
@@ -145,6 +162,36 @@ impl<T> Handle<T> {
             }
         }
         None
+    }
+
+    /// Does as [`Self::get`], but counts the user only if this CPU has no hazard pointer left.
+    #[inline]
+    pub(crate) fn get_local(&self) -> Option<LocalUse<T>> {
+        let shared = NonNull::from(&*self.0);
+        let Some(hazard) = Hazard::new(shared.addr().get()) else {
+            let _guard = Err(self.get()?);
+            return Some(LocalUse { shared, _guard });
+        };
+        let mut state = self.0.state.load(Acquire);
+        while state & (OPEN | HAS_HAZARDS) == OPEN {
+            let marked = self.0.state.cmpxchg(state, state | HAS_HAZARDS, Full);
+            state = marked.map_or_else(|current| current, |old| old | HAS_HAZARDS);
+        }
+        // INVARIANT: The owner had not closed after the hazard was published. Both sides have a
+        // full barrier, so when it does, it finds `HAS_HAZARDS` and then the hazard.
+        (state & OPEN != 0).then_some(LocalUse {
+            shared,
+            _guard: Ok(hazard),
+        })
+    }
+}
+
+impl<T> Deref for LocalUse<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: By the invariant the owner waits for us, so the value is initialised.
+        unsafe { &*self.shared.as_ref().value.get() }
     }
 }
 

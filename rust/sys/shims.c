@@ -95,6 +95,7 @@ void softib_tasklet_schedule(struct tasklet_struct *t) { tasklet_schedule(t); }
 bool softib_may_run_softirqs(void) { return !irqs_disabled() && !in_hardirq() && !(IS_ENABLED(CONFIG_PREEMPT_RT) && rcu_preempt_depth() && !softirq_count()); }
 bool softib_in_program(void) { return in_task() && !(current->flags & PF_KTHREAD); }
 void softib_udelay(unsigned long microseconds) { udelay(microseconds); }
+unsigned int softib_next_allowed_cpu(void) { return cpumask_any_and_distribute(current->cpus_ptr, cpu_online_mask); }
 bool softib_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 bool softib_backlog_is_scheduled(unsigned int cpu) { return napi_is_scheduled(&per_cpu(softnet_data, cpu).backlog); }
 unsigned int softib_softnet_processed(unsigned int cpu) { return READ_ONCE(per_cpu(softnet_data, cpu).processed); }
@@ -186,6 +187,7 @@ void softib_sock_remove_waiter(struct sock *sk, wait_queue_entry_t *entry) { rem
 void softib_sock_set_encap(struct sock *sk, int (*receive)(struct sock *, struct sk_buff *), void *data) { rcu_assign_sk_user_data(sk, data); udp_sk(sk)->encap_type = 1; udp_sk(sk)->encap_rcv = receive; udp_set_no_check6_rx(sk, true); udp_tunnel_encap_enable(sk); }
 int softib_sock_send_to(struct socket *sock, void *to, int to_len, const void *data, size_t len) { struct msghdr msg = { .msg_name = to, .msg_namelen = to_len, .msg_flags = MSG_DONTWAIT }; struct kvec vec = { (void *)data, len }; return kernel_sendmsg(sock, &msg, &vec, 1, len); }
 int softib_sock_receive_from(struct socket *sock, void *from, void *data, size_t len) { struct msghdr msg = { .msg_name = from }; struct kvec vec = { data, len }; return kernel_recvmsg(sock, &msg, &vec, 1, len, MSG_DONTWAIT); }
+void softib_sock_enable_gro(struct sock *sk) { udp_set_bit(GRO_ENABLED, sk); udp_tunnel_update_gro_lookup(sock_net(sk), sk, true); }
 void softib_sock_hold_net(struct sock *sk) { sk_net_refcnt_upgrade(sk); }
 void softib_sock_set_rcvbuf(struct sock *sk, int bytes) { sock_set_rcvbuf(sk, bytes); }
 bool softib_wake_is_for_input(void *key) { return key_to_poll(key) & EPOLLIN; }
@@ -217,11 +219,11 @@ void softib_skb_add_frag(struct sk_buff *skb, int i, struct page *page, int offs
 __sum16 softib_udp4_pseudo_csum(unsigned int len, __be32 source, __be32 dest) { return ~udp_v4_check(len, source, dest, 0); }
 __sum16 softib_udp6_pseudo_csum(unsigned int len, const struct in6_addr *source, const struct in6_addr *dest) { return ~udp_v6_check(len, source, dest, 0); }
 struct skb_shared_info *softib_skb_shinfo(struct sk_buff *skb) { return skb_shinfo(skb); }
-bool softib_skb_has_shared_frag(const struct sk_buff *skb) { return skb_has_shared_frag(skb); }
-struct sk_buff *softib_skb_first_part(const struct sk_buff *skb) { return skb_shinfo(skb)->frag_list; }
+void *softib_skb_private_frag(const struct sk_buff *skb, unsigned int i, unsigned int *len) { const skb_frag_t *frag = &skb_shinfo(skb)->frags[i]; *len = skb_frag_size(frag); return skb_frags_readable(skb) && !skb_has_shared_frag(skb) ? skb_frag_address(frag) : NULL; }
 struct sk_buff **softib_skb_next(struct sk_buff *skb) { return &skb->next; }
 void softib_skb_queue_head_init(struct sk_buff_head *list) { __skb_queue_head_init(list); }
 void softib_skb_queue_tail(struct sk_buff_head *list, struct sk_buff *skb) { __skb_queue_tail(list, skb); }
+void softib_skb_queue_head(struct sk_buff_head *list, struct sk_buff *skb) { __skb_queue_head(list, skb); }
 struct sk_buff *softib_skb_dequeue(struct sk_buff_head *list) { return __skb_dequeue(list); }
 struct sk_buff *softib_skb_peek(const struct sk_buff_head *list) { return skb_peek(list); }
 struct sk_buff *softib_skb_peek_next(struct sk_buff *skb, const struct sk_buff_head *list) { return skb_peek_next(skb, list); }

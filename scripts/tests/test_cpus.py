@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which work is passed to a second CPU."""
 
+import pytest
+
 from harness import tools
 
 
@@ -9,10 +11,17 @@ def relays(pair, command):
     return [end.counters()["relays"] for end in pair.ends]
 
 
-def test_messages_are_placed_where_they_arrive(pair):
-    """Their requester may change its CPU, so as not to overtake its own packets."""
-    _, responder = relays(pair, "ib_write_bw -s 65536")
-    assert responder == 0
+@pytest.mark.parametrize("verb", ["write", "send", "read"])
+def test_a_bulk_transfer_uses_a_second_cpu(pair, verb):
+    requester, responder = relays(pair, f"ib_{verb}_bw -s 65536")
+    assert requester > 0
+    assert responder > 0
+
+
+def test_a_lone_message_is_placed_where_it_arrives(pair):
+    """The first few leave in parts, while the limit of their egress queue grows."""
+    _, responder = relays(pair, "ib_write_bw -s 32768 -t 1")
+    assert responder < 100
 
 
 def test_pinned_programs_stay_on_their_cpu(pair):

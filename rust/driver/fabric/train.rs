@@ -111,8 +111,9 @@ impl RoutedTrain {
 
     /// Returns the first packet from its BTH to its ICRC, which is empty once all have been skipped.
     pub(super) fn first_packet(&self) -> &[u8] {
-        self.skb
-            .piece(self.start, self.size.packet_len.min(self.size.bytes))
+        let piece = self.skb.piece(self.start);
+        let len = self.size.packet_len.min(self.size.bytes);
+        piece.get(..len).unwrap_or(piece)
     }
 
     /// Removes the first `packets`.

@@ -17,6 +17,7 @@ use kernel::{
 use super::{numbers::QpTable, Events, Hca, HostedQp};
 use crate::{
     driver::{
+        bulk_cpus::BulkCpus,
         fabric::Subnet,
         failures::{Checks, Journal},
         link::{Buffers, Link},
@@ -59,6 +60,7 @@ pub(crate) struct Registry<Q: HostedQp> {
     next_id: Atomic<u32>,
     pub(crate) qps: QpTable<Q>,
     pub(crate) buffers: Buffers,
+    pub(crate) bulk_cpus: BulkCpus,
     pub(crate) subnet: Arc<Owner<Subnet>>,
     /// The workqueue that serves ODP faults, which may block.
     pub(crate) pagers: Workqueue,
@@ -78,6 +80,7 @@ impl<Q: HostedQp> Registry<Q> {
             next_id: Atomic::new(1),
             qps: QpTable::new(&reclaimer)?,
             buffers: Buffers::new()?,
+            bulk_cpus: BulkCpus::new()?,
             subnet: Arc::new(Subnet::new(mailbox, &reclaimer)?, GFP_KERNEL)?,
             pagers: Workqueue::new(c_str!("softib_paging"))?,
             reclaimer,

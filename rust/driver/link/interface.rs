@@ -210,6 +210,11 @@ pub(crate) trait Route {
         None
     }
 
+    /// Notes that all `packets` of a train have left, so that the next train can stay behind them.
+    fn train_sent(&mut self, _packets: u16) {}
+    /// Lets the next train overtake those that have left.
+    fn forget_trains(&mut self) {}
+
     /// Returns the headers before the BTH, as they are now.
     fn encapsulation(&self, host: &impl Host) -> Option<Encapsulation>;
     /// Fills in the ICRCs of `packets` of `len` bytes, from index `first` of a train on.

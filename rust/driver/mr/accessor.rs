@@ -14,10 +14,13 @@ use crate::{
         wire::{AtomicOp, MrRange},
     },
     sys::{
-        owner::{Handle, Use},
+        owner::{Handle, LocalUse},
         region::{PageIn, Region, RegionError},
     },
 };
+
+/// The most bytes that are copied at once under the lock of a key, which keeps interrupts off.
+const MAX_LOCKED_COPY_LEN: u32 = 64 << 10;
 
 /// A QP's view of the HCA's MRs and MWs during one step.
 ///
@@ -30,7 +33,7 @@ pub(crate) struct MrAccessor<'a> {
     pd: u64,
     /// The PD that lkeys must belong to. For a responder with an SRQ, that is the SRQ's PD.
     local_pd: u64,
-    last: Option<(u32, Use<MkeyTarget>)>,
+    last: Option<(u32, LocalUse<MkeyTarget>)>,
     /// The access that found an ODP page unmapped.
     pub(crate) missed: Option<(MrRange, Access)>,
     /// An access whose ODP fault has failed, and which is therefore denied if it is repeated.
@@ -60,7 +63,7 @@ impl<'a> MrAccessor<'a> {
         if self.last.as_ref().is_none_or(|last| last.0 != index) {
             self.last = self
                 .table
-                .find(index, Handle::get)
+                .find(index, Handle::get_local)
                 .map(|target| (index, target));
         }
         self.last
@@ -168,10 +171,29 @@ impl<'a> MrAccessor<'a> {
         from: MrRange,
         source_access: Access,
     ) -> Result<(), AccessError> {
-        // The locks of two keys have no order, so such a copy is left to the packet path.
-        if copy_source.takes_lock(from.key) && self.takes_lock(to.key) {
-            return Err(AccessError::Absent);
+        let most = match (copy_source.takes_lock(from.key), self.takes_lock(to.key)) {
+            (false, false) => to.len,
+            // The locks of two keys have no order, so such a copy is left to the packet path.
+            (true, true) => return Err(AccessError::Absent),
+            _ => MAX_LOCKED_COPY_LEN,
+        };
+        let mut done = 0;
+        while done < to.len {
+            let (to, from) = (to.slice(done, most), from.slice(done, most));
+            self.copy_at_once(to, access, copy_source, from, source_access)?;
+            done = done.saturating_add(most);
         }
+        Ok(())
+    }
+
+    fn copy_at_once(
+        &mut self,
+        to: MrRange,
+        access: Access,
+        copy_source: &mut MrAccessor<'_>,
+        from: MrRange,
+        source_access: Access,
+    ) -> Result<(), AccessError> {
         let outcome = copy_source.with_range(from, source_access, |source, start| {
             let mut read = Ok(());
             let placed = self.with_range(to, access, |region, offset| {

@@ -10,7 +10,8 @@ use kernel::{
 };
 
 use super::{
-    Failover, Inbox, Number, Pacing, Posting, Qp, QpOwner, Relay, Role, Side, Task, Trigger, Watch,
+    Failover, Inbox, Number, Pacing, Posting, Qp, QpOwner, Role, Side, Steering, Task, Trigger,
+    Watch,
 };
 use crate::{
     driver::{
@@ -37,7 +38,6 @@ use crate::{
         owner::{Handle, UninitOwner},
         timer::Timer,
         verbs::{QpCap, QpInitAttr, QpType, Upcalls, UserCall},
-        work::{new_work, WorkContext},
     },
 };
 
@@ -188,12 +188,16 @@ impl QpOwner {
                 user.respond(&mappings).map_err(kernel_error)?;
                 None
             }
-            None => Some(Posting {
-                sends: sends.producer().holding(depth),
-                receives: receives.producer().holding(depth),
-                chain: 0,
-                batcher: PostBatcher::default(),
-            }),
+            None => {
+                let posting = Posting {
+                    sends: sends.producer().holding(depth),
+                    receives: receives.producer().holding(depth),
+                    chain: 0,
+                    batcher: PostBatcher::default(),
+                };
+                let posting = KBox::new(posting, GFP_KERNEL_ACCOUNT);
+                Some(posting.map_err(|error| kernel_error(error.into()))?)
+            }
         };
 
         let qp = uninit.handle();
@@ -208,7 +212,7 @@ impl QpOwner {
             requester <- Task::new(qp.clone(), Role::Requester),
             completer <- Task::new(qp.clone(), Role::Completer),
             responder <- Task::new(qp.clone(), Role::Responder),
-            relay <- new_work!(WorkContext::Softirq, Relay(qp)),
+            steering <- Steering::new(qp, from_user),
             state: Atomic::new(QpState::Reset as u32),
             port: Atomic::new(port.into()),
             dest_qp: Atomic::new(0),

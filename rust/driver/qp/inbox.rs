@@ -12,8 +12,8 @@ use crate::{
     },
 };
 
-/// The most memory that one inbox may hold. That is more than a window of the largest packets, each
-/// in its own skb.
+/// The most memory that one inbox may hold. That is more than the base window of the largest
+/// packets, each in its own skb. A sender's window shrinks as its packets queue up here.
 const MAX_FOOTPRINT: usize = 4 << 20;
 /// An inbox is not charged for this many bytes, so they may wait even if its owner's cgroup is
 /// full.
@@ -81,9 +81,19 @@ impl Inbox {
         self.backlog.lock().pop()
     }
 
+    /// Makes the rest of a train that was popped the oldest one again.
+    pub(super) fn put_back(&self, skb: Skb, train: RxTrain) {
+        self.backlog.lock().queue.push_front(skb, train);
+    }
+
     /// Returns whether `matches` holds for one of the first `limit` trains.
     pub(super) fn any(&self, limit: usize, matches: impl FnMut(&Skb, RxTrain) -> bool) -> bool {
         self.backlog.lock().queue.any(limit, matches)
+    }
+
+    /// Returns the memory that the waiting trains take.
+    pub(super) fn footprint(&self) -> usize {
+        self.backlog.lock().queue.footprint()
     }
 
     pub(super) fn has_room(&self) -> bool {

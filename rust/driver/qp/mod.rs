@@ -44,8 +44,7 @@ use self::{
     outbox::Outbox,
     pacing::Pacing,
     paging::Paging,
-    reader::CurrentTrain,
-    steering::Relay,
+    steering::Steering,
     task::{Alarm, Task, Trigger},
     watch::Watch,
 };
@@ -82,7 +81,6 @@ use crate::{
         table::Entry,
         timer::Timer,
         verbs::{QpCap, Upcalls},
-        work::Work,
     },
 };
 
@@ -116,7 +114,7 @@ pub(crate) struct Qp {
     #[pin]
     responder: Task,
     #[pin]
-    relay: Work<Relay>,
+    steering: Steering,
 
     /// The QP's state in the low byte, and the cause of an error state above it.
     state: Atomic<u32>,
@@ -137,7 +135,7 @@ pub(crate) struct Qp {
     responses: Inbox,
     /// A kernel client's ends of the two work queues, which it may use with interrupts off.
     #[pin]
-    posting: SpinLockIrq<Option<Posting>>,
+    posting: SpinLockIrq<Option<KBox<Posting>>>,
     #[pin]
     pacing: Pacing,
     #[pin]
@@ -169,7 +167,8 @@ pub(crate) struct Qp {
 type SendSide = Side<Sender<Accounted<Kmalloc>>, SendTiming>;
 type RecvSide = Side<Responder<Accounted>, ReceiveTiming>;
 
-// With its lock the receive side fills a slab object, and the next size is twice as large.
+// The QP and its receive side nearly fill a slab object each, and the next sizes are twice as large.
+const _: () = assert!(size_of::<SendSide>() <= 1112);
 const _: () = assert!(size_of::<RecvSide>() <= 1016);
 
 /// The send side or the receive side of a QP: its transport state, with its work queue, path and
@@ -178,7 +177,6 @@ struct Side<T, Timing> {
     transport: T,
     io: SideIo,
     path: Option<Path>,
-    current: CurrentTrain,
     received: TrafficCount,
     alarm: Alarm,
     timing: Timing,
@@ -229,7 +227,6 @@ impl<T, Timing: Default> Side<T, Timing> {
                 watch,
             },
             path: None,
-            current: CurrentTrain::default(),
             received: TrafficCount::default(),
             alarm: Alarm::default(),
             timing: Timing::default(),
@@ -250,7 +247,6 @@ impl<T, Timing: Default> Side<T, Timing> {
         }
         self.follow(None);
         self.io.starved_since = None;
-        self.current = CurrentTrain::default();
         self.timing = Timing::default();
     }
 }
@@ -299,6 +295,9 @@ impl HostedQp for Qp {
         if !self.inbox(role).push(skb, train, self.hca.attr.is_lossless) {
             self.report_drop(Reason::NoRoom, train.packets(), None);
         }
+        if train.ingress.is_wire && self.steer(role, &train) {
+            return;
+        }
         // The task runs in its tasklet if the sender is in this kernel, because that holds its own
         // lock. It also does for an unfinished message, so that one step takes the rest too.
         match train.ingress.is_wire && !train.unfinished {
@@ -319,7 +318,7 @@ impl HostedQp for Qp {
 
 impl Qp {
     fn handle(&self) -> Handle<Self> {
-        self.relay.callback().0.clone()
+        self.steering.qp().clone()
     }
 
     #[inline]

@@ -133,6 +133,9 @@ impl Outbox {
     /// Empties the train, whose packets have all left or been lost.
     #[inline]
     pub(super) fn finish_train(&mut self) {
+        if let Some(route) = &mut self.route {
+            route.train_sent(self.tx_train.packets());
+        }
         self.withdraw_train();
         (self.tapped, self.was_refused) = (0, false);
     }

@@ -12,10 +12,14 @@ use crate::{
     },
     proto::{
         reason::Reason,
-        transport::{context::PacketSource, Inbound, UdLink, UdOrigin},
+        transport::{context::PacketSource, Frames, Inbound, UdLink, UdOrigin},
         wire::{Body, Encapsulation, Header, Packet, ICRC_LEN, READ_REQUEST_LEN},
     },
-    sys::{crc::KernelCrc, lock::BhGuard, net::Skb},
+    sys::{
+        crc::KernelCrc,
+        lock::BhGuard,
+        net::{Skb, SkbReader},
+    },
 };
 
 const READ_PACKET_LEN: usize = READ_REQUEST_LEN + ICRC_LEN;
@@ -23,15 +27,18 @@ const READ_PACKET_LEN: usize = READ_REQUEST_LEN + ICRC_LEN;
 /// bounds the cost of a flood.
 const LOOK_AHEAD: usize = 1024;
 
-/// The train that a task has taken from its inbox and not yet finished. It stays with the task
-/// between steps.
-#[derive(Default)]
-pub(super) struct CurrentTrain(Option<(Skb, Encapsulation, RxTrain)>);
+impl Frames for SkbReader {
+    #[inline]
+    fn piece(&self, offset: usize) -> &[u8] {
+        self.piece(offset)
+    }
+}
 
 /// The transport's view of an inbox during one step.
 pub(super) struct InboxReader<'a> {
     inbox: &'a Inbox,
-    current: &'a mut CurrentTrain,
+    /// The train that the task has taken from the inbox, and may not have finished.
+    current: Option<(SkbReader, Encapsulation, RxTrain)>,
     received: &'a mut TrafficCount,
     /// The path of a connected QP, whose far end is the only source that is accepted, unless the QP
     /// may migrate.
@@ -87,7 +94,6 @@ fn icrc_verifier(
 impl<'a> InboxReader<'a> {
     pub(super) fn new(
         inbox: &'a Inbox,
-        current: &'a mut CurrentTrain,
         received: &'a mut TrafficCount,
         path: Option<&'a Path>,
         qp: &'a Qp,
@@ -95,7 +101,7 @@ impl<'a> InboxReader<'a> {
     ) -> Self {
         Self {
             inbox,
-            current,
+            current: None,
             received,
             path,
             qp,
@@ -116,29 +122,42 @@ impl<'a> InboxReader<'a> {
         self.is_stalled
     }
 
+    /// Ends the step. What is left of the current train goes back to the front of the inbox.
+    #[inline]
+    pub(super) fn finish(&mut self) {
+        let Some((skb, _, train)) = self.current.take() else {
+            return;
+        };
+        if train.len() != 0 {
+            self.received.subtract(train.packets(), train.len());
+            self.inbox.put_back(skb.into_skb(), train);
+        }
+    }
+
     /// Parses the next packets of the current train.
     #[inline]
     fn packets(&mut self) -> Option<Result<Inbound<'_>, Reason>> {
-        let Some((skb, encapsulation, train)) = self.current.0.as_mut() else {
+        let Some((skb, encapsulation, train)) = self.current.as_mut() else {
             return Some(Err(Reason::Malformed));
         };
         let (offset, first) = (train.bytes.0, train.index);
         let len = train.packet_len.min(train.len());
-        let mut frames = skb.piece(offset, train.len());
-        if frames.len() < len {
+        let mut packet = skb.piece(offset).get(..len);
+        if packet.is_none() {
             self.scratch = self
                 .scratch
                 .take()
                 .or_else(|| self.qp.hca.registry.buffers.scratch());
             self.is_stalled = self.scratch.is_none();
             let copy = self.scratch.as_mut()?.get_mut(..len);
-            frames = copy
-                .and_then(|copy| skb.copy(offset, copy).map(|()| &*copy))
-                .unwrap_or_default();
+            packet = copy.and_then(|copy| skb.copy(offset, copy).map(|()| &*copy));
         }
         self.taken = Taken::Queued(offset, first);
 
-        let parsed = Inbound::parse(frames, len, icrc_verifier(encapsulation, train, len));
+        let parsed = packet.ok_or(Reason::Malformed).and_then(|packet| {
+            let verifies = icrc_verifier(encapsulation, train, len);
+            Inbound::parse(packet, &*skb, offset..train.bytes.1, verifies)
+        });
         let strange = self
             .path
             .is_some_and(|path| !encapsulation.answers(&path.outward));
@@ -218,33 +237,32 @@ impl PacketSource for InboxReader<'_> {
         }
         if self
             .current
-            .0
             .as_ref()
             .is_none_or(|(_, _, train)| train.len() == 0)
         {
-            self.current.0 = None;
+            self.current = None;
             let Some((skb, train)) = self.inbox.pop() else {
                 let direct_copy = self.direct_copy?;
                 self.taken = Taken::DirectCopy;
                 return Some(Ok(direct_copy));
             };
             self.received.add(train.packets(), train.len());
-            self.current.0 = self
+            self.current = self
                 .qp
                 .hca
                 .link
                 .encapsulation(&skb)
-                .map(|encapsulation| (skb, encapsulation, train));
+                .map(|encapsulation| (SkbReader::new(skb), encapsulation, train));
         }
         self.packets()
     }
 
     #[cold]
     fn discard(&mut self) {
-        let skb = match &self.current.0 {
+        let skb = match &self.current {
             _ if self.has_taken_direct_copy() => None,
             Some((skb, _, train)) if train.len() != 0 => skb.try_clone(),
-            _ => self.current.0.take().map(|(skb, ..)| skb),
+            _ => self.current.take().map(|(skb, ..)| skb.into_skb()),
         };
         if let Some(skb) = skb {
             skb.discard();
@@ -252,7 +270,7 @@ impl PacketSource for InboxReader<'_> {
     }
 
     fn put_back(&mut self) {
-        match (self.taken, &mut self.current.0) {
+        match (self.taken, &mut self.current) {
             (Taken::Queued(offset, index), Some((_, _, train))) => {
                 (train.bytes.0, train.index) = (offset, index)
             }
@@ -276,7 +294,7 @@ impl PacketSource for InboxReader<'_> {
             }
             false
         };
-        let current = self.current.0.as_ref();
+        let current = self.current.as_ref();
         current.is_some_and(|(skb, _, train)| holds_read(skb, *train))
             || self.inbox.any(LOOK_AHEAD, holds_read)
     }

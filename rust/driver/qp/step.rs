@@ -4,12 +4,13 @@
 //! the timer.
 
 use super::{
-    context::StepContext, direct_copy::DirectCopy, reader::InboxReader, Qp, RecvSide, Role,
-    SendSide, Side,
+    context::StepContext, direct_copy::DirectCopy, reader::InboxReader, steering::Debt, Qp,
+    RecvSide, Role, SendSide, Side,
 };
 use crate::{
     driver::environment,
     proto::{
+        scheduling::BULK_BYTES,
         time::Instant,
         transport::{Inbound, QpState, Step},
     },
@@ -22,6 +23,9 @@ const BUDGET: usize = 128;
 /// the step ends, so a longer step would leave the peer idle.
 pub(super) const WIRE_BUDGET: usize = 64;
 
+/// An inbox that takes no more memory than this holds little but ACKs.
+const ACKS_FOOTPRINT: usize = 16 << 10;
+
 /// The bounds of the interval at which a QP in ERR polls its receive queue, since user space posts
 /// receives with no doorbell. The interval is a quarter of the time since a WQE was last found.
 const FLUSH_POLL_NS: (u64, u64) = (1_000_000, 1_000_000_000);
@@ -32,6 +36,14 @@ impl<T, Timing> Side<T, Timing> {
             true => WIRE_BUDGET,
             false => BUDGET,
         }
+    }
+
+    /// Returns whether the side has sent enough for a bulk transfer, since its byte count was
+    /// `before`.
+    #[inline]
+    fn has_sent_bulk(&self, before: u64) -> bool {
+        let outbox = &self.io.outbox;
+        outbox.traffic.bytes().wrapping_sub(before) >= BULK_BYTES && outbox.uses_wire()
     }
 }
 
@@ -54,11 +66,15 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut side = self.send_side.lock();
+        if self.steering.take_owed(Debt::Completion) && self.complete_responses(&mut side) {
+            self.schedule(Role::Completer);
+        }
         if !self.may_send_here(&mut side) {
             return false;
         }
         self.verify_unsent(&mut side);
-        let budget = side.budget();
+        let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
+        let was_busy = side.transport.is_busy();
         let mut direct_copy = DirectCopy::default();
         let (step, now) = self.with_context(
             &mut side,
@@ -67,6 +83,9 @@ impl Qp {
             |sender, _, ctx| sender.request(ctx, budget),
         );
         side.alarm.set(&self.send_timer, step.deadline, now);
+        if side.has_sent_bulk(sent) {
+            self.note_bulk(Role::Requester, was_busy || self.is_pipelined(&side), now);
+        }
         if direct_copy.acks.latest.is_none() {
             return step.more;
         }
@@ -78,8 +97,19 @@ impl Qp {
         step.more || side.has_requests()
     }
 
+    /// Returns whether the program posts without waiting for each completion. On a veth each of its
+    /// messages may complete all the same, before the doorbell returns.
+    fn is_pipelined(&self, side: &SendSide) -> bool {
+        side.has_requests() || side.io.queue.has_retired() || self.send_cq.has_unpolled()
+    }
+
     fn step_completer(&self) -> bool {
-        let mut side = self.send_side.lock();
+        let mut side = match self.send_side.try_lock() {
+            Some(side) => side,
+            // A requester keeps the lock while the network stack sends its train, which takes long.
+            None if self.leave_to_requester() => return false,
+            None => self.send_side.lock(),
+        };
         let more = self.complete_responses(&mut side);
         let has_requests = side.has_requests();
         drop(side);
@@ -87,6 +117,16 @@ impl Qp {
             self.run(Role::Requester);
         }
         more
+    }
+
+    /// Leaves the completer's step to the requester if that is running, and returns whether it has.
+    /// READ responses are not left to it, since they take long too.
+    fn leave_to_requester(&self) -> bool {
+        if self.responses.footprint() > ACKS_FOOTPRINT {
+            return false;
+        }
+        self.steering.owe(Debt::Completion);
+        self.repeat(Role::Requester)
     }
 
     /// Runs a step of the completer, for its inbox and then for the ACK that a direct copy has
@@ -119,7 +159,7 @@ impl Qp {
     pub(super) fn respond(&self, side: &mut RecvSide, direct_copy: &mut DirectCopy<'_>) -> bool {
         let failed = self.state() == QpState::Error;
         let found = failed && side.io.queue.has_unread();
-        let budget = side.budget();
+        let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
         let (step, now) = self.with_context(
             side,
             Role::Responder,
@@ -127,6 +167,11 @@ impl Qp {
             |responder, inbox, ctx| responder.respond(inbox, ctx, budget),
         );
 
+        if side.has_sent_bulk(sent) {
+            let has_more = u64::from(side.transport.unsent_len()) >= BULK_BYTES
+                || self.requests.footprint() != 0;
+            self.note_bulk(Role::Responder, has_more, now);
+        }
         if failed && self.srq.is_some() && side.timing.quiet_since.is_none() {
             self.upcalls.event(QpEvent::LastWqeReached);
         }
@@ -162,7 +207,6 @@ impl Qp {
         let path = side.path.as_ref();
         let mut inbox = InboxReader::new(
             self.inbox(role),
-            &mut side.current,
             &mut side.received,
             path,
             self,
@@ -182,6 +226,7 @@ impl Qp {
         if inbox.has_taken_direct_copy() {
             direct_copy.train = None;
         }
+        inbox.finish();
         ctx.show_direct_copy(inbox.has_taken_direct_copy());
         (
             Step {

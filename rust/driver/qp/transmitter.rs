@@ -152,6 +152,9 @@ impl<'a> Transmitter<'a> {
         if needs_turn && !self.take_turn(!singly) {
             return Err(SendError::Busy);
         }
+        if train.may_overtake && self.outbox.tx_train.packets() == 0 {
+            self.outbox.route.iter_mut().for_each(Route::forget_trains);
+        }
         if !singly {
             let most = self.room_for(len).min(train.packets as usize);
             return self.append(train, len, most, memory);

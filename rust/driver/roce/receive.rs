@@ -14,7 +14,7 @@ use crate::{
             MAX_PACKET_LEN, MULTICAST_QP,
         },
     },
-    sys::net::{NamespaceId, NetDevice, Receiver, Skb},
+    sys::net::{NamespaceId, NetDevice, Receiver, Skb, SkbReader},
 };
 
 const FROM_WIRE: Ingress = Ingress {
@@ -97,13 +97,14 @@ pub(super) fn distribute(
     };
 
     // Our own trains are for one task, but GRO may have merged packets for several.
+    let skb = SkbReader::new(skb);
     loop {
         let mut train = rest;
         let (target, unfinished) = skip_same_target(&skb, &mut rest);
         train.unfinished = unfinished;
         train.bytes.1 = rest.bytes.0;
         if rest.len() == 0 {
-            return deliver(all, &demux, target, skb, train);
+            return deliver(all, &demux, target, skb.into_skb(), train);
         }
         match skb.try_clone() {
             Some(clone) => deliver(all, &demux, target, clone, train),
@@ -114,14 +115,11 @@ pub(super) fn distribute(
 
 /// Advances `train` past its first packet and all following ones for the same task. Returns that
 /// task, and whether the last of those packets leaves its message unfinished.
-fn skip_same_target(skb: &Skb, train: &mut RxTrain) -> (Option<Target>, bool) {
-    let mut piece: &[u8] = &[];
+fn skip_same_target(skb: &SkbReader, train: &mut RxTrain) -> (Option<Target>, bool) {
     let mut found = None;
     while train.len() != 0 {
-        if piece.len() < BTH_LEN {
-            piece = skb.piece(train.bytes.0, train.len());
-        }
-        let bth = piece
+        let bth = skb
+            .piece(train.bytes.0)
             .first_chunk()
             .copied()
             .or_else(|| skb.bytes(train.bytes.0));
@@ -130,7 +128,6 @@ fn skip_same_target(skb: &Skb, train: &mut RxTrain) -> (Option<Target>, bool) {
             break;
         }
         found = Some((target, bth.as_ref().is_some_and(is_first_or_middle)));
-        piece = piece.get(train.packet_len..).unwrap_or_default();
         train.advance(1);
     }
     found.unwrap_or_default()

@@ -24,6 +24,12 @@ pub(crate) struct RoceRoute {
     flow: UdpFlow,
     sl: u8,
     ip_udp: IpUdpHeaders,
+    /// The IPv4 identification of the next train, which is zero until a GSO buffer has been sent.
+    ///
+    /// The peer's GRO may hold the packets of that buffer, and lets any packet without a UDP
+    /// checksum overtake them. So the following ones get a checksum. They count on, since GRO would
+    /// also gather packets of one identification, which a router's GSO would then renumber.
+    next_id: u16,
     route: Option<IpRoute>,
     /// The destination is in this namespace, as of the last [`Self::refresh`].
     is_local: bool,
@@ -67,10 +73,15 @@ impl RoceRoute {
             flow,
             sl,
             ip_udp: IpUdpHeaders::new(&flow),
+            next_id: 0,
             route: None,
             is_local: false,
             may_repeat_ids: false,
         }
+    }
+
+    fn number_from(&mut self, id: u16) {
+        (self.next_id, self.ip_udp) = (id, self.ip_udp.with_id(id));
     }
 
     /// Returns the hash that picks the egress queue. It covers what a qdisc is likely to tell flows
@@ -166,6 +177,20 @@ impl Route for RoceRoute {
     }
 
     #[inline]
+    fn train_sent(&mut self, packets: u16) {
+        if self.is_wire() && (self.next_id != 0 || packets > 1) {
+            self.number_from(self.next_id.wrapping_add(packets).max(1));
+        }
+    }
+
+    #[inline]
+    fn forget_trains(&mut self) {
+        if self.next_id != 0 {
+            self.number_from(0);
+        }
+    }
+
+    #[inline]
     fn encapsulation(&self, _host: &impl Host) -> Option<Encapsulation> {
         Some(Encapsulation::Ip(self.ip_udp))
     }
@@ -188,9 +213,10 @@ impl Route for RoceRoute {
     ) -> Result<(), Unsent> {
         let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
         let ip_udp = self.ip_udp.segment(train.indices.start, train.len());
+        let follows_gso = self.next_id != 0 || train.indices.start != 0;
         let skb = train
             .skb(ip_udp.as_bytes())
-            .and_then(|skb| skb.finish_udp(train.packet_len as u16))
+            .and_then(|skb| skb.finish_udp(train.packet_len as u16, follows_gso))
             .ok_or(Unsent::OutOfMemory)?;
         if self.is_wire() {
             return route.send(skb, options);

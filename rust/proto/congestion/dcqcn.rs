@@ -44,6 +44,11 @@ pub(super) struct Dcqcn {
     period_end: Instant,
     /// CNPs have gone on coming since the last cut, so its period ends with no increase.
     is_still_congested: bool,
+    /// The rate has held a packet back in this period.
+    is_used: bool,
+    /// Until this time, a rate that is not used does not rise. A QP that waits for its window sends
+    /// in bursts, and would otherwise recover from the CNPs of each before the next.
+    rests_until: Instant,
 }
 
 impl Dcqcn {
@@ -57,6 +62,8 @@ impl Dcqcn {
             calm_periods: 0,
             period_end: now,
             is_still_congested: false,
+            is_used: false,
+            rests_until: now,
         };
         this.cut(now);
         this
@@ -64,6 +71,11 @@ impl Dcqcn {
 
     pub(super) fn rate(&self) -> u64 {
         self.current
+    }
+
+    /// Notes that a packet has had to wait for the rate.
+    pub(super) fn note_use(&mut self) {
+        self.is_used = true;
     }
 
     /// Cuts the rate, but only once in a period: packets that were queued before a cut go on
@@ -104,7 +116,7 @@ impl Dcqcn {
         self.target = self.current;
         self.current = self.current.saturating_sub(decrease).max(MIN_RATE);
         self.alpha = self.faded_alpha().saturating_add(ONE / ALPHA_PERIODS);
-        self.calm_periods = 0;
+        (self.calm_periods, self.rests_until) = (0, now.after(LONGEST_PERIOD_NS));
         self.begin_period(now);
     }
 
@@ -112,7 +124,8 @@ impl Dcqcn {
     /// additive increase, and by one step more each time in hyper increase.
     fn increase(&mut self) {
         self.calm_periods = self.calm_periods.saturating_add(1);
-        if core::mem::take(&mut self.is_still_congested) {
+        let rests = !core::mem::take(&mut self.is_used) && self.period_end < self.rests_until;
+        if core::mem::take(&mut self.is_still_congested) || rests {
             return;
         }
         let steps = match self.calm_periods {

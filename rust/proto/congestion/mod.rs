@@ -60,10 +60,14 @@ impl Throttle {
         now: Instant,
     ) -> Result<Permit, Instant> {
         self.advance(now);
-        match self.congested_rate().into_iter().chain(static_rate).min() {
-            Some(rate) => self.pacer.admit(stream, len, rate, now),
-            None => Ok(Permit::unlimited(stream)),
+        let Some(rate) = self.congested_rate().into_iter().chain(static_rate).min() else {
+            return Ok(Permit::unlimited(stream));
+        };
+        let answer = self.pacer.admit(stream, len, rate, now);
+        if let (Err(_), Some(reaction)) = (answer, &mut self.reaction) {
+            reaction.note_use();
         }
+        answer
     }
 
     /// Notes that `packets` have been sent under `permit`.

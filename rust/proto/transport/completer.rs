@@ -62,13 +62,14 @@ impl<S: Storage> Sender<S> {
             return Err(Reason::WrongPkey { pkey }.into());
         }
         if matches!(packet.header.body, Body::Cnp) {
-            return Ok(ecn::on_cnp(&self.attributes, ctx)?);
+            ecn::on_cnp(&self.attributes, ctx)?;
+            self.note_congestion();
+            return Ok(());
         }
         // A stale response has taken its room in the queue like any other.
         if packet.is_marked && !packet.header.body.is_acknowledgement() {
             ecn::on_mark(&self.attributes, packet, ctx);
-            // The peer is about to slow down, so late responses are no sign of a loss.
-            self.early_resend.enabled = false;
+            self.note_congestion();
         }
         let resumed = packet.resumed_at(self.window.oldest());
         let packet = resumed.as_ref().unwrap_or(packet);
@@ -87,6 +88,14 @@ impl<S: Storage> Sender<S> {
             _ => return Err(Reason::OpcodeSequence.into()),
         }
         Ok(())
+    }
+
+    /// Notes that the network has marked a packet. A queue is growing and its senders are about to
+    /// slow down, so late answers are no sign of a loss.
+    #[cold]
+    fn note_congestion(&mut self) {
+        self.early_resend.disable();
+        self.window.note_congestion();
     }
 
     /// Checks that a response has a PSN that the QP is waiting for.
@@ -143,7 +152,7 @@ impl<S: Storage> Sender<S> {
     /// Counts `packets` of the oldest WQE as delivered, and completes the WQE after its last
     /// packet.
     pub(super) fn advance(&mut self, packets: u32, ctx: &mut impl SendContext) {
-        self.window.acknowledged(packets);
+        self.window.acknowledged(packets, ctx.now());
         self.gso.delivered(packets);
         self.retries = Retries::default();
         self.early_resend.answered(ctx.now());
@@ -302,7 +311,7 @@ impl<S: Storage> Sender<S> {
         match ctx.held_until().filter(is_recent) {
             Some(held) => self.restart_ack_timer(held),
             None => {
-                self.early_resend.enabled = false;
+                self.early_resend.disable();
                 self.retry(Loss::Timeout, ctx);
             }
         }
@@ -350,7 +359,7 @@ impl<S: Storage> Sender<S> {
         self.suspect_gso(loss, ctx);
         self.retries.lost = self.retries.lost.saturating_add(1);
         self.retries.resending = true;
-        self.window.halve();
+        self.window.lost();
         self.rewind();
         // The first resent packet starts the timer again.
         self.timer = Timer::Off;

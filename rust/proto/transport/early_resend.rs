@@ -12,8 +12,8 @@ const MIN_WAIT_NS: u64 = 1_000_000;
 /// Tracks how long ACKs have been taking, and so when the next one is overdue.
 #[derive(Debug, Default)]
 pub(super) struct EarlyResend {
-    /// The peer has reported a loss, and since then no ACK timeout has occurred and the window has
-    /// not regrown.
+    /// The peer has reported a loss, and since then there has been neither an ACK timeout nor a
+    /// sign of congestion, and the window has not regrown.
     pub(super) enabled: bool,
     /// The longest of the recent waits for progress, in nanoseconds.
     longest: u64,
@@ -22,6 +22,11 @@ pub(super) struct EarlyResend {
 }
 
 impl EarlyResend {
+    /// Gives up early resends until the peer reports another loss.
+    pub(super) fn disable(&mut self) {
+        (self.enabled, self.since) = (false, None);
+    }
+
     /// Begins a wait for an ACK.
     pub(super) fn arm(&mut self, now: Instant) {
         self.since = self.enabled.then_some(now);

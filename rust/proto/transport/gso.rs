@@ -51,7 +51,7 @@ impl GsoTrust {
     /// Returns whether the next packets may share a buffer, while `in_flight` others are
     /// unacknowledged.
     pub(super) fn allows(&self, in_flight: u32) -> bool {
-        i64::from(in_flight) < i64::from(self.allowance)
+        self.allowance == PROVEN || i64::from(in_flight) < i64::from(self.allowance)
     }
 
     /// Notes that `packets` have reached the peer.

@@ -2,10 +2,12 @@
 
 //! Received packets, parsed one at a time or as a train.
 
+use core::ops::Range;
+
 use super::{
     context::Memory,
     outbound::{longest_piece, TxPayload},
-    Access, AccessError, Outbound, Strided, UdOrigin, Via,
+    Access, AccessError, Frames, Outbound, Strided, UdOrigin, Via,
 };
 use crate::proto::{
     reason::{Effect, Failure, Reason},
@@ -35,23 +37,30 @@ pub struct Inbound<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum RxPayload<'a> {
     Bytes(&'a [u8]),
-    /// The payload is spread over middle packets, each with this many bytes between BTH and ICRC.
-    Packets(&'a [u8], usize),
+    /// The payload is spread over middle packets.
+    Packets {
+        frames: &'a dyn Frames,
+        /// The offset of the first packet in `frames`.
+        start: u32,
+        /// The bytes between the BTH and the ICRC of each packet.
+        payload_len: u32,
+    },
     /// The payload is still in the MRs of a sender in this kernel, for a direct copy.
     Direct(TxPayload<'a>),
 }
 
 impl<'a> Inbound<'a> {
-    /// Parses the first of the packets in `frames`, which have `len` bytes each, and adds the
+    /// Parses `first`, which is the first of the packets in `span` of `frames`, and adds the
     /// following ones that continue it as a train. `verifies` checks the ICRC of each packet, in
     /// order.
     #[inline]
     pub fn parse(
-        frames: &'a [u8],
-        len: usize,
+        first: &'a [u8],
+        frames: &'a impl Frames,
+        span: Range<usize>,
         mut verifies: impl FnMut(&[u8]) -> bool,
     ) -> Result<Self, Reason> {
-        let (first, mut rest) = frames.split_at_checked(len).ok_or(Reason::Malformed)?;
+        let len = first.len();
         if !verifies(first) {
             return Err(Reason::BadIcrc);
         }
@@ -75,17 +84,25 @@ impl<'a> Inbound<'a> {
         else {
             return Ok(inbound);
         };
-        while let Some((next, after)) = rest.split_at_checked(len) {
-            let continues =
-                next.first_chunk() == Some(&with_psn(bth, header.psn.plus(inbound.packets)));
-            if !continues || !verifies(next) {
+        // A packet that had to be copied out of `frames` cannot be placed from there.
+        if frames.piece(span.start).len() < len {
+            return Ok(inbound);
+        }
+        let mut offset = span.start.saturating_add(len);
+        while offset.saturating_add(len) <= span.end {
+            let expected = with_psn(bth, header.psn.plus(inbound.packets));
+            let next = frames.piece(offset).get(..len);
+            if !next.is_some_and(|next| next.first_chunk() == Some(&expected) && verifies(next)) {
                 break;
             }
             inbound.packets = inbound.packets.saturating_add(1);
-            rest = after;
+            offset = offset.saturating_add(len);
         }
-        let train = frames.get(..frames.len().saturating_sub(rest.len()));
-        inbound.payload = RxPayload::Packets(train.unwrap_or_default(), payload.len());
+        inbound.payload = RxPayload::Packets {
+            frames,
+            start: span.start as u32,
+            payload_len: payload.len() as u32,
+        };
         Ok(inbound)
     }
 
@@ -114,14 +131,20 @@ impl<'a> Inbound<'a> {
     pub(super) fn resumed_at(&self, psn: Psn) -> Option<Self> {
         let skipped = psn.since(self.header.psn);
         match self.payload {
-            RxPayload::Packets(frames, piece) if (1..self.packets).contains(&skipped) => {
-                let start = piece
-                    .saturating_add(FRAMING)
-                    .saturating_mul(skipped as usize);
+            RxPayload::Packets {
+                frames,
+                start,
+                payload_len,
+            } if (1..self.packets).contains(&skipped) => {
+                let packet_len = payload_len.saturating_add(FRAMING as u32);
                 Some(Self {
                     header: Header { psn, ..self.header },
                     packets: self.packets.saturating_sub(skipped),
-                    payload: RxPayload::Packets(frames.get(start..)?, piece),
+                    payload: RxPayload::Packets {
+                        frames,
+                        start: start.saturating_add(packet_len.saturating_mul(skipped)),
+                        payload_len,
+                    },
                     ..*self
                 })
             }
@@ -143,7 +166,7 @@ impl<'a> Inbound<'a> {
     pub(super) fn len(&self) -> u32 {
         match self.payload {
             RxPayload::Bytes(bytes) => bytes.len() as u32,
-            RxPayload::Packets(_, piece) => self.packets.saturating_mul(piece as u32),
+            RxPayload::Packets { payload_len, .. } => self.packets.saturating_mul(payload_len),
             RxPayload::Direct(payload) => payload.len(),
         }
     }
@@ -164,9 +187,14 @@ impl RxPayload<'_> {
                 let from = bytes.get(start as usize..).ok_or(AccessError::MALFORMED)?;
                 memory.scatter(to, access, from.into())
             }
-            Self::Packets(frames, piece) => {
-                let payloads = frames.get(BTH_LEN..).ok_or(AccessError::MALFORMED)?;
-                let from = Strided::new(payloads, piece, FRAMING, start as usize);
+            Self::Packets {
+                frames,
+                start: packet,
+                payload_len,
+            } => {
+                let first = (packet as usize).saturating_add(BTH_LEN);
+                let from =
+                    Strided::new(frames, first, payload_len as usize, FRAMING, start as usize);
                 memory.scatter(to, access, from.ok_or(AccessError::MALFORMED)?)
             }
             Self::Direct(TxPayload::Requested(from)) => {

@@ -9,6 +9,7 @@
 
 mod access;
 mod attributes;
+mod bdp;
 mod completer;
 pub mod context;
 mod early_resend;
@@ -44,8 +45,8 @@ pub use responder::Responder;
 pub use sender::{Progress, Sender};
 pub use sge::{encode_sge, SgeList, SGE_LEN};
 pub use status::{Cause, WcStatus};
-pub use strided::Strided;
-pub use window::{MAX_READ_PACKETS, MAX_WINDOW};
+pub use strided::{Frames, Strided};
+pub use window::{BASE_WINDOW, MAX_READ_PACKETS, MAX_WINDOW};
 pub use work::{
     Bind, Data, LocalOp, Operation, QpEvent, RecvWr, SendWr, UdDestination, UdLink, UdOrigin,
     UdSource, WcOpcode, WorkCompletion,

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::proto::wire::{ipoib, with_psn, Header, Part, Reth, BTH_LEN, ICRC_LEN};
 
-/// The most bytes in one direct copy, which may run with interrupts off.
-const MAX_DIRECT_COPY_LEN: u32 = 64 << 10;
+/// The most bytes in one direct copy, by which a step may exceed its budget.
+const MAX_DIRECT_COPY_LEN: u32 = 256 << 10;
 
 /// Where the payload of outgoing packets is.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,8 @@ pub struct Outbound<'a> {
     /// GSO must not be used: on a netdev each packet gets its own skb, and counts as sent only once
     /// the stack has taken it.
     pub singly: bool,
+    /// No earlier packet of this side matters any more, so the link need not keep them in order.
+    pub may_overtake: bool,
     /// The payload is an IP packet whose checksums the device must fill in.
     pub(super) checksums: bool,
     pub(super) payload: TxPayload<'a>,
@@ -114,6 +116,7 @@ impl<'a> Outbound<'a> {
             header,
             ah: None,
             singly: false,
+            may_overtake: false,
             checksums: false,
             packets,
             payload,
@@ -248,9 +251,9 @@ pub(super) fn longest_piece(len: u32, packets: u32) -> u32 {
     mtu.unwrap_or(0)
 }
 
-/// Sends up to `most` packets of a message, by direct copy if it can. The first `middles` of them
-/// are middle packets, and `train` builds a train of a given length. Returns how many were sent,
-/// and whether they requested an ACK.
+/// Sends up to `most` packets of a message, by direct copy if it can. Otherwise it sends one
+/// packet, or up to `middles` middle ones. `train` builds a train of a given length. Returns how
+/// many were sent, and whether they requested an ACK.
 #[inline]
 pub(super) fn send_train<'a>(
     link: &mut impl PacketSink,

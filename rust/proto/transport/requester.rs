@@ -61,14 +61,19 @@ impl<S: Storage> Sender<S> {
             0 => (left, 0),
             _ => (left, left.saturating_sub(1).min(self.until_ack_request())),
         };
-        let most = most.min(self.window.room()).min(budget);
+        let (most, middles) = (most.min(self.window.room()), middles.min(budget));
         // A qdisc may drop part of a GSO buffer, or refuse one of which a part has left. Only RC
         // could find out which packets were lost.
         let singly =
             self.attributes.service != Service::Rc || !self.gso.allows(self.window.in_flight());
+        let may_overtake = self.window.in_flight() == 0;
         let train = |packets| {
             let train = self.train(wqe, index, packets)?;
-            Some(Outbound { singly, ..train })
+            Some(Outbound {
+                singly,
+                may_overtake,
+                ..train
+            })
         };
         let (packets, ack_requested) =
             match send_train(ctx, self.attributes.mtu, most, middles, train) {
@@ -89,7 +94,7 @@ impl<S: Storage> Sender<S> {
         } else {
             packets
         };
-        self.window.sent(psns, ack_requested);
+        self.window.sent(psns, ack_requested, ctx.now());
         if is_rd_atomic {
             self.rd_atomic_in_flight = self.rd_atomic_in_flight.saturating_add(1);
         }

@@ -19,7 +19,7 @@ use super::{
     timeouts::fault_patience,
     uc::WrongKeys,
     AccessError, Cause, Inbound, QpAttributes, QpEvent, QpState, Service, Step, WcStatus,
-    MAX_WINDOW,
+    BASE_WINDOW,
 };
 use crate::proto::{
     counter::Counter,
@@ -152,6 +152,14 @@ impl<S: Storage> Responder<S> {
     /// Returns the PSN of the next new request.
     pub fn expected_psn(&self) -> Psn {
         self.expected
+    }
+
+    /// Returns the bytes of a READ response that have yet to be sent.
+    pub fn unsent_len(&self) -> u32 {
+        match self.response.map(|response| response.content) {
+            Some(ResponseKind::Data { rest, .. }) => rest.len,
+            _ => 0,
+        }
     }
 
     /// Runs one step of the responder: receives or sends up to `budget` packets, and in ERR flushes
@@ -370,7 +378,7 @@ impl<S: Storage> Responder<S> {
     /// first request, a loss explains only a PSN that is less than a window ahead.
     fn unexpected(&self, found: Psn) -> Reason {
         let (psn, expected) = (found.value(), self.expected.value());
-        if !self.has_executed && found.since(self.expected) >= MAX_WINDOW {
+        if !self.has_executed && found.since(self.expected) >= BASE_WINDOW {
             Reason::WrongFirstPsn { psn, expected }
         } else if found.precedes(self.expected) {
             Reason::Duplicate { psn, expected }

@@ -53,6 +53,8 @@ impl Response {
     ) -> Result<u32, SendError> {
         let outbound = |body, packets, payload| Outbound {
             singly,
+            // A responder gives up GSO only when the peer has missed its earlier responses.
+            may_overtake: singly,
             ..Outbound::new(attributes.header(self.psn, body), packets, payload)
         };
         let body = match self.content {
@@ -79,7 +81,7 @@ impl Response {
                     Some(outbound(body, packets, payload))
                 };
                 let middles = if first { 0 } else { left.saturating_sub(1) };
-                return send_train(link, attributes.mtu, left.min(budget), middles, train)
+                return send_train(link, attributes.mtu, left, middles.min(budget), train)
                     .map(|sent| sent.0);
             }
         };

@@ -12,7 +12,7 @@ use super::{
     window::PsnWindow,
     wqes::{ActiveWqe, ActiveWqes},
     Access, Data, Operation, QpAttributes, SendLimits, SendWr, Service, Step, WcOpcode, WcStatus,
-    WorkCompletion, MAX_WINDOW,
+    WorkCompletion,
 };
 use crate::proto::{
     counter::Counter,
@@ -21,6 +21,9 @@ use crate::proto::{
     time::Instant,
     wire::Psn,
 };
+
+/// The most WQEs in progress. The room for them is allocated in a step, and so has to stay small.
+const MAX_ACTIVE_WQES: u32 = 256;
 
 /// The retries that the oldest unacknowledged packet has used up. Any progress resets them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,10 +87,9 @@ pub struct Sender<S: Storage> {
 impl<S: Storage> Sender<S> {
     /// Allocates the send side of a QP in the RESET state.
     pub fn new(attributes: QpAttributes, limits: SendLimits) -> Result<Self, S::Error> {
-        // RC cannot have more WQEs in flight than the window has packets. A UC or UD WQE is done
-        // once it is sent.
+        // A UC or UD WQE is done once it is sent.
         let capacity = match attributes.service {
-            Service::Rc => limits.depth.clamp(1, MAX_WINDOW) as usize,
+            Service::Rc => limits.depth.clamp(1, MAX_ACTIVE_WQES) as usize,
             Service::Uc | Service::Ud => 1,
         };
         Ok(Self {

@@ -2,16 +2,29 @@
 
 //! The PSN window: which request packets are unacknowledged, and whether more may follow.
 
-use crate::proto::wire::{psn_compare, Psn};
+use super::bdp::BdpEstimator;
+use crate::proto::{
+    time::Instant,
+    wire::{psn_compare, Psn},
+};
 
-/// The most packets that are ever unacknowledged. A READ counts the responses that it asks for.
-pub const MAX_WINDOW: u32 = 256;
+/// The window of a new QP, and of any on a short path. A READ counts the responses that it asks
+/// for.
+pub const BASE_WINDOW: u32 = 256;
+/// The most packets that are ever unacknowledged.
+pub const MAX_WINDOW: u32 = 8192;
+/// The packets that may be in flight beyond the path's BDP, whose estimate includes those that one
+/// ACK or READ covers. So they fit a queue that holds the base window.
+const QUEUED: u32 = BASE_WINDOW - MAX_READ_PACKETS;
+/// The estimates for which a large window has no headroom after its first loss. Each further loss
+/// doubles them, up to the second number.
+const CAUTIOUS_ESTIMATES: (u16, u16) = (64, 4096);
 /// The most response packets that one READ request asks for. A longer READ is split, so that two
 /// requests fit the window.
-pub const MAX_READ_PACKETS: u32 = MAX_WINDOW / 2;
+pub const MAX_READ_PACKETS: u32 = BASE_WINDOW / 2;
 
 const MIN_WINDOW: u32 = 8;
-/// The window grows by one packet each time that this many packets are acknowledged.
+/// After a loss, the window grows by one packet each time that this many packets are acknowledged.
 const ACKS_PER_GROWTH: u32 = 8;
 /// An ACK is requested this many times in a window, so that the window reopens before it is used
 /// up.
@@ -27,8 +40,16 @@ pub(super) struct PsnWindow {
     /// The first packet that has never been sent.
     fresh: Psn,
     /// The window's size, times [`ACKS_PER_GROWTH`]. Go-back-N wastes all that was sent after a
-    /// loss, so each loss halves the size.
+    /// loss, so each loss at least halves the size.
     scaled_size: u32,
+    /// The size at which the window keeps the path full.
+    full_size: u32,
+    bdp: BdpEstimator,
+    /// A CNP or a marked response has come since the last loss.
+    is_congested: bool,
+    /// The [`CAUTIOUS_ESTIMATES`] that are left, and those for the next loss.
+    caution: u16,
+    next_caution: u16,
     sent_since_ack_request: u32,
 }
 
@@ -38,7 +59,12 @@ impl PsnWindow {
             oldest: start,
             next: start,
             fresh: start,
-            scaled_size: MAX_WINDOW * ACKS_PER_GROWTH,
+            scaled_size: BASE_WINDOW * ACKS_PER_GROWTH,
+            full_size: BASE_WINDOW,
+            bdp: BdpEstimator::default(),
+            is_congested: false,
+            caution: 0,
+            next_caution: CAUTIOUS_ESTIMATES.0,
             sent_since_ack_request: 0,
         }
     }
@@ -80,14 +106,17 @@ impl PsnWindow {
     /// Returns how many packets may follow before one must set the AckReq bit, even in the middle
     /// of a message.
     pub(super) fn until_ack_request(&self) -> u32 {
-        (self.size() / ACKS_PER_WINDOW)
+        (self.size().min(BASE_WINDOW) / ACKS_PER_WINDOW)
             .saturating_sub(self.sent_since_ack_request.saturating_add(1))
     }
 
-    pub(super) fn sent(&mut self, packets: u32, ack_requested: bool) {
+    pub(super) fn sent(&mut self, packets: u32, ack_requested: bool, now: Instant) {
         self.next = self.next.plus(packets);
         if self.fresh.precedes(self.next) {
             self.fresh = self.next;
+            if ack_requested {
+                self.bdp.sent(self.next, self.in_flight(), now);
+            }
         }
         self.sent_since_ack_request = match ack_requested {
             true => 0,
@@ -96,28 +125,67 @@ impl PsnWindow {
     }
 
     /// Acknowledges the oldest `packets`. Any of them that waited to be resent are skipped.
-    pub(super) fn acknowledged(&mut self, packets: u32) {
+    pub(super) fn acknowledged(&mut self, packets: u32, now: Instant) {
         self.oldest = self.oldest.plus(packets);
         if self.next.precedes(self.oldest) {
             self.next = self.oldest;
         }
-        let grown = self.scaled_size.saturating_add(packets);
-        self.scaled_size = grown.min(MAX_WINDOW * ACKS_PER_GROWTH);
+        let mut grown = self.scaled_size.saturating_add(packets);
+        if let Some(bdp) = self.bdp.acknowledged(self.oldest, now) {
+            // A window that has recovered from its last loss follows the path at once.
+            if self.size() == self.full_size {
+                grown = u32::MAX;
+            }
+            self.follow(bdp);
+        }
+        self.scaled_size = grown.min(self.full_size.saturating_mul(ACKS_PER_GROWTH));
+    }
+
+    /// Sets the full size for a path of `bdp` packets.
+    ///
+    /// Jitter looks like a queue, and would keep the window of a long path small. So that has half
+    /// as much again for headroom, unless a loss has shown that its queues may be too short.
+    fn follow(&mut self, bdp: u32) {
+        let headroom = match self.caution {
+            0 => bdp.saturating_sub(BASE_WINDOW) / 2,
+            _ => 0,
+        };
+        self.caution = self.caution.saturating_sub(1);
+        let wanted = bdp.saturating_add(headroom).saturating_add(QUEUED);
+        self.full_size = wanted.clamp(BASE_WINDOW, MAX_WINDOW);
     }
 
     /// Goes back to the oldest unacknowledged PSN, to resend from there.
     pub(super) fn rewind(&mut self) {
         self.next = self.oldest;
         self.sent_since_ack_request = 0;
+        self.bdp.cancel();
     }
 
     pub(super) fn halve(&mut self) {
         self.scaled_size = (self.scaled_size / 2).max(MIN_WINDOW * ACKS_PER_GROWTH);
     }
 
+    pub(super) fn note_congestion(&mut self) {
+        self.is_congested = true;
+    }
+
+    /// Shrinks the window after a loss. If the network has marked packets first, then a queue is
+    /// full, and half of the window would be lost again.
+    pub(super) fn lost(&mut self) {
+        if self.size() > 2 * BASE_WINDOW && self.caution == 0 {
+            self.caution = self.next_caution;
+            self.next_caution = self.caution.saturating_mul(2).min(CAUTIOUS_ESTIMATES.1);
+        }
+        if core::mem::take(&mut self.is_congested) {
+            self.scaled_size /= 4;
+        }
+        self.halve();
+    }
+
     /// Returns whether the window has yet to regrow after a loss.
     pub(super) fn is_shrunken(&self) -> bool {
-        self.size() < MAX_WINDOW
+        self.size() < self.full_size
     }
 
     /// Forgets the packets in flight, whose WQEs have been flushed.

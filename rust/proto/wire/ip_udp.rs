@@ -206,6 +206,14 @@ impl IpUdpHeaders {
         usize::from(u16::from_be_bytes(self.field(offset))).checked_sub(UDP_LEN)
     }
 
+    /// Returns the headers with this identification, which only IPv4 has.
+    pub fn with_id(mut self, id: u16) -> Self {
+        if self.network() == Network::Ipv4 {
+            self.set(4, id);
+        }
+        self
+    }
+
     /// Returns the headers that GSO gives to the packet at `index` of a train, which has `len`
     /// bytes from BTH to ICRC.
     #[inline]

@@ -44,7 +44,7 @@ fn a_send_is_placed_across_the_entries_of_both_sides() {
     let pieces = [source.slice(0, 300), source.slice(300, 19_700)];
     a.post_send(PostedSend::new(1, SEND, &pieces));
     assert!(copy_directly(&mut a, &mut b).is_empty());
-    assert_eq!(packets_copied_directly(&a), [64, 15]);
+    assert_eq!(packets_copied_directly(&a), [79]);
 
     exchange(&mut a, &mut b);
     assert_eq!(statuses(&a.host.sent), [(1, WcStatus::Success)]);
@@ -54,14 +54,14 @@ fn a_send_is_placed_across_the_entries_of_both_sides() {
 }
 
 #[test]
-fn a_read_is_answered_in_trains_of_at_most_64_kib() {
+fn a_read_is_answered_in_trains_of_at_most_256_kib() {
     let [mut a, mut b] = connect(|it| it.attributes.mtu = Mtu::MAX);
-    let local = post(&mut a, 1, read(filled(&mut b, 140_000)), 140_000);
+    let local = post(&mut a, 1, read(filled(&mut b, 480_000)), 480_000);
     b.deliver(a.run().remove(0));
     assert!(copy_directly(&mut b, &mut a).is_empty());
-    assert_eq!(packets_copied_directly(&b), [16, 16, 3]);
+    assert_eq!(packets_copied_directly(&b), [64, 54]);
     assert_eq!(statuses(&a.host.sent), [(1, WcStatus::Success)]);
-    assert_eq!(a.host.memory.read(local), pattern(140_000));
+    assert_eq!(a.host.memory.read(local), pattern(480_000));
 }
 
 #[test]

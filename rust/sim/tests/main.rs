@@ -6,6 +6,7 @@ mod access;
 mod administration;
 mod agents;
 mod batcher;
+mod bulk;
 mod check;
 mod checksums;
 mod coalescer;

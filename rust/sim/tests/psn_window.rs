@@ -9,15 +9,19 @@ use rand::SeedableRng;
 use softib::proto::{
     counter::Counter,
     time::Instant,
-    transport::{Operation, WcStatus, MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW},
+    transport::{
+        Mtu, Operation, WcStatus, BASE_WINDOW, MAX_MESSAGE_LEN, MAX_READ_PACKETS, MAX_WINDOW,
+    },
     wire::{psn_compare, Body, MrRange, Psn, Syndrome},
 };
-use softib_sim::{PostedSend, Random, Settings, Simulation, SECOND};
+use softib_sim::{Bottleneck, PostedSend, Random, Settings, Simulation, MILLISECOND, SECOND};
 
 use crate::pair::*;
 
 const MTU: usize = 256;
-const WINDOW: usize = MAX_WINDOW as usize;
+/// A full packet of [`long_path`], with its IPv4 and UDP headers.
+const PACKET_BITS: u64 = 8 * (1024 + 44);
+const WINDOW: usize = BASE_WINDOW as usize;
 
 #[test]
 fn compares_by_the_sign_of_the_difference() {
@@ -36,7 +40,7 @@ fn compares_by_the_sign_of_the_difference() {
 
 #[test]
 fn holds_exactly_across_the_wrap_with_acks_withheld() {
-    for below in [1, 2, 100, MAX_WINDOW - 1, MAX_WINDOW, MAX_WINDOW + 1] {
+    for below in [1, 2, 100, BASE_WINDOW - 1, BASE_WINDOW, BASE_WINDOW + 1] {
         let start = Psn::new((1 << 24) - below);
         let [mut a, mut b] = connect(|it| it.first_psns[0] = start);
         let target = buffer(&mut b, 3 * WINDOW * MTU);
@@ -44,12 +48,12 @@ fn holds_exactly_across_the_wrap_with_acks_withheld() {
         assert_eq!(a.run().len(), WINDOW, "from {start:x?}");
 
         // Each packet that is acknowledged lets exactly one more out.
-        for acknowledged in 0..MAX_WINDOW {
+        for acknowledged in 0..BASE_WINDOW {
             let mut ack = header(0, verdict(Syndrome::Ack));
             ack.psn = start.plus(acknowledged);
             let sent = inject(&mut a, ack, 0);
             let psns: Vec<_> = sent.iter().map(|frame| frame.header().psn).collect();
-            assert_eq!(psns, [ack.psn.plus(MAX_WINDOW)], "from {start:x?}");
+            assert_eq!(psns, [ack.psn.plus(BASE_WINDOW)], "from {start:x?}");
         }
     }
 }
@@ -92,6 +96,77 @@ fn splits_a_large_read_to_fit() {
     assert_eq!(answer(&mut b, requests).len(), WINDOW);
 }
 
+/// A connection whose data passes a port of `rate` bits per second, on a round trip of 10 ms. The
+/// port's queue holds half of the BDP beyond the base window, and the PSNs wrap early on.
+fn long_path(rate: u64, reads: bool) -> Bottleneck {
+    let mut ends = connect(|it| {
+        it.first_psns = [Psn::new(0xff_0000); 2];
+        (it.attributes.mtu, it.attributes.timeout) = (Mtu::at_most(1024), 14);
+        (
+            it.attributes.max_rd_atomic,
+            it.attributes.max_dest_rd_atomic,
+        ) = (128, 128);
+    });
+    let [local, remote] = [reads, !reads].map(|side| {
+        let memory = &mut ends[usize::from(side)].host.memory;
+        memory.register_synthetic(MAX_MESSAGE_LEN)
+    });
+    let operation = if reads { read(remote) } else { write(remote) };
+    ends[usize::from(reads)].post_send(PostedSend::new(1, operation, &[local]));
+    let mut path = Bottleneck::new(vec![ends], rate, Random::seed_from_u64(0));
+    (path.marks, path.latency) = (false, 5 * MILLISECOND);
+    path.limit += rate / 100 / PACKET_BITS / 2;
+    path
+}
+
+/// Returns the share of `rate` that the connection's packets take, after it has had time to grow.
+fn utilisation(path: &mut Bottleneck, rate: u64) -> f64 {
+    path.run(SECOND / 2, |_, _| {});
+    let before = path.offered;
+    path.run(SECOND / 2, |_, _| {});
+    (2 * (path.offered - before) * PACKET_BITS) as f64 / rate as f64
+}
+
+#[test]
+fn grows_to_fill_a_long_path_and_never_overruns_its_slowest_queue() {
+    for reads in [false, true] {
+        for rate in [100_000_000, 1_000_000_000, 2_000_000_000] {
+            let mut path = long_path(rate, reads);
+            let used = utilisation(&mut path, rate);
+            assert!(used > 0.95, "{used} of {rate} bit/s, reads: {reads}");
+            assert_eq!(path.dropped, 0, "at {rate} bit/s, reads: {reads}");
+        }
+    }
+}
+
+#[test]
+fn does_without_headroom_once_a_short_queue_has_overflowed() {
+    let mut path = long_path(1_000_000_000, false);
+    path.limit = 280;
+    while path.dropped == 0 {
+        path.run(MILLISECOND, |_, _| {});
+    }
+    path.run(SECOND / 5, |_, _| {});
+    let dropped = path.dropped;
+    path.run(SECOND / 2, |_, _| {});
+    assert_eq!(path.dropped, dropped);
+
+    // The headroom is tried again now and then, at ever less cost.
+    path.run(4 * SECOND, |_, _| {});
+    let acknowledged = |path: &Bottleneck| path.connections[0][0].monitor.acknowledged();
+    let before = acknowledged(&path);
+    path.run(4 * SECOND, |_, _| {});
+    let rate = (acknowledged(&path) - before) * PACKET_BITS / 4;
+    assert!(path.dropped > dropped && rate > 850_000_000, "{rate} bit/s");
+}
+
+#[test]
+fn stops_growing_exactly_at_its_maximum() {
+    let mut path = long_path(10_000_000_000, false);
+    path.run(SECOND / 2, |_, _| {});
+    assert_eq!(path.connections[0][0].monitor.widest, MAX_WINDOW.into());
+}
+
 #[test]
 fn carries_a_write_of_half_the_psn_space() {
     carry_longest_message(write, 1);
@@ -119,7 +194,7 @@ fn carry_longest_message(operation: fn(MrRange) -> Operation, receiver: usize) {
     assert_eq!(a.host.sent[0].byte_len, MAX_MESSAGE_LEN);
     assert_eq!(a.host.counted(Counter::Retries), 0);
     assert_eq!(a.monitor.acknowledged(), (1 << 23) + 1);
-    assert_eq!(a.monitor.widest, MAX_WINDOW.into());
+    assert!(a.monitor.widest >= BASE_WINDOW.into());
     let placed = simulation.ends[receiver].host.memory.bytes_placed;
     assert_eq!(placed, MAX_MESSAGE_LEN.into());
 }

@@ -5,7 +5,7 @@
 use softib::proto::{
     counter::Counter,
     scheduling::Role,
-    transport::{Operation, Progress, WcOpcode, MAX_WINDOW},
+    transport::{Operation, Progress, WcOpcode, BASE_WINDOW},
     wire::{AtomicOp, Body, Flush, MrRange, Nak, Part, Syndrome, BTH_LEN},
 };
 use softib_sim::PostedSend;
@@ -139,7 +139,7 @@ fn progress_shows_each_kind_of_wait() {
     let resending = Progress {
         oldest: psn(2),
         in_flight: 8,
-        window: MAX_WINDOW / 2,
+        window: BASE_WINDOW / 2,
         retries: 1,
         rnr_retries: 0,
         awaits_receiver: false,
@@ -149,7 +149,7 @@ fn progress_shows_each_kind_of_wait() {
     inject(&mut a, header(2, verdict(Syndrome::Rnr(1))), 0);
     let waiting = Progress {
         in_flight: 0,
-        window: MAX_WINDOW / 4,
+        window: BASE_WINDOW / 4,
         retries: 0,
         rnr_retries: 1,
         awaits_receiver: true,

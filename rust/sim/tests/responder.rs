@@ -9,7 +9,7 @@ use softib::proto::{
     transport::{Access, Inbound, QpEvent, QpState, ResponderResources, WcStatus},
     wire::{Aeth, AtomicOp, Body, Header, MrRange, Nak, Part, Syndrome},
 };
-use softib_sim::{for_each_seed, Endpoint, Frame};
+use softib_sim::{for_each_seed, Endpoint, Frame, Pieces};
 
 use crate::pair::*;
 
@@ -401,8 +401,11 @@ fn middle_packets_that_are_empty_or_padded_make_no_run() {
             let frame = Frame::forge(&a.host.ip_udp, middle, &vec![0; len]);
             frame.packet().to_vec()
         });
-        let bytes = frames.concat();
-        let run = Inbound::parse(&bytes, frames[0].len(), |_| true).unwrap();
+        let pieces = Pieces {
+            bytes: frames.concat(),
+            piece_len: frames[0].len(),
+        };
+        let run = Inbound::parse(&frames[0], &pieces, 0..pieces.bytes.len(), |_| true).unwrap();
         assert_eq!(run.packets, packets, "{len} bytes");
     }
 }

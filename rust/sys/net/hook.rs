@@ -5,6 +5,8 @@
 //! A tunnel socket splits every GSO skb, and a `UDP_GRO` socket would put all CPUs through one
 //! queue. A netfilter hook does neither, but it cannot be sure to come last. So the hook takes the
 //! packets that the stack has finished with, and leaves the others to a tunnel socket.
+//!
+//! GRO gathers a port's UDP packets only if its socket asks for that, so the tunnel socket does.
 
 use core::{mem::ManuallyDrop, ptr::NonNull};
 
@@ -75,6 +77,9 @@ impl Hook {
                     bindings::softib_sock_set_encap(sock, Some(decapsulate), receiver.cast());
                 }
                 socket.bind(ROCE_PORT)?;
+                // SAFETY: The socket is ours. It is a tunnel socket that is bound to all addresses,
+                // so GRO may list it, and its release takes it off that list.
+                unsafe { bindings::softib_sock_enable_gro(sock) };
                 socket
             },
             ops <- Opaque::try_ffi_init(|slot: *mut bindings::nf_hook_ops| {

@@ -45,13 +45,24 @@ impl<N: Copy> SkbQueue<N> {
     }
 
     pub(crate) fn push(&mut self, skb: Skb, note: N) {
+        let raw = self.adopt(skb, note);
+        // SAFETY: The list is initialised, and we own `raw`, which is on no list.
+        unsafe { bindings::softib_skb_queue_tail(self.head.get(), raw) };
+    }
+
+    pub(crate) fn push_front(&mut self, skb: Skb, note: N) {
+        let raw = self.adopt(skb, note);
+        // SAFETY: The list is initialised, and we own `raw`, which is on no list.
+        unsafe { bindings::softib_skb_queue_head(self.head.get(), raw) };
+    }
+
+    /// Counts an skb that is about to join the list, and gives it its note.
+    fn adopt(&mut self, skb: Skb, note: N) -> *mut bindings::sk_buff {
         self.footprint = self.footprint.saturating_add(skb.footprint());
         let raw = skb.into_raw();
-        // SAFETY: We own `raw`, which is on no list. The note fits, as `new` has checked.
-        unsafe {
-            (&raw mut (*raw).cb).cast::<N>().write_unaligned(note);
-            bindings::softib_skb_queue_tail(self.head.get(), raw);
-        }
+        // SAFETY: We own `raw`. The note fits, as `new` has checked.
+        unsafe { (&raw mut (*raw).cb).cast::<N>().write_unaligned(note) };
+        raw
     }
 
     pub(crate) fn pop(&mut self) -> Option<(Skb, N)> {
@@ -87,7 +98,7 @@ impl<N: Copy> SkbQueue<N> {
     ///
     /// `raw` is an skb that has been pushed, and is still ours.
     unsafe fn note(raw: NonNull<bindings::sk_buff>) -> N {
-        // SAFETY: By the safety requirements the skb is ours, and `push` has left an `N` in its
+        // SAFETY: By the safety requirements the skb is ours, and `adopt` has left an `N` in its
         // `cb`.
         unsafe { (&raw const (*raw.as_ptr()).cb).cast::<N>().read_unaligned() }
     }

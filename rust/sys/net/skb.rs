@@ -6,7 +6,7 @@ use core::{mem::ManuallyDrop, ops::Range, ptr::NonNull};
 
 use kernel::prelude::*;
 
-use super::Fragment;
+use super::{pieces::Cursor, Fragment};
 use crate::sys::bindings;
 
 const GSO_UDP: u32 = bindings::SKB_GSO_UDP_L4 as u32;
@@ -90,20 +90,22 @@ impl Skb {
         (result == 0).then_some(())
     }
 
-    /// Returns as many of the `len` bytes at `offset` as are contiguous in memory that nobody can
-    /// change.
+    /// Returns the bytes from `offset` on that are contiguous in memory that nobody can change.
     #[inline]
-    pub(crate) fn piece(&self, offset: usize, len: usize) -> &[u8] {
-        match self.head().get(offset..) {
-            Some(rest @ [_, ..]) => rest.get(..len).unwrap_or(rest),
-            _ => self.paged_piece(offset, len).unwrap_or_default(),
-        }
+    pub(crate) fn piece(&self, offset: usize) -> &[u8] {
+        let head = Cursor::new(self);
+        // SAFETY: Both cursors are for this skb.
+        let rest = unsafe {
+            head.rest(self, offset)
+                .or_else(|| head.seek(self, offset)?.rest(self, offset))
+        };
+        rest.unwrap_or_default()
     }
 
     /// Returns the `N` bytes at `offset`, if the skb has that many there.
     #[inline]
     pub(crate) fn bytes<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
-        self.piece(offset, N).first_chunk().copied().or_else(|| {
+        self.piece(offset).first_chunk().copied().or_else(|| {
             let mut bytes = [0; N];
             self.copy(offset, &mut bytes).map(|()| bytes)
         })
@@ -131,43 +133,6 @@ impl Skb {
             }
             [0x60..=0x6f, _, _, _, _, _, UDP, ..] => Some(40),
             _ => None,
-        }
-    }
-
-    fn paged_piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
-        let span = self.span(offset, len)?;
-        if self.may_have_user_pages() {
-            return None;
-        }
-        let mut state: bindings::skb_seq_state = pin_init::zeroed();
-        let mut start = core::ptr::null();
-        // SAFETY: We own the skb, the span is within it, and the read is prepared and ended.
-        let available = unsafe {
-            bindings::skb_prepare_seq_read(self.as_raw(), span.start, span.end, &mut state);
-            let available = bindings::skb_seq_read(0, &mut start, &mut state);
-            bindings::skb_abort_seq_read(&mut state);
-            len.min(available as usize)
-        };
-        // SAFETY: `available` bytes are at `start`. Without high memory they stay mapped after the
-        // read has ended, and they do not change, since no fragment belongs to user space.
-        (available != 0).then(|| unsafe { core::slice::from_raw_parts(start, available) })
-    }
-
-    /// Returns whether a fragment may be a page that user space can change.
-    ///
-    /// IP reassembly chains skbs without marking the first for what the others hold, so the
-    /// `frag_list` is checked too.
-    fn may_have_user_pages(&self) -> bool {
-        // SAFETY: We own the skb, and with it the chain, which does not change.
-        unsafe {
-            let mut found = bindings::softib_skb_has_shared_frag(self.as_raw());
-            let mut part = bindings::softib_skb_first_part(self.as_raw());
-            while !found && !part.is_null() {
-                found = bindings::softib_skb_has_shared_frag(part)
-                    || !bindings::softib_skb_first_part(part).is_null();
-                part = *bindings::softib_skb_next(part);
-            }
-            found
         }
     }
 
@@ -263,11 +228,12 @@ impl SkbBuilder {
     }
 
     /// Finishes a UDP skb whose payload is segments of `segment_len` bytes, of which the last may
-    /// be shorter. More than one segment makes it a GSO skb.
+    /// be shorter. More than one segment makes it a GSO skb, whose packets get a UDP checksum.
+    /// A single packet gets one only if it `wants_checksum`.
     ///
     /// Returns `None` unless the skb starts with IP and UDP headers that match its length.
     #[inline]
-    pub(crate) fn finish_udp(self, segment_len: u16) -> Option<UdpSkb> {
+    pub(crate) fn finish_udp(self, segment_len: u16, wants_checksum: bool) -> Option<UdpSkb> {
         let (skb, raw) = (&self.skb, self.skb.as_raw());
         let udp = skb.udp_offset().filter(|udp| matches!(udp, 20 | 40))?;
         let &[.., high, low, _, _] = skb.head().get(udp..)?.first_chunk::<UDP_HEADER_LEN>()?;
@@ -278,8 +244,7 @@ impl SkbBuilder {
         let segments = udp_len
             .saturating_sub(UDP_HEADER_LEN as u16)
             .div_ceil(segment_len);
-        if segments > 1 {
-            // RoCEv2 leaves the UDP checksum zero, but segmentation insists on computing one.
+        if segments > 1 || wants_checksum {
             let (seed, udp) = (pseudo_header_sum(skb.head(), udp_len.into())?, udp as u16);
             // SAFETY: The skb is ours alone, and the UDP header is within its linear data.
             unsafe {
@@ -288,6 +253,11 @@ impl SkbBuilder {
                     .add(udp.wrapping_add(UDP_CHECKSUM_OFFSET).into());
                 checksum.cast::<u16>().write_unaligned(seed);
                 bindings::skb_partial_csum_set(raw, udp, UDP_CHECKSUM_OFFSET).then_some(())?;
+            }
+        }
+        if segments > 1 {
+            // SAFETY: The skb is ours alone.
+            unsafe {
                 let info = bindings::softib_skb_shinfo(raw);
                 (*info).gso_size = segment_len;
                 (*info).gso_segs = segments;

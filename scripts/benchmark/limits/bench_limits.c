@@ -10,10 +10,9 @@
 #define MESSAGE SZ_64K
 #define MEASURED (NSEC_PER_SEC / 2)
 
-static unsigned long copy, crc_1k, crc_4k;
+static unsigned long copy, crc_1k;
 module_param(copy, ulong, 0444);
 module_param(crc_1k, ulong, 0444);
-module_param(crc_4k, ulong, 0444);
 
 static void copy_piece(u8 *to, const u8 *from, size_t length)
 {
@@ -47,7 +46,6 @@ static int __init bench_limits_init(void)
 		return -ENOMEM;
 	copy = rate(copy_piece, buffer, PAGE_SIZE);
 	crc_1k = rate(sum_piece, buffer, SZ_1K);
-	crc_4k = rate(sum_piece, buffer, SZ_4K);
 	kfree(buffer);
 	return 0;
 }
