@@ -12,7 +12,7 @@ use crate::{
     proto::{
         scheduling::BULK_BYTES,
         time::Instant,
-        transport::{Inbound, QpState, Step},
+        transport::{Inbound, QpState, Step, BASE_WINDOW},
     },
     sys::verbs::QpEvent,
 };
@@ -83,7 +83,8 @@ impl Qp {
             |sender, _, ctx| sender.request(ctx, budget),
         );
         side.alarm.set(&self.send_timer, step.deadline, now);
-        if side.has_sent_bulk(sent) {
+        // A window that losses keep small cannot cover the delay of a second CPU.
+        if side.has_sent_bulk(sent) && side.transport.progress().window >= BASE_WINDOW {
             self.note_bulk(Role::Requester, was_busy || self.is_pipelined(&side), now);
         }
         if direct_copy.acks.latest.is_none() {
