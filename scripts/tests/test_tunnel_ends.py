@@ -153,11 +153,12 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
 
 
 def test_rc_recovers_from_a_lossy_network(guest, tunnelled):
-    guest.run("tc -netns near qdisc add dev near root netem loss 1%")
+    guest.run("tc -netns near qdisc add dev near root netem loss 2%")
 
     MIX.run_between(tunnelled, seed=1, requests=200)
 
-    assert tunnelled.left.counters()["completer_retry_err"] > 0
+    # Much of what the left end sends is responses, whose loss makes the right end retry.
+    assert sum(end.counters()["completer_retry_err"] for end in tunnelled.ends) > 0
 
 
 def test_removing_the_tunnel_under_traffic_fails_the_sender(guest, tunnelled):
