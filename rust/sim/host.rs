@@ -236,10 +236,36 @@ impl Host {
         }
         answer.map(Some).or(Err(SendError::Busy))
     }
+
+    /// Offers `train` to the local peer, and returns whether that has taken it.
+    fn copy_directly(&mut self, train: &Outbound<'_>) -> bool {
+        let Some(local_peer) = self.local_peer.as_mut().filter(|_| train.packets > 1) else {
+            return false;
+        };
+        let taken =
+            self.train_out.is_empty() && local_peer.take_direct_copy(train, &mut self.memory);
+        if taken {
+            self.departed.extend(headers_of(train));
+            for packet in train.split() {
+                let mut bytes = vec![0; packet.wire_len()];
+                packet
+                    .encode(&mut bytes, &mut self.memory)
+                    .expect("the peer has read it");
+                assert!(bytes.len() <= train.longest_len());
+                self.captured.push(Frame::seal(&self.ip_udp, &bytes));
+            }
+            self.direct_copies.push((train.packets, train.total_len()));
+        }
+        taken
+    }
 }
 
 impl PacketSink for Host {
-    fn send(&mut self, packet: &Outbound<'_>) -> Result<u32, SendError> {
+    fn send(&mut self, train: &Outbound<'_>) -> Result<u32, SendError> {
+        if self.copy_directly(train) {
+            return Ok(train.packets);
+        }
+        let packet = &train.leading();
         if packet.ah.is_some_and(|handle| handle != Self::HANDLE) {
             return Err(SendError::BadAh);
         }
@@ -277,29 +303,6 @@ impl PacketSink for Host {
             self.throttle.spend(permit, packets as u32);
         }
         Ok(packets as u32)
-    }
-
-    fn can_copy_directly(&self) -> bool {
-        self.local_peer.is_some()
-    }
-
-    fn copy_directly(&mut self, train: &Outbound<'_>) -> bool {
-        let local_peer = self.local_peer.as_mut().expect("there is no local peer");
-        let taken =
-            self.train_out.is_empty() && local_peer.take_direct_copy(train, &mut self.memory);
-        if taken {
-            self.departed.extend(headers_of(train));
-            for packet in train.split() {
-                let mut bytes = vec![0; packet.wire_len()];
-                packet
-                    .encode(&mut bytes, &mut self.memory)
-                    .expect("the peer has read it");
-                assert!(bytes.len() <= train.longest_len());
-                self.captured.push(Frame::seal(&self.ip_udp, &bytes));
-            }
-            self.direct_copies.push((train.packets, train.total_len()));
-        }
-        taken
     }
 
     fn held_until(&self) -> Option<Instant> {

@@ -52,7 +52,7 @@ pub(super) struct StepContext<'a> {
     pub(super) copy_source: Option<CopySource<'a>>,
     /// See [`DirectCopy::acks`](super::direct_copy::DirectCopy::acks).
     pub(super) acks: &'a mut Acks,
-    may_copy_directly: bool,
+    pub(super) may_copy_directly: bool,
     pub(super) now: Instant,
 }
 
@@ -135,10 +135,18 @@ impl<'a> StepContext<'a> {
 }
 
 impl PacketSink for StepContext<'_> {
-    fn send(&mut self, packet: &Outbound<'_>) -> Result<u32, SendError> {
-        if self.ack_copy_source(packet) {
-            return Ok(1);
+    fn send(&mut self, train: &Outbound<'_>) -> Result<u32, SendError> {
+        if self.deliver_directly(train) {
+            return Ok(train.packets);
         }
+        let leading;
+        let packet = match train.packets {
+            1 => train,
+            _ => {
+                leading = train.leading();
+                &leading
+            }
+        };
         let qp = self.qp;
         let mut ah_pace = None;
         let own_path = packet.ah.and_then(|handle| {
@@ -154,16 +162,6 @@ impl PacketSink for StepContext<'_> {
             return self.send_paced(path, packet, ah_pace);
         }
         self.transmitter.send(path, packet, &mut self.memory)
-    }
-
-    fn can_copy_directly(&self) -> bool {
-        self.may_copy_directly
-    }
-
-    fn copy_directly(&mut self, train: &Outbound<'_>) -> bool {
-        // Whatever made this attempt fail would most likely stop the step's next one too.
-        self.may_copy_directly = self.offer_direct_copy(train).is_some();
-        self.may_copy_directly
     }
 
     fn held_until(&self) -> Option<Instant> {

@@ -66,9 +66,22 @@ fn size_of_train(train: &Outbound<'_>) -> TrainSize {
 }
 
 impl StepContext<'_> {
+    /// Hands `train` to its destination QP with no skb, if that is possible and pays. Returns
+    /// whether the peer has taken it.
+    #[inline]
+    pub(super) fn deliver_directly(&mut self, train: &Outbound<'_>) -> bool {
+        // A single packet is cheaper to encode, since it then shares an skb and an ACK with others.
+        if train.packets == 1 {
+            return self.ack_copy_source(train);
+        }
+        // Whatever makes one attempt fail would most likely stop the step's next one too.
+        self.may_copy_directly = self.may_copy_directly && self.offer_direct_copy(train).is_some();
+        self.may_copy_directly
+    }
+
     /// Offers `train` to its destination QP, if that is in this kernel. Returns `None` unless the
     /// peer has taken the train. Even so, the peer's step may have brought back an ACK.
-    pub(super) fn offer_direct_copy(&mut self, train: &Outbound<'_>) -> Option<()> {
+    fn offer_direct_copy(&mut self, train: &Outbound<'_>) -> Option<()> {
         let (qp, path) = (self.qp, self.path?);
         let peer = qp.hca.registry.qps.find(train.header.dest_qp)?;
         if qp.pacing.is_active() || qp.needs_packets() || peer.needs_packets() {
@@ -100,7 +113,7 @@ impl StepContext<'_> {
     /// Hands `packet` straight to the source of a direct copy, if it is an ACK for that QP. Returns
     /// whether it was.
     #[inline]
-    pub(super) fn ack_copy_source(&mut self, packet: &Outbound<'_>) -> bool {
+    fn ack_copy_source(&mut self, packet: &Outbound<'_>) -> bool {
         let (
             Some(source),
             Some(path),

@@ -8,7 +8,6 @@ mod coalescer;
 mod last_tx_cpu;
 mod ownership;
 mod queue_limit;
-
 mod wakeup;
 
 pub use batcher::PostBatcher;

@@ -48,17 +48,10 @@ impl From<AccessError> for SendError {
 /// The link, as the transport sees it. The packets sent in one step form a train, which leaves when
 /// the step ends.
 pub trait PacketSink {
-    /// Sends at least the first packet of `train`, and returns how many packets it took. The
-    /// transport advances its PSN only by those.
+    /// Sends all of `train` as a direct copy, or else at least the first of its
+    /// [leading](Outbound::leading) packets. Returns how many packets it took. The transport
+    /// advances its PSN only by those.
     fn send(&mut self, train: &Outbound<'_>) -> Result<u32, SendError>;
-
-    /// Returns whether the peer may be in this kernel, so that [`Self::copy_directly`] is worth
-    /// trying.
-    fn can_copy_directly(&self) -> bool;
-
-    /// Makes the peer copy all of `train` straight from our MRs, after the packets that were sent
-    /// before. Returns false if the peer cannot do so now, and the packets must then be sent.
-    fn copy_directly(&mut self, train: &Outbound<'_>) -> bool;
 
     /// Returns the last time at which packets, or the responses to them, were held up on this host.
     /// That is the present time while they still are.

@@ -2,15 +2,11 @@
 
 //! Packets on their way to the link, whose payload is still where the user put it.
 
-use super::{
-    context::{Memory, PacketSink, SendError},
-    sge::SgeList,
-    Access, AccessError, Mtu,
-};
+use super::{context::Memory, sge::SgeList, Access, AccessError};
 use crate::proto::wire::{ipoib, with_psn, Header, Part, Reth, BTH_LEN, ICRC_LEN};
 
-/// The most bytes in one direct copy, by which a step may exceed its budget.
-const MAX_DIRECT_COPY_LEN: u32 = 256 << 10;
+/// The most bytes in one train. A link that takes it whole exceeds the step's budget by no more.
+pub(super) const MAX_TRAIN_LEN: u32 = 256 << 10;
 
 /// Where the payload of outgoing packets is.
 #[derive(Clone, Copy, Debug)]
@@ -32,9 +28,9 @@ pub(super) enum TxPayload<'a> {
 
 /// A packet to send, or a train: consecutive packets of one message that are handled together.
 ///
-/// A train's header is that of one long packet, with the first PSN. A train that is to be encoded
-/// consists of full packets whose header [is a middle one](Header::is_middle). A direct copy may
-/// also include the first and the last packet.
+/// A train's header is that of one long packet, with the first PSN, and its payload is a reference
+/// to the sender's memory. A link whose peer is in this kernel may deliver the train in this form,
+/// as a direct copy. Any other encodes its [leading](Self::leading) packets.
 #[derive(Clone, Copy, Debug)]
 pub struct Outbound<'a> {
     /// The transport headers, with the PSN of the first packet.
@@ -51,6 +47,10 @@ pub struct Outbound<'a> {
     /// The payload is an IP packet whose checksums the device must fill in.
     pub(super) checksums: bool,
     pub(super) payload: TxPayload<'a>,
+    /// The number of [leading](Self::leading) packets, which is not zero.
+    pub(super) alike: u32,
+    /// How many packets may be sent before one must ask for an ACK.
+    pub(super) until_ack_request: u32,
 }
 
 impl TxPayload<'_> {
@@ -120,6 +120,8 @@ impl<'a> Outbound<'a> {
             checksums: false,
             packets,
             payload,
+            alike: 1,
+            until_ack_request: u32::MAX,
         }
     }
 
@@ -128,16 +130,40 @@ impl<'a> Outbound<'a> {
         Self::new(header, 1, TxPayload::NONE)
     }
 
-    /// Returns the first `most` packets of a train that is to be encoded.
+    /// Returns the packets at the front that can be encoded together: a single one, or full packets
+    /// whose header [is a middle one](Header::is_middle).
+    #[inline]
+    pub fn leading(&self) -> Self {
+        self.shortened(self.alike)
+    }
+
+    /// Returns the first `most` packets, as a train of their own.
+    #[inline]
     pub fn shortened(&self, most: u32) -> Self {
-        let packets = self.packets.min(most);
+        if most >= self.packets {
+            return *self;
+        }
+        let header = Header {
+            solicited: false,
+            ack_request: self.requests_ack(most),
+            body: self.header.body.narrowed_to(Part {
+                first: true,
+                last: false,
+            }),
+            ..self.header
+        };
+        let mtu = longest_piece(self.payload.len(), self.packets);
         Self {
-            packets,
-            payload: self
-                .payload
-                .slice(0, self.piece_len().saturating_mul(packets)),
+            header,
+            packets: most,
+            payload: self.payload.slice(0, mtu.saturating_mul(most)),
             ..*self
         }
+    }
+
+    /// Returns whether one of the first `packets` asks for an ACK.
+    pub(super) fn requests_ack(&self, packets: u32) -> bool {
+        self.header.ack_request && (packets == self.packets || packets > self.until_ack_request)
     }
 
     /// Returns the train's packets one by one, each with its own headers. Only the last packet asks
@@ -249,28 +275,4 @@ pub(super) fn longest_piece(len: u32, packets: u32) -> u32 {
     let below_mean = len.saturating_sub(1).checked_div(packets).unwrap_or(0);
     let mtu = below_mean.saturating_add(1).checked_next_power_of_two();
     mtu.unwrap_or(0)
-}
-
-/// Sends up to `most` packets of a message, by direct copy if it can. Otherwise it sends one
-/// packet, or up to `middles` middle ones. `train` builds a train of a given length. Returns how
-/// many were sent, and whether they requested an ACK.
-#[inline]
-pub(super) fn send_train<'a>(
-    link: &mut impl PacketSink,
-    mtu: Mtu,
-    most: u32,
-    middles: u32,
-    train: impl Fn(u32) -> Option<Outbound<'a>>,
-) -> Result<(u32, bool), SendError> {
-    // A single packet is cheaper to send normally, since it then shares an skb and an ACK with
-    // others.
-    if most > 1 && link.can_copy_directly() {
-        let direct =
-            train(most.min(mtu.packets(MAX_DIRECT_COPY_LEN))).ok_or(AccessError::MALFORMED)?;
-        if link.copy_directly(&direct) {
-            return Ok((direct.packets, direct.header.ack_request));
-        }
-    }
-    let train = train(middles.min(most).max(1)).ok_or(AccessError::MALFORMED)?;
-    Ok((link.send(&train)?, train.header.ack_request))
 }

@@ -4,7 +4,7 @@
 
 use super::{
     context::{spend, SendContext, SendError},
-    outbound::{send_train, TxPayload},
+    outbound::{TxPayload, MAX_TRAIN_LEN},
     sender::Timer,
     wqes::ActiveWqe,
     LocalOp, Operation, Outbound, QpState, Sender, Service, Step, WcStatus,
@@ -56,39 +56,40 @@ impl<S: Storage> Sender<S> {
 
         let (is_rd_atomic, end_psn) = (wqe.request.operation.is_rd_atomic(), wqe.end_psn());
         let left = wqe.packets.saturating_sub(index);
-        let (most, middles) = match index {
-            _ if is_rd_atomic => (1, 0),
-            0 => (left, 0),
-            _ => (left, left.saturating_sub(1).min(self.until_ack_request())),
+        let longest = self.attributes.mtu.packets(MAX_TRAIN_LEN);
+        let packets = match is_rd_atomic {
+            true => 1,
+            false => left.min(longest).min(self.window.room()).max(1),
         };
-        let (most, middles) = (most.min(self.window.room()), middles.min(budget));
+        let mut train = self.train(wqe, index, packets)?;
         // A qdisc may drop part of a GSO buffer, or refuse one of which a part has left. Only RC
         // could find out which packets were lost.
-        let singly =
+        train.singly =
             self.attributes.service != Service::Rc || !self.gso.allows(self.window.in_flight());
-        let may_overtake = self.window.in_flight() == 0;
-        let train = |packets| {
-            let train = self.train(wqe, index, packets)?;
-            Some(Outbound {
-                singly,
-                may_overtake,
-                ..train
-            })
-        };
-        let (packets, ack_requested) =
-            match send_train(ctx, self.attributes.mtu, most, middles, train) {
-                Ok(sent) => sent,
-                Err(error) => {
-                    let verdict = match error {
-                        SendError::Busy => return None,
-                        SendError::Fault(reason) => (WcStatus::LocalProtection, reason),
-                        SendError::BadAh => (WcStatus::LocalOperation, Reason::BadAh),
-                    };
-                    self.failed = Some((self.cursor, verdict));
-                    return None;
-                }
+        train.may_overtake = self.window.in_flight() == 0;
+        if packets > 1 {
+            train.until_ack_request = self.until_ack_request();
+            let middles = left.saturating_sub(1).min(train.until_ack_request);
+            train.alike = if index == 0 {
+                1
+            } else {
+                middles.min(budget).max(1)
             };
+        }
+        let packets = match ctx.send(&train) {
+            Ok(packets) => packets,
+            Err(error) => {
+                let verdict = match error {
+                    SendError::Busy => return None,
+                    SendError::Fault(reason) => (WcStatus::LocalProtection, reason),
+                    SendError::BadAh => (WcStatus::LocalOperation, Reason::BadAh),
+                };
+                self.failed = Some((self.cursor, verdict));
+                return None;
+            }
+        };
 
+        let ack_requested = train.requests_ack(packets);
         let psns = if is_rd_atomic {
             wqe.psns_at(index)
         } else {

@@ -4,7 +4,7 @@
 
 use super::{
     context::{PacketSink, SendError},
-    outbound::{send_train, TxPayload},
+    outbound::{TxPayload, MAX_TRAIN_LEN},
     Mtu, Outbound, QpAttributes,
 };
 use crate::proto::wire::{Aeth, Body, Part, Psn, Reth, Syndrome};
@@ -51,12 +51,7 @@ impl Response {
         singly: bool,
         link: &mut impl PacketSink,
     ) -> Result<u32, SendError> {
-        let outbound = |body, packets, payload| Outbound {
-            singly,
-            // A responder gives up GSO only when the peer has missed its earlier responses.
-            may_overtake: singly,
-            ..Outbound::new(attributes.header(self.psn, body), packets, payload)
-        };
+        let (mtu, mut payload, mut packets, mut alike) = (attributes.mtu, TxPayload::NONE, 1, 1);
         let body = match self.content {
             ResponseKind::Aeth(syndrome) => Body::Ack(Aeth { syndrome, msn }),
             ResponseKind::Done => Body::ReadResponse {
@@ -68,24 +63,26 @@ impl Response {
             },
             ResponseKind::Original(original) => Body::AtomicAck { msn, original },
             ResponseKind::Data { rest, first, .. } => {
-                let left = attributes.mtu.packets(rest.len);
-                let train = |packets| {
-                    let body = Body::ReadResponse {
-                        part: Part {
-                            first,
-                            last: packets == left,
-                        },
-                        msn,
-                    };
-                    let payload = TxPayload::Requested(rest.slice(0, attributes.mtu.span(packets)));
-                    Some(outbound(body, packets, payload))
-                };
-                let middles = if first { 0 } else { left.saturating_sub(1) };
-                return send_train(link, attributes.mtu, left, middles.min(budget), train)
-                    .map(|sent| sent.0);
+                let left = mtu.packets(rest.len);
+                packets = left.min(mtu.packets(MAX_TRAIN_LEN));
+                payload = TxPayload::Requested(rest.slice(0, mtu.span(packets)));
+                if !first {
+                    alike = left.saturating_sub(1).min(budget).max(1);
+                }
+                let last = packets == left;
+                Body::ReadResponse {
+                    part: Part { first, last },
+                    msn,
+                }
             }
         };
-        link.send(&outbound(body, 1, TxPayload::NONE))
+        link.send(&Outbound {
+            singly,
+            // A responder gives up GSO only when the peer has missed its earlier responses.
+            may_overtake: singly,
+            alike,
+            ..Outbound::new(attributes.header(self.psn, body), packets, payload)
+        })
     }
 
     /// Returns what is left of the response after `packets` have been sent.
