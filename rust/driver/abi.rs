@@ -11,13 +11,13 @@ use crate::{
     proto::{
         limits::Limits,
         transport::{
-            Access, Bind, Data, LocalOp, Operation, RecvWr, SendWr, Service, UdDestination, UdLink,
+            Access, Bind, Data, LocalOp, Operation, RecvWr, SendWr, Service, UdDestination,
             WorkCompletion, SGE_LEN,
         },
         wire::{AtomicOp, Flush, Network, Reth},
     },
     sys::{
-        plain::{transmute, zeroed},
+        plain::{flag, transmute, zeroed},
         uapi::rxe::{
             AtomicOperands, DatagramOperands, DmaInfo, FlushOperands, KeyOperands, RdmaOperands,
         },
@@ -64,14 +64,6 @@ pub(super) fn sge_bytes(sges: u32) -> usize {
 
 pub(super) fn sge_count(sges: &[u8]) -> u32 {
     (sges.len() / SGE_LEN) as u32
-}
-
-fn flag(set: bool, bit: u32) -> u32 {
-    if set {
-        bit
-    } else {
-        0
-    }
 }
 
 impl SendWqe {
@@ -184,26 +176,18 @@ impl SendWqe {
     fn operation(&self, service: Service, offloads: bool) -> Operation {
         let immediate = matches!(self.opcode, SEND_WITH_IMMEDIATE | WRITE_WITH_IMMEDIATE)
             .then_some(self.immediate);
+        let rkey = u32::from_ne_bytes(self.immediate);
         match self.opcode {
             SEND | SEND_WITH_IMMEDIATE if service == Service::Ud => {
-                let DatagramOperands {
-                    qp,
-                    qkey,
-                    pkey_index,
-                    ah,
-                    ..
-                } = transmute(self.operands);
-                let checksums = offloads && self.flags & CHECKSUMS != 0;
-                Operation::Datagram {
-                    to: UdDestination {
-                        ah,
-                        qp,
-                        qkey,
-                        pkey_index,
-                        checksums,
-                    },
-                    immediate,
-                }
+                let to: DatagramOperands = transmute(self.operands);
+                let to = UdDestination {
+                    ah: to.ah,
+                    qp: to.qp,
+                    qkey: to.qkey,
+                    pkey_index: to.pkey_index,
+                    checksums: offloads && self.flags & CHECKSUMS != 0,
+                };
+                Operation::Datagram { to, immediate }
             }
             SEND | SEND_WITH_IMMEDIATE => Operation::Send { immediate },
             WRITE | WRITE_WITH_IMMEDIATE | READ | ATOMIC_WRITE => {
@@ -219,70 +203,44 @@ impl SendWqe {
                 }
             }
             COMPARE_SWAP | FETCH_ADD => {
-                let AtomicOperands {
-                    address,
-                    compare_or_add,
-                    swap,
-                    rkey,
-                    ..
-                } = transmute(self.operands);
-                let op = match self.opcode {
-                    FETCH_ADD => AtomicOp::FetchAdd(compare_or_add),
-                    _ => AtomicOp::CompareSwap {
-                        compare: compare_or_add,
-                        swap,
-                    },
+                let atomic: AtomicOperands = transmute(self.operands);
+                let (rkey, address, swap) = (atomic.rkey, atomic.address, atomic.swap);
+                let op = match (self.opcode, atomic.compare_or_add) {
+                    (FETCH_ADD, addend) => AtomicOp::FetchAdd(addend),
+                    (_, compare) => AtomicOp::CompareSwap { compare, swap },
                 };
                 Operation::Atomic { rkey, address, op }
             }
-            SEND_WITH_INVALIDATE => Operation::SendInvalidate {
-                rkey: u32::from_ne_bytes(self.immediate),
-            },
-            INVALIDATE => Operation::Local(LocalOp::Invalidate(u32::from_ne_bytes(self.immediate))),
+            SEND_WITH_INVALIDATE => Operation::SendInvalidate { rkey },
+            INVALIDATE => Operation::Local(LocalOp::Invalidate(rkey)),
             BIND | REGISTER => {
-                let KeyOperands {
-                    address,
-                    len,
-                    mr_lkey,
-                    mw_rkey,
-                    new_rkey,
-                    access: flags,
-                } = transmute(self.operands);
-                let (access, zero_based) = (Access::from_flags(flags), flags & ZERO_BASED != 0);
+                let key: KeyOperands = transmute(self.operands);
+                let access = Access::from_flags(key.access);
                 Operation::Local(match self.opcode {
                     BIND => LocalOp::Bind(Bind {
-                        mw_rkey,
-                        new_rkey,
-                        mr_lkey,
-                        address,
-                        len,
+                        mw_rkey: key.mw_rkey,
+                        new_rkey: key.new_rkey,
+                        mr_lkey: key.mr_lkey,
+                        address: key.address,
+                        len: key.len,
                         access,
-                        zero_based,
+                        zero_based: key.access & ZERO_BASED != 0,
                     }),
                     _ => LocalOp::Register {
-                        key: new_rkey,
-                        start: address,
-                        len,
+                        key: key.new_rkey,
+                        start: key.address,
+                        len: key.len,
                         access,
                     },
                 })
             }
             FLUSH => {
-                let FlushOperands {
-                    address,
-                    rkey,
-                    placement,
-                    level,
-                    ..
-                } = transmute(self.operands);
+                let flush: FlushOperands = transmute(self.operands);
+                let (key, address, len) = (flush.rkey, flush.address, self.data.len);
                 Operation::Flush(Flush {
-                    reth: Reth {
-                        key: rkey,
-                        address,
-                        len: self.data.len,
-                    },
-                    whole_region: level == FLUSH_WHOLE_REGION,
-                    placement,
+                    reth: Reth { key, address, len },
+                    whole_region: flush.level == FLUSH_WHOLE_REGION,
+                    placement: flush.placement,
                 })
             }
             _ => Operation::Invalid,
@@ -347,8 +305,8 @@ impl RecvWqe {
 
 impl Cqe {
     pub(super) fn new(completion: &WorkCompletion, qp: u32) -> Self {
-        let source = completion.source;
-        let link = source.map_or(UdLink::NONE, |source| source.link);
+        let source = completion.source();
+        let link = source.link;
         Self {
             wr_id: completion.wr_id,
             status: completion.status as u32,
@@ -360,15 +318,12 @@ impl Cqe {
                 .or(completion.invalidated_rkey.map(u32::to_ne_bytes))
                 .unwrap_or_default(),
             qp,
-            source_qp: source.map_or(0, |source| source.qp),
-            flags: flag(source.is_some_and(|source| source.has_grh), WITH_GRH)
-                | flag(
-                    source.is_some_and(|source| source.checksums_good),
-                    CHECKSUMS_GOOD,
-                )
+            source_qp: source.qp,
+            flags: flag(source.has_grh, WITH_GRH)
+                | flag(source.checksums_good, CHECKSUMS_GOOD)
                 | flag(completion.invalidated_rkey.is_some(), WITH_INVALIDATE)
                 | flag(completion.immediate.is_some(), WITH_IMMEDIATE),
-            pkey_index: source.map_or(0, |source| source.pkey_index),
+            pkey_index: source.pkey_index,
             slid: link.slid.0,
             // RoCE adapters report the IP version in the CQE's SL field, and UCX relies on that.
             sl: link.network.map_or(link.sl, |network| match network {

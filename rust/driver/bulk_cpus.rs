@@ -10,7 +10,7 @@ use kernel::{
 use super::per_cpu::PerCpu;
 use crate::{
     proto::scheduling::{Bulk, Cpus},
-    sys::once::read_once,
+    sys::atomic::read_once,
 };
 
 pub(crate) struct BulkCpus {

@@ -22,7 +22,7 @@ use crate::{
     proto::{
         fifo::Fifo,
         reason::{Attribute, Reason},
-        transport::{UdLink, WcStatus, WorkCompletion},
+        transport::{WcStatus, WorkCompletion},
         wire::Network,
     },
     sys::{
@@ -84,8 +84,8 @@ fn allocate_user_ring(entries: u32, user: &mut UserCall<'_>) -> Result<Ring, Rea
 
 /// Returns a work completion in the form that kernel clients get.
 fn ib_wc(completion: &WorkCompletion) -> Wc {
-    let source = completion.source;
-    let link = source.map_or(UdLink::NONE, |source| source.link);
+    let source = completion.source();
+    let link = source.link;
     Wc {
         wr_id: completion.wr_id,
         status: completion.status as u32,
@@ -94,10 +94,10 @@ fn ib_wc(completion: &WorkCompletion) -> Wc {
         byte_len: completion.byte_len,
         immediate: completion.immediate,
         invalidated_rkey: completion.invalidated_rkey,
-        src_qp: source.map_or(0, |source| source.qp),
-        pkey_index: source.map_or(0, |source| source.pkey_index),
-        has_grh: source.is_some_and(|source| source.has_grh),
-        checksums_good: source.is_some_and(|source| source.checksums_good),
+        src_qp: source.qp,
+        pkey_index: source.pkey_index,
+        has_grh: source.has_grh,
+        checksums_good: source.checksums_good,
         port: link.port,
         slid: link.slid.0,
         sl: link.sl,
@@ -112,15 +112,13 @@ fn ib_wc(completion: &WorkCompletion) -> Wc {
 
 impl Cq {
     pub(super) fn new(
-        CqInitAttr {
-            entries,
-            ignores_overrun,
-        }: CqInitAttr,
+        init: CqInitAttr,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
         share: Share,
         max_entries: u32,
     ) -> Result<Arc<Self>, Reason> {
+        let (entries, ignores_overrun) = (init.entries, init.ignores_overrun);
         check_size(entries, max_entries)?;
         let entries = match user {
             Some(user) => Entries::User(

@@ -10,9 +10,12 @@ use kernel::{
     },
 };
 
-use crate::proto::{
-    limits::Limits,
-    reason::{Attribute, Reason},
+use crate::{
+    proto::{
+        limits::Limits,
+        reason::{Attribute, Reason},
+    },
+    sys::atomic::fetch_update,
 };
 
 /// The number of objects of one kind that may still be created.
@@ -55,11 +58,7 @@ impl Quota {
 
     /// Takes a share for a new object, if one is left.
     pub(super) fn try_take(&self) -> Option<Share> {
-        let mut left = self.left.load(Relaxed);
-        while let Err(current) = self.left.cmpxchg(left, left.checked_sub(1)?, Relaxed) {
-            left = current;
-        }
-        Some(Share(self.left.clone()))
+        fetch_update(&self.left, |left| left.checked_sub(1)).map(|_| Share(self.left.clone()))
     }
 
     /// Takes a share of the quota that `query_device` reports as `attribute`.

@@ -18,7 +18,7 @@ use crate::{
     },
     sys::{
         compat::{new_spinlock_irq, SpinLockIrq},
-        verbs::{SharedReceiveQueue, SrqAttributes, Upcalls, UserCall},
+        verbs::{SharedReceiveQueue, SrqAttr, Upcalls, UserCall},
     },
 };
 
@@ -50,20 +50,20 @@ fn allocate(depth: u32, sges: u32, max_depth: u32) -> Result<Ring, Reason> {
 impl Srq {
     pub(super) fn new(
         pd: u64,
-        least: SrqAttributes,
+        least: SrqAttr,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
         share: Share,
         limits: &Limits,
     ) -> Result<Arc<Self>, Reason> {
-        let sges = least.sges.max(1);
+        let sges = least.max_sge.max(1);
         let (max_depth, can_resize) = (limits.max_srq_wr, limits.srq_resize);
         Attribute::MaxSge.check(sges, 0..=limits.max_srq_sge)?;
-        let ring = allocate(least.depth, sges, max_depth)?;
+        let ring = allocate(least.max_wr, sges, max_depth)?;
         let state = State {
             consumer: ring.consumer().holding(max_depth),
             producer: user.is_none().then(|| ring.producer()),
-            limit: least.limit,
+            limit: least.srq_limit,
         };
         if let Some(user) = user {
             // The response struct goes on with an XRC SRQ number, which stays zero.
@@ -100,12 +100,12 @@ impl Srq {
 }
 
 impl SharedReceiveQueue<Reason> for Arc<Srq> {
-    fn query_attr(&self) -> SrqAttributes {
+    fn query_attr(&self) -> SrqAttr {
         let state = self.state.lock();
-        SrqAttributes {
-            depth: state.consumer.capacity(),
-            sges: self.sges,
-            limit: state.limit,
+        SrqAttr {
+            max_wr: state.consumer.capacity(),
+            max_sge: self.sges,
+            srq_limit: state.limit,
         }
     }
 
@@ -121,17 +121,15 @@ impl SharedReceiveQueue<Reason> for Arc<Srq> {
             .transpose()?;
         if let Some((ring, user)) = ring.as_ref().zip(user) {
             // `modify_srq` has no response, so the command says where to put the mapping.
-            let (mapping, address) = (
-                share_ring(ring, user)?,
-                user.command::<u64>().map_err(kernel_error)?,
-            );
+            let mapping = share_ring(ring, user)?;
+            let address = user.command::<u64>().map_err(kernel_error)?;
             UserSlice::new(UserPtr::from_addr(address as usize), size_of_val(&mapping))
                 .writer()
                 .write(&mapping)
                 .map_err(kernel_error)?;
         }
 
-        // The old state is declared before the guard, so that its ring is freed after unlocking.
+        // The old consumer is declared before the guard, so that its ring is freed after unlocking.
         let _old;
         let mut state = self.state.lock();
         let limit = limit.unwrap_or(state.limit);
@@ -142,14 +140,9 @@ impl SharedReceiveQueue<Reason> for Arc<Srq> {
                 .move_to(ring, depth)
                 .ok_or(Reason::ResizeBelowContents { entries: depth })?;
             let producer = state.producer.is_some().then_some(producer);
-            _old = core::mem::replace(
-                &mut *state,
-                State {
-                    consumer: ring.consumer().holding(self.max_depth),
-                    producer,
-                    limit,
-                },
-            );
+            let consumer = ring.consumer().holding(self.max_depth);
+            state.producer = producer;
+            _old = core::mem::replace(&mut state.consumer, consumer);
         }
         state.limit = limit;
         Ok(())

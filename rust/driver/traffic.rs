@@ -25,18 +25,7 @@ pub(super) struct ErrorCounts {
     naks_received: Atomic<u64>,
 }
 
-/// The traffic of one side of a QP.
-pub(super) struct Share {
-    pub(super) sent: TrafficCount,
-    pub(super) received: TrafficCount,
-}
-
 impl TrafficCount {
-    pub(super) const NONE: Self = Self {
-        packets: 0,
-        bytes: 0,
-    };
-
     #[inline]
     pub(super) fn add(&mut self, packets: usize, bytes: usize) {
         self.packets = self.packets.wrapping_add(packets as u64);
@@ -81,17 +70,20 @@ impl ErrorCounts {
     }
 }
 
-/// Returns the traffic of a QP, from that of its two sides.
-pub(super) fn sum(sides: [Share; 2], error_counts: &ErrorCounts) -> uapi::Traffic {
-    let sum = |field: fn(&Share) -> u64| sides.iter().map(field).fold(0, u64::wrapping_add);
+/// Returns the traffic of a QP.
+pub(super) fn of_qp(
+    sent: TrafficCount,
+    received: TrafficCount,
+    errors: &ErrorCounts,
+) -> uapi::Traffic {
     uapi::Traffic {
-        sent_packets: sum(|side| side.sent.packets),
-        sent_bytes: sum(|side| side.sent.bytes),
-        received_packets: sum(|side| side.received.packets),
-        received_bytes: sum(|side| side.received.bytes),
-        retransmissions: error_counts.retransmissions.load(Relaxed),
-        naks_sent: error_counts.naks_sent.load(Relaxed),
-        naks_received: error_counts.naks_received.load(Relaxed),
+        sent_packets: sent.packets,
+        sent_bytes: sent.bytes,
+        received_packets: received.packets,
+        received_bytes: received.bytes,
+        retransmissions: errors.retransmissions.load(Relaxed),
+        naks_sent: errors.naks_sent.load(Relaxed),
+        naks_received: errors.naks_received.load(Relaxed),
     }
 }
 

@@ -13,7 +13,7 @@ use kernel::{
     uaccess::{UserSlice, UserSliceWriter},
 };
 
-use super::{bindings, compat::this_module};
+use super::{bindings, compat::this_module, plain::flag};
 
 /// The state of a file that `poll` reports.
 pub(crate) struct Readiness {
@@ -172,7 +172,6 @@ impl<F: MiscFile> Operations<F> {
         // SAFETY: The file is open during the call, and the table is null or valid.
         let ((state, file), table) = unsafe { (Self::state(file), PollTable::from_raw(table)) };
         let Readiness { readable, hung_up } = state.poll(file, table);
-        let flag = |set, bits| if set { bits } else { 0 };
         flag(readable, bindings::POLLIN | bindings::POLLRDNORM) | flag(hung_up, bindings::POLLHUP)
     }
 

@@ -6,6 +6,7 @@
 //! As in the `kernel` crate, the types do not track whether the caller may sleep. Whatever sleeps
 //! says so in its documentation.
 
+pub(crate) mod atomic;
 mod bindings;
 pub(crate) mod callback;
 pub(crate) mod compat;
@@ -17,7 +18,6 @@ pub(crate) mod lock;
 pub(crate) mod misc;
 pub(crate) mod net;
 pub(crate) mod notifier;
-pub(crate) mod once;
 pub(crate) mod owner;
 pub(crate) mod parameter;
 pub(crate) mod plain;

@@ -11,13 +11,13 @@ use core::{ops::Deref, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full, Relaxed, Release},
+        atomic::{Acquire, Atomic, Full, Release},
         Arc, Completion,
     },
     types::Opaque,
 };
 
-use super::{compat::raw_try_init, hazard::Hazard};
+use super::{atomic::fetch_update, compat::raw_try_init, hazard::Hazard};
 
 const OPEN: u32 = 1;
 /// There may be users that only a [`Hazard`] shows.
@@ -105,11 +105,8 @@ impl<T> Owner<T> {
 
     /// Refuses new users, and sleeps until the current ones have finished.
     pub(crate) fn close(&self) {
-        let mut state = self.0.state.load(Relaxed);
         let users = |state| state & !(OPEN | HAS_HAZARDS);
-        while let Err(current) = self.0.state.cmpxchg(state, users(state), Full) {
-            state = current;
-        }
+        let state = fetch_update(&self.0.state, |state| Some(users(state))).unwrap_or_default();
         if state & HAS_HAZARDS != 0 {
             Hazard::wait_for(NonNull::from(&*self.0).addr().get());
         }
@@ -149,19 +146,9 @@ impl<T> Handle<T> {
     /// Returns access to the value, unless its owner has been closed or dropped, or does not exist
     /// yet.
     pub(crate) fn get(&self) -> Option<Use<T>> {
-        let mut state = self.0.state.load(Relaxed);
-        while state & OPEN != 0 {
-            match self
-                .0
-                .state
-                .cmpxchg(state, state.checked_add(USER)?, Acquire)
-            {
-                // INVARIANT: We have just counted this use in `state`.
-                Ok(_) => return Some(Use(NonNull::from(&*self.0))),
-                Err(current) => state = current,
-            }
-        }
-        None
+        let count = |state: u32| state.checked_add(USER).filter(|_| state & OPEN != 0);
+        // INVARIANT: The update counts this use in `state`.
+        fetch_update(&self.0.state, count).map(|_| Use(NonNull::from(&*self.0)))
     }
 
     /// Does as [`Self::get`], but counts the user only if this CPU has no hazard pointer left.

@@ -36,3 +36,9 @@ pub(crate) fn transmute<T: AsBytes, U: FromBytes>(value: T) -> U {
     // SAFETY: `value` has as many initialised bytes as a `U` needs, and any bits are a valid `U`.
     unsafe { (&raw const value).cast::<U>().read_unaligned() }
 }
+
+/// Returns `bits` if `is_set`, and otherwise none.
+#[inline(always)]
+pub(crate) fn flag<T: Default>(is_set: bool, bits: T) -> T {
+    is_set.then_some(bits).unwrap_or_default()
+}

@@ -4,7 +4,10 @@
 
 use kernel::{prelude::*, types::Opaque};
 
-use super::{bindings, callback::Callback};
+use super::{
+    bindings,
+    callback::{Callback, CallbackCell},
+};
 
 /// A tasklet. Dropping it sleeps until it is neither scheduled nor running.
 #[pin_data(PinnedDrop)]
@@ -12,9 +15,7 @@ use super::{bindings, callback::Callback};
 pub(crate) struct Tasklet<C: Callback> {
     #[pin]
     raw: Opaque<bindings::tasklet_struct>,
-    // In an `Opaque`, since the softirq may still read it while our destructor has `&mut Self`.
-    #[pin]
-    callback: Opaque<C>,
+    callback: CallbackCell<C>,
 }
 
 // SAFETY: A tasklet may be scheduled and killed from any thread, and the callback is thread-safe.
@@ -28,7 +29,7 @@ impl<C: Callback> Tasklet<C> {
             // SAFETY: `slot` is valid for writes, and is the first field of a `Self`, as `run`
             // needs.
             raw <- Opaque::ffi_init(|slot| unsafe { bindings::tasklet_setup(slot, Some(Self::run)) }),
-            callback: Opaque::new(callback),
+            callback: CallbackCell::new(callback),
         })
     }
 
@@ -43,7 +44,8 @@ impl<C: Callback> Tasklet<C> {
     /// `raw` starts a `Self` that has not yet been killed.
     unsafe extern "C" fn run(raw: *mut bindings::tasklet_struct) {
         // SAFETY: The callback is dropped only after `tasklet_kill`, which waits for us.
-        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+        let callback = unsafe { &(*raw.cast::<Self>()).callback };
+        callback.get().call();
     }
 }
 
@@ -52,7 +54,5 @@ impl<C: Callback> PinnedDrop for Tasklet<C> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: The tasklet is initialised, and nobody has a reference to schedule it again.
         unsafe { bindings::tasklet_kill(self.raw.get()) };
-        // SAFETY: The callback is initialised, and no longer runs.
-        unsafe { self.callback.get().drop_in_place() };
     }
 }

@@ -5,7 +5,11 @@
 
 use kernel::{prelude::*, types::Opaque};
 
-use super::{bindings, callback::Callback, compat::HRTIMER_NORESTART};
+use super::{
+    bindings,
+    callback::{Callback, CallbackCell},
+    compat::HRTIMER_NORESTART,
+};
 
 const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_ABS_SOFT;
 /// The timer slack, which lets nearby timers share an interrupt.
@@ -35,9 +39,7 @@ pub(crate) fn spin(microseconds: u8) {
 pub(crate) struct Timer<C: Callback> {
     #[pin]
     raw: Opaque<bindings::hrtimer>,
-    // In an `Opaque`, since the softirq may still read it while our destructor has `&mut Self`.
-    #[pin]
-    callback: Opaque<C>,
+    callback: CallbackCell<C>,
 }
 
 // SAFETY: A timer may be started and cancelled from any thread, and the callback is thread-safe.
@@ -53,7 +55,7 @@ impl<C: Callback> Timer<C> {
             raw <- Opaque::ffi_init(|slot| unsafe {
                 bindings::hrtimer_setup(slot, Some(Self::run), bindings::CLOCK_MONOTONIC as i32, MODE)
             }),
-            callback: Opaque::new(callback),
+            callback: CallbackCell::new(callback),
         })
     }
 
@@ -69,7 +71,8 @@ impl<C: Callback> Timer<C> {
     /// `raw` starts a `Self` that has not yet been cancelled.
     unsafe extern "C" fn run(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
         // SAFETY: The callback is dropped only after `hrtimer_cancel`, which waits for us.
-        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+        let callback = unsafe { &(*raw.cast::<Self>()).callback };
+        callback.get().call();
         HRTIMER_NORESTART
     }
 }
@@ -79,7 +82,5 @@ impl<C: Callback> PinnedDrop for Timer<C> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: The timer is initialised, and nobody has a reference to start it again.
         unsafe { bindings::hrtimer_cancel(self.raw.get()) };
-        // SAFETY: The callback is initialised, and no longer runs.
-        unsafe { self.callback.get().drop_in_place() };
     }
 }

@@ -9,7 +9,7 @@ use kernel::{alloc::Flags, prelude::*, sync::LockClassKey, types::Opaque, workqu
 
 use super::{
     bindings,
-    callback::Callback,
+    callback::{Callback, CallbackCell},
     compat::{local_interrupt_disable, raw_lock_class},
 };
 
@@ -71,9 +71,7 @@ pub(crate) struct Work<C: Callback> {
     #[pin]
     raw: Opaque<bindings::work_struct>,
     place: WorkContext,
-    // In an `Opaque`, since a worker may still read it while our destructor has `&mut Self`.
-    #[pin]
-    callback: Opaque<C>,
+    callback: CallbackCell<C>,
 }
 
 // SAFETY: Work may be queued and cancelled from any thread, and the callback is thread-safe.
@@ -108,7 +106,7 @@ impl<C: Callback> Work<C> {
                 bindings::init_work_with_key(slot, Some(Self::run), false, name.as_char_ptr(), raw_lock_class(&class))
             }),
             place,
-            callback: Opaque::new(callback),
+            callback: CallbackCell::new(callback),
         })
     }
 
@@ -144,8 +142,7 @@ impl<C: Callback> Work<C> {
     }
 
     pub(crate) fn callback(&self) -> &C {
-        // SAFETY: The callback is initialised until we are dropped, and is only ever shared.
-        unsafe { &*self.callback.get() }
+        self.callback.get()
     }
 
     /// # Safety
@@ -153,7 +150,8 @@ impl<C: Callback> Work<C> {
     /// `raw` starts a `Self` that has not yet been cancelled.
     unsafe extern "C" fn run(raw: *mut bindings::work_struct) {
         // SAFETY: The callback is dropped only after `cancel_work_sync`, which waits for us.
-        unsafe { &*Opaque::cast_into(&raw const (*raw.cast::<Self>()).callback) }.call();
+        let callback = unsafe { &(*raw.cast::<Self>()).callback };
+        callback.get().call();
     }
 }
 
@@ -162,7 +160,5 @@ impl<C: Callback> PinnedDrop for Work<C> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: The item is initialised, and nobody has a reference to queue it again.
         unsafe { bindings::cancel_work_sync(self.raw.get()) };
-        // SAFETY: The callback is initialised, and no longer runs.
-        unsafe { self.callback.get().drop_in_place() };
     }
 }

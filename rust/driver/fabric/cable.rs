@@ -36,7 +36,7 @@ use crate::{
         },
     },
     sys::{
-        callback::Callback,
+        callback::Method,
         compat::synchronize_rcu,
         lock::{new_bh_lock, BhLock},
         owner::{Handle, Owner, UninitOwner},
@@ -73,9 +73,9 @@ pub(super) struct CableOwner {
 #[pin_data]
 pub(super) struct Cable {
     #[pin]
-    timer: Timer<Runner>,
+    timer: Timer<Method<Cable>>,
     #[pin]
-    tasklet: Tasklet<Runner>,
+    tasklet: Tasklet<Method<Cable>>,
     subnet: Handle<Subnet>,
     number: u32,
     pub(super) port: PortId,
@@ -114,10 +114,6 @@ pub(super) struct Occupancy {
     pub(super) stalled: Vls,
 }
 
-struct Runner(Handle<Cable>);
-
-struct Waker(Handle<Cable>);
-
 impl CableOwner {
     /// Creates an empty queue with no rate and no delay.
     pub(super) fn new(subnet: &Subnet, port: PortId, is_inbound: bool) -> Result<Self> {
@@ -133,13 +129,11 @@ impl CableOwner {
             is_draining: false,
             dependencies: (0, KVec::new()),
         };
-        let (number, credits) = (
-            entry.index(),
-            Credits::new(near.queue.credits(), Waker(this.clone()))?,
-        );
+        let number = entry.index();
+        let credits = Credits::new(near.queue.credits(), Method::new(this.clone(), Cable::wake))?;
         let cable = uninit.fill(pin_init!(Cable {
-            timer <- Timer::new(Runner(this.clone())),
-            tasklet <- Tasklet::new(Runner(this)),
+            timer <- Timer::new(Method::new(this.clone(), |cable| cable.run(false))),
+            tasklet <- Tasklet::new(Method::new(this, |cable| cable.run(false))),
             subnet: subnet.this.clone(),
             number,
             port,
@@ -503,22 +497,6 @@ impl Near {
         if dependencies.len() < MAX_DEPENDENCIES && !dependencies.contains(&dependency) {
             // The next train tries again.
             let _ = dependencies.push(dependency, GFP_NOWAIT);
-        }
-    }
-}
-
-impl Callback for Runner {
-    fn call(&self) {
-        if let Some(cable) = self.0.get() {
-            cable.run(false);
-        }
-    }
-}
-
-impl Callback for Waker {
-    fn call(&self) {
-        if let Some(cable) = self.0.get() {
-            cable.wake();
         }
     }
 }

@@ -9,7 +9,7 @@ use kernel::{
     sync::Arc,
 };
 
-use super::{fittings::Fittings, forward::Published, subnet::Attached, Name, Node, Port, Subnet};
+use super::{fittings::Fittings, forward::Published, Name, Node, Port, Subnet};
 use crate::{
     driver::link::Host,
     proto::{
@@ -122,18 +122,16 @@ impl Catalog {
         node.description = name.description();
         let node = RBTreeNode::new(id, node, GFP_KERNEL_ACCOUNT)?;
         let by_name = RBTreeNode::new(name, id, GFP_KERNEL_ACCOUNT)?;
-        self.entries.try_create_and_insert(
-            id,
-            Entry {
-                name,
-                maker,
-                claims: 0,
-                limits: None,
-                plain_guid: salt.is_none().then_some(guid),
-                published: None,
-            },
-            GFP_KERNEL_ACCOUNT,
-        )?;
+        let entry = Entry {
+            name,
+            maker,
+            claims: 0,
+            limits: None,
+            plain_guid: salt.is_none().then_some(guid),
+            published: None,
+        };
+        self.entries
+            .try_create_and_insert(id, entry, GFP_KERNEL_ACCOUNT)?;
         self.ids.insert(by_name);
         subnet.lock().fabric.nodes.0.insert(node);
         (self.last_id, self.len) = (id.0, self.len.saturating_add(1));
@@ -183,13 +181,8 @@ impl Catalog {
         if let Some(id) = self.default_switch() {
             return Ok(id);
         }
-        let id = self.add(
-            subnet,
-            Name::new(DEFAULT_SWITCH)?,
-            Kind::Switch,
-            DEFAULT_SWITCH_PORTS,
-            Maker::FirstLink,
-        )?;
+        let (name, ports) = (Name::new(DEFAULT_SWITCH)?, DEFAULT_SWITCH_PORTS);
+        let id = self.add(subnet, name, Kind::Switch, ports, Maker::FirstLink)?;
         self.publish(subnet, id, None)?;
         subnet.manage(|fabric, hosts| fabric.power_on(id, hosts));
         Ok(id)
@@ -401,7 +394,7 @@ impl Subnet {
 
     /// Assigns a channel adapter that is powered off to an HCA that is about to be registered.
     pub(crate) fn attach(&self, id: NodeId, host: Arc<dyn Host>) -> Result {
-        let entry = RBTreeNode::new(id.0, Attached { host: host.clone() }, GFP_KERNEL)?;
+        let entry = RBTreeNode::new(id.0, host.clone(), GFP_KERNEL)?;
         self.catalog.lock().publish(self, id, Some(host))?;
         self.manage(|fabric, hosts| {
             hosts.0.insert(entry);
@@ -425,7 +418,7 @@ impl Subnet {
     }
 
     pub(crate) fn hca(&self, id: NodeId) -> Option<Arc<dyn Host>> {
-        self.lock().hosts.0.get(&id.0).map(|hca| hca.host.clone())
+        self.lock().hosts.0.get(&id.0).cloned()
     }
 
     /// Powers off a channel adapter whose RDMA device has gone.

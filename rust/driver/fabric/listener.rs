@@ -17,7 +17,7 @@ use super::tunnel::Tunnel;
 use crate::{
     proto::fabric::tunnel::{Message, MAX_LEN},
     sys::{
-        callback::Callback,
+        callback::Method,
         net::{DatagramSocket, LocalPort},
         owner::{Handle, Owner, UninitOwner},
         work::{new_work, Work, WorkContext},
@@ -33,8 +33,8 @@ const BUFFER_BYTES: i32 = 8 << 20;
 #[pin_data]
 pub(super) struct Listener {
     #[pin]
-    work: Work<Reader>,
-    socket: Pin<KBox<DatagramSocket<Bell>>>,
+    work: Work<Method<Listener>>,
+    socket: Pin<KBox<DatagramSocket<Method<Listener>>>>,
     pub(super) port: LocalPort,
     /// Taken before the state of a tunnel.
     #[pin]
@@ -47,10 +47,6 @@ pub(super) struct Listener {
     pub(super) foreign: Atomic<u64>,
 }
 
-struct Reader(Handle<Listener>);
-
-struct Bell(Handle<Listener>);
-
 impl Listener {
     /// Binds `port`. Dropping the result sleeps.
     pub(super) fn new(port: LocalPort) -> Result<Arc<Owner<Self>>> {
@@ -58,9 +54,10 @@ impl Listener {
         let this = uninit.handle();
         // One more byte than the longest message shows that a datagram is too long.
         let buffer = KVec::from_elem(0, MAX_LEN + 1, GFP_KERNEL_ACCOUNT)?;
-        let socket = DatagramSocket::bind(port, BUFFER_BYTES, Bell(this.clone()))?;
+        let bell = Method::new(this.clone(), |this: &Self| this.work.queue());
+        let socket = DatagramSocket::bind(port, BUFFER_BYTES, bell)?;
         let listener = uninit.fill(pin_init!(Self {
-            work <- new_work!(WorkContext::UrgentThread, Reader(this)),
+            work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::read)),
             socket,
             port,
             tunnels <- new_mutex!(KVec::new()),
@@ -103,21 +100,5 @@ impl Listener {
             };
         }
         self.work.queue();
-    }
-}
-
-impl Callback for Reader {
-    fn call(&self) {
-        if let Some(listener) = self.0.get() {
-            listener.read();
-        }
-    }
-}
-
-impl Callback for Bell {
-    fn call(&self) {
-        if let Some(listener) = self.0.get() {
-            listener.work.queue();
-        }
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         },
     },
     sys::{
-        callback::Callback,
+        callback::Method,
         compat::EOPNOTSUPP,
         owner::Handle,
         timer::Timer,
@@ -34,9 +34,9 @@ use crate::{
 #[pin_data]
 pub(super) struct Management {
     #[pin]
-    timer: Timer<SweepTimer>,
+    timer: Timer<Method<Subnet>>,
     #[pin]
-    work: Work<Runner>,
+    work: Work<Method<Subnet>>,
     /// Notified when an SMP's reply is in the mailbox. The waiter holds the fabric's lock.
     #[pin]
     replied: CondVar,
@@ -47,18 +47,14 @@ pub(super) struct Management {
     pub(super) status: Mutex<Status>,
 }
 
-struct SweepTimer(Handle<Subnet>);
-
-struct Runner(Handle<Subnet>);
-
 /// The driver's implementation of [`SmContext`].
 struct ManagerContext<'a>(&'a Subnet);
 
 impl Management {
     pub(super) fn new(subnet: Handle<Subnet>) -> impl PinInit<Self> {
         pin_init!(Self {
-            timer <- Timer::new(SweepTimer(subnet.clone())),
-            work <- new_work!(WorkContext::Thread, Runner(subnet)),
+            timer <- Timer::new(Method::new(subnet.clone(), |subnet| subnet.management.work.queue())),
+            work <- new_work!(WorkContext::Thread, Method::new(subnet, |subnet| subnet.management.run(subnet))),
             replied <- new_condvar!(),
             manager <- new_mutex!(Manager::default()),
             status <- new_mutex!(Status::default()),
@@ -90,22 +86,6 @@ impl Management {
             status.sweep.is_complete &= listed.is_ok();
         }
         status.is_running = false;
-    }
-}
-
-impl Callback for SweepTimer {
-    fn call(&self) {
-        if let Some(subnet) = self.0.get() {
-            subnet.management.work.queue();
-        }
-    }
-}
-
-impl Callback for Runner {
-    fn call(&self) {
-        if let Some(subnet) = self.0.get() {
-            subnet.management.run(&subnet);
-        }
     }
 }
 
@@ -156,7 +136,7 @@ impl SmContext for ManagerContext<'_> {
     fn send(&mut self, from: PortId, datagram: &mut Datagram) -> bool {
         self.0.manage(|fabric, hosts| {
             let hca = hosts.0.get(&from.node.0);
-            hca.is_none_or(|hca| hca.host.passes_mad(from.number, datagram, false))
+            hca.is_none_or(|hca| hca.passes_mad(from.number, datagram, false))
                 && fabric.submit(from, datagram, hosts)
         })
     }

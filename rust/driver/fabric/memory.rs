@@ -19,7 +19,7 @@ use crate::{
         sharing::{Once, Register, Sharing},
         timed::{Map, Maps},
     },
-    sys::{compat::SetOnce, once::read_once},
+    sys::{atomic::read_once, compat::SetOnce},
 };
 
 pub(crate) struct Later<T>(SetOnce<T>);

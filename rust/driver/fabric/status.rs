@@ -11,7 +11,7 @@ use crate::{
         sm::{ManagedSubnet, Sweep},
         wire::subnet::port_info::{LID, SM_LID},
     },
-    sys::uapi,
+    sys::{plain::flag, uapi},
 };
 
 /// The embedded SM's status, as its worker has last published it.
@@ -29,7 +29,7 @@ impl State {
         Some(uapi::ManagerInfo {
             port_guid: port.guid().to_be(),
             kind,
-            hca: self.hosts.0.get(&id.node.0)?.host.id(),
+            hca: self.hosts.0.get(&id.node.0)?.id(),
             port: id.number.into(),
             lid: port.get(LID).0.into(),
             switches: 0,
@@ -65,22 +65,15 @@ impl Subnet {
             .as_ref()
             .map(|mailbox| mailbox.changes.is_some());
         let status = self.management.status.lock();
-        let Sweep {
-            number,
-            start,
-            end,
-            is_complete,
-        } = status.sweep;
-        let flag = |flag: u32, is_set: bool| if is_set { u64::from(flag) } else { 0 };
-        into.flags = flag(uapi::SM_ENABLED, has_changes.is_some())
-            | flag(
-                uapi::SM_BUSY,
-                has_changes == Some(true) || status.is_running,
-            )
-            | flag(uapi::SM_INCOMPLETE, number != 0 && !is_complete);
-        into.sweeps = number;
-        into.last_sweep_ns = end.0.saturating_sub(start.0);
-        into.last_sweep_end_ns = end.0;
+        let sweep = status.sweep;
+        let is_busy = has_changes == Some(true) || status.is_running;
+        let flags = flag(has_changes.is_some(), uapi::SM_ENABLED)
+            | flag(is_busy, uapi::SM_BUSY)
+            | flag(sweep.number != 0 && !sweep.is_complete, uapi::SM_INCOMPLETE);
+        into.flags = flags.into();
+        into.sweeps = sweep.number;
+        into.last_sweep_ns = sweep.end.0.saturating_sub(sweep.start.0);
+        into.last_sweep_end_ns = sweep.end.0;
         into.smps = describe_account(status.smps);
         into.traps = describe_account(self.lock().fabric.trap_account());
 
@@ -90,18 +83,11 @@ impl Subnet {
                 true => uapi::MANAGER_EMBEDDED_STANDBY,
                 false => uapi::MANAGER_EMBEDDED,
             };
-            let sm_port = self.lock().describe_manager(subnet.sm_port, kind);
-            if let Some(sm_port) = sm_port {
-                let (switches, adapter_ports) =
-                    (subnet.switches as u32, subnet.adapter_ports as u32);
-                managers.push(
-                    uapi::ManagerInfo {
-                        switches,
-                        adapter_ports,
-                        ..sm_port
-                    },
-                    GFP_KERNEL,
-                )?;
+            let described = self.lock().describe_manager(subnet.sm_port, kind);
+            if let Some(mut manager) = described {
+                manager.switches = subnet.switches as u32;
+                manager.adapter_ports = subnet.adapter_ports as u32;
+                managers.push(manager, GFP_KERNEL)?;
             }
         }
         let mut last = None;

@@ -29,7 +29,7 @@ use crate::{
         wire::mad::Datagram,
     },
     sys::{
-        callback::Callback,
+        callback::Method,
         lock::{new_bh_lock, BhGuard, BhLock},
         owner::{Handle, Owner},
         reclaim::Reclaimer,
@@ -47,7 +47,7 @@ pub(super) type Datapath = fabric::Datapath<Accounted>;
 #[pin_data]
 pub(crate) struct Subnet {
     #[pin]
-    trap_timer: Timer<TrapTimer>,
+    trap_timer: Timer<Method<Subnet>>,
     #[pin]
     pub(super) management: Management,
     /// The nodes' names, GUIDs and queues. The mutex is taken before `state`, and never held while a device
@@ -71,13 +71,7 @@ pub(crate) struct Locked<'a>(pub(super) BhGuard<'a, State>);
 pub(crate) struct NodeTree(pub(super) RBTree<NodeId, Node>);
 
 /// The native HCAs by the ids of their nodes, and the ports' queues.
-pub(crate) struct Hcas(pub(super) RBTree<u32, Attached>, Arc<Forwarding>);
-
-pub(super) struct Attached {
-    pub(super) host: Arc<dyn Host>,
-}
-
-struct TrapTimer(Handle<Subnet>);
+pub(crate) struct Hcas(pub(super) RBTree<u32, Arc<dyn Host>>, Arc<Forwarding>);
 
 impl Subnet {
     /// Creates an empty fabric. Without a `mailbox`, the embedded SM never runs.
@@ -88,7 +82,7 @@ impl Subnet {
         let forwarding = Forwarding::new(reclaimer)?;
         Owner::new(|this| {
             pin_init!(Self {
-                trap_timer <- Timer::new(TrapTimer(this.clone())),
+                trap_timer <- Timer::new(Method::new(this.clone(), Self::send_traps)),
                 management <- Management::new(this.clone()),
                 catalog <- new_mutex!(Catalog::new()),
                 state <- new_bh_lock!(State {
@@ -105,6 +99,11 @@ impl Subnet {
     /// [`Self::manage`].
     pub(crate) fn lock(&self) -> Locked<'_> {
         Locked(self.state.lock())
+    }
+
+    /// Sends the traps that are due, as any change of the fabric does.
+    fn send_traps(&self) {
+        self.manage(|_, _| {});
     }
 
     /// Calls `action` under the fabric's lock, sends the traps that result, and wakes the embedded
@@ -155,14 +154,6 @@ impl Drop for Locked<'_> {
     }
 }
 
-impl Callback for TrapTimer {
-    fn call(&self) {
-        if let Some(subnet) = self.0.get() {
-            subnet.manage(|_, _| {});
-        }
-    }
-}
-
 impl Nodes for NodeTree {
     type Storage = Accounted;
 
@@ -177,7 +168,7 @@ impl Nodes for NodeTree {
 
 impl Hcas {
     pub(super) fn get(&self, at: HostPort) -> Option<&dyn Host> {
-        self.0.get(&at.host).map(|hca| &*hca.host)
+        self.0.get(&at.host).map(|hca| &**hca)
     }
 
     pub(crate) fn has(&self, id: NodeId) -> bool {
@@ -192,18 +183,16 @@ impl Hosts for Hcas {
 
     fn raise(&mut self, at: HostPort, event: PortEvent) {
         if let Some(hca) = self.get(at) {
-            hca.device().report(
-                at.number,
-                match event {
-                    PortEvent::Active => verbs::PortEvent::Active,
-                    PortEvent::Inactive => verbs::PortEvent::Err,
-                    PortEvent::Lid => verbs::PortEvent::LidChange,
-                    PortEvent::Pkeys => verbs::PortEvent::PkeyChange,
-                    PortEvent::Manager => verbs::PortEvent::SmChange,
-                    PortEvent::Reregister => verbs::PortEvent::ClientReregister,
-                    PortEvent::Gid => verbs::PortEvent::GidChange,
-                },
-            );
+            let reported = match event {
+                PortEvent::Active => verbs::PortEvent::Active,
+                PortEvent::Inactive => verbs::PortEvent::Err,
+                PortEvent::Lid => verbs::PortEvent::LidChange,
+                PortEvent::Pkeys => verbs::PortEvent::PkeyChange,
+                PortEvent::Manager => verbs::PortEvent::SmChange,
+                PortEvent::Reregister => verbs::PortEvent::ClientReregister,
+                PortEvent::Gid => verbs::PortEvent::GidChange,
+            };
+            hca.device().report(at.number, reported);
             if matches!(event, PortEvent::Active | PortEvent::Inactive) {
                 hca.port_changed(at.number, event == PortEvent::Active);
             }

@@ -13,7 +13,7 @@ use crate::{
             subnet::port_info::{state, STATE},
         },
     },
-    sys::uapi,
+    sys::{plain::flag, uapi},
 };
 
 fn describe(
@@ -23,7 +23,6 @@ fn describe(
     port: &Port,
     cable: Option<&Cable>,
 ) -> uapi::PortInfo {
-    let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
     let (occupancy, count) = (cable.map(Cable::occupancy).unwrap_or_default(), |counter| {
         port.counters.get(counter)
     });
@@ -32,9 +31,9 @@ fn describe(
         port: id.number.into(),
         peer_node: port.peer().map_or(0, |peer| peer.node.0),
         peer_port: port.peer().map_or(0, |peer| peer.number.into()),
-        flags: flag(uapi::PORT_SWITCH, is_switch)
-            | flag(uapi::PORT_ACTIVE, port.get(STATE) == state::ACTIVE)
-            | flag(uapi::PORT_TUNNEL, port.is_tunnel()),
+        flags: flag(is_switch, uapi::PORT_SWITCH)
+            | flag(port.get(STATE) == state::ACTIVE, uapi::PORT_ACTIVE)
+            | flag(port.is_tunnel(), uapi::PORT_TUNNEL),
         stalled_vls: occupancy.stalled.0.into(),
         rate: occupancy.shape.rate,
         delay_ns: occupancy.shape.delay_ns,

@@ -35,7 +35,7 @@ use crate::{
         wire::performance::PmaCounter,
     },
     sys::{
-        callback::Callback,
+        callback::Method,
         lock::BottomHalvesOff,
         owner::{Handle, Owner, UninitOwner},
         random,
@@ -60,9 +60,9 @@ pub(crate) struct TunnelSettings {
 #[pin_data]
 pub(super) struct Tunnel {
     #[pin]
-    timer: Timer<Waker>,
+    timer: Timer<Method<Tunnel>>,
     #[pin]
-    work: Work<Sender>,
+    work: Work<Method<Tunnel>>,
     pub(super) settings: TunnelSettings,
     pub(super) listener: Arc<Owner<Listener>>,
     subnet: Handle<Subnet>,
@@ -87,10 +87,6 @@ struct State {
     unsent: Option<usize>,
 }
 
-struct Sender(Handle<Tunnel>);
-
-struct Waker(Handle<Tunnel>);
-
 impl Tunnel {
     /// Creates the tunnel of `port`, which sends nothing until it is woken. Dropping it sleeps.
     pub(super) fn new(
@@ -108,10 +104,10 @@ impl Tunnel {
             buffer: KVec::from_elem(0, MAX_LEN, GFP_KERNEL_ACCOUNT)?,
             unsent: None,
         };
-        let buffered = Credits::new(REPORT_BYTES, Waker(this.clone()))?;
+        let buffered = Credits::new(REPORT_BYTES, Method::new(this.clone(), Self::wake))?;
         let tunnel = uninit.fill(pin_init!(Self {
-            timer <- Timer::new(Waker(this.clone())),
-            work <- new_work!(WorkContext::UrgentThread, Sender(this)),
+            timer <- Timer::new(Method::new(this.clone(), Self::wake)),
+            work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::run)),
             settings,
             listener,
             subnet: subnet.this.clone(),
@@ -268,21 +264,5 @@ impl Tunnel {
         }
         self.sent.add(1, Relaxed);
         len
-    }
-}
-
-impl Callback for Sender {
-    fn call(&self) {
-        if let Some(tunnel) = self.0.get() {
-            tunnel.run();
-        }
-    }
-}
-
-impl Callback for Waker {
-    fn call(&self) {
-        if let Some(tunnel) = self.0.get() {
-            tunnel.wake();
-        }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         reason::{Effect, Failure, Topic, User},
         wire::{Encapsulation, Gid},
     },
-    sys::{timer, trace, uapi},
+    sys::{plain::flag, timer, trace, uapi},
 };
 
 /// Where on an HCA a failure has happened.
@@ -75,7 +75,6 @@ impl Record {
             }
             None => (None, 0),
         };
-        let flag = |flag: u32, is_set: bool| if is_set { flag } else { 0 };
         let info = uapi::Failure {
             serial: 0,
             count: 0,
@@ -85,12 +84,12 @@ impl Record {
             reason: failure.reason.number().into(),
             effect,
             code,
-            flags: flag(uapi::FAILURE_QP, scene.qp.is_some())
-                | flag(uapi::FAILURE_PEER_QP, scene.peer_qp.is_some())
-                | flag(uapi::FAILURE_WR_ID, wr_id.is_some())
-                | flag(uapi::FAILURE_OPCODE, failure.opcode.is_some())
-                | flag(uapi::FAILURE_KERNEL, user == User::Kernel)
-                | flag(uapi::FAILURE_IN_TRANSIT, scene.in_transit),
+            flags: flag(scene.qp.is_some(), uapi::FAILURE_QP)
+                | flag(scene.peer_qp.is_some(), uapi::FAILURE_PEER_QP)
+                | flag(wr_id.is_some(), uapi::FAILURE_WR_ID)
+                | flag(failure.opcode.is_some(), uapi::FAILURE_OPCODE)
+                | flag(user == User::Kernel, uapi::FAILURE_KERNEL)
+                | flag(scene.in_transit, uapi::FAILURE_IN_TRANSIT),
             opcode: failure.opcode.unwrap_or(0).into(),
             qp: scene.qp.unwrap_or(0),
             peer_qp: scene.peer_qp.unwrap_or(0),

@@ -16,7 +16,8 @@ use crate::{
         lock::{new_bh_lock, BhLock},
         misc::Readiness,
         owner::Owner,
-        uapi::{self, Event, HcaInfo},
+        plain::zeroed,
+        uapi::{self, Event},
     },
 };
 
@@ -24,12 +25,7 @@ const BACKLOG: usize = uapi::EVENT_BACKLOG as usize;
 const OVERFLOW: Event = Event {
     kind: uapi::EVENT_OVERFLOW,
     port: 0,
-    hca: HcaInfo {
-        id: 0,
-        link_type: 0,
-        node_guid: 0,
-        name: [0; 64],
-    },
+    hca: zeroed(),
 };
 
 #[pin_data]

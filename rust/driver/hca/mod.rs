@@ -43,9 +43,9 @@ use crate::{
         wire::mad::QP1,
     },
     sys::{
+        atomic::read_once,
         compat::AtomicBool,
         net::{NamespaceId, NetDevice, Skb},
-        once::read_once,
         owner::{Handle, Use},
         table::{Context, Entry, Numbering, Table},
         uapi,

@@ -48,21 +48,12 @@ struct Member<Q> {
 }
 
 impl<Q: HostedQp> Group<Q> {
-    fn is(&self, gid: &Gid) -> bool {
-        self.gid == *gid
-    }
-
     fn add(&self, member: Member<Q>, limits: &Limits) -> Result<(), Reason> {
         let mut members = self.members.lock();
         if members.iter().any(|other| other.number == member.number) {
             return Ok(());
         }
-        if members.iter().count() >= limits.max_mcast_qp_attach as usize {
-            return Err(Reason::TooManyObjects {
-                attribute: Attribute::MaxMcastQpAttach,
-                most: limits.max_mcast_qp_attach,
-            });
-        }
+        Attribute::MaxMcastQpAttach.admit(members.iter().count(), limits.max_mcast_qp_attach)?;
         members.push(member).map_err(kernel_error)
     }
 }
@@ -84,35 +75,17 @@ impl<Q: HostedQp> Groups<Q> {
         Attribute::MaxMcastGrp.require(limits.max_mcast_grp != 0)?;
         let member = Member { number, qp };
         // The kernel counts joins, so one that turns out to be needless changes nothing.
-        let membership = match netdev {
-            Some(netdev) => Some(
-                RBTreeNode::new(
-                    gid,
-                    Membership::join(netdev, gid).map_err(kernel_error)?,
-                    GFP_KERNEL_ACCOUNT,
-                )
-                .map_err(kernel_error)?,
-            ),
-            None => None,
-        };
+        let join =
+            |netdev| RBTreeNode::new(gid, Membership::join(netdev, gid)?, GFP_KERNEL_ACCOUNT);
+        let membership = netdev.map(join).transpose().map_err(kernel_error)?;
         let mut groups = self.groups.lock();
-        if let Some(group) = groups.iter().find(|group| group.is(&gid)) {
+        if let Some(group) = groups.iter().find(|group| group.gid == gid) {
             return group.add(member, limits);
         }
-        if groups.iter().count() >= limits.max_mcast_grp as usize {
-            return Err(Reason::TooManyObjects {
-                attribute: Attribute::MaxMcastGrp,
-                most: limits.max_mcast_grp,
-            });
-        }
-        let group = Group {
-            members: KBox::pin_init(
-                new_rcu_list!((), c_str!("softib_members")),
-                GFP_KERNEL_ACCOUNT,
-            )
-            .map_err(kernel_error)?,
-            gid,
-        };
+        Attribute::MaxMcastGrp.admit(groups.iter().count(), limits.max_mcast_grp)?;
+        let members = new_rcu_list!((), c_str!("softib_members"));
+        let members = KBox::pin_init(members, GFP_KERNEL_ACCOUNT).map_err(kernel_error)?;
+        let group = Group { gid, members };
         group.add(member, limits)?;
         groups.push(group).map_err(kernel_error)?;
         if let Some(membership) = membership {
@@ -132,13 +105,13 @@ impl<Q: HostedQp> Groups<Q> {
         let mut groups = self.groups.lock();
         let group = groups
             .iter()
-            .find(|group| group.is(&gid))
+            .find(|group| group.gid == gid)
             .ok_or(Reason::NotAttached)?;
         let mut members = group.members.lock();
         if members.iter().map(|member| member.number).eq([number]) {
             drop(members);
             _membership = groups.remove_node(&gid);
-            let group = groups.remove(|group| group.is(&gid));
+            let group = groups.remove(|group| group.gid == gid);
             group.ok_or(Reason::NotAttached)?.retire(reclaimer);
         } else {
             let member = members.remove(|member| member.number == number);
@@ -152,7 +125,7 @@ impl<Q: HostedQp> Groups<Q> {
         gid: Gid,
         rcu: &'a rcu::Guard,
     ) -> Option<impl Iterator<Item = Use<Q>> + 'a> {
-        let group = self.groups.iter(rcu).find(|group| group.is(&gid))?;
+        let group = self.groups.iter(rcu).find(|group| group.gid == gid)?;
         Some(group.members.iter(rcu).filter_map(|member| member.qp.get()))
     }
 }

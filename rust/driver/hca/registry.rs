@@ -148,15 +148,11 @@ impl<Q: HostedQp> Registry<Q> {
     /// Tells providers that a port has become active or gone down. This does not sleep.
     pub(crate) fn announce_port(&self, hca: &Hca<Q>, port: u8, active: bool) {
         if hca.announced.load(Relaxed) && !hca.is_withdrawn() {
-            self.broadcast(
-                if active {
-                    uapi::EVENT_PORT_ACTIVE
-                } else {
-                    uapi::EVENT_PORT_DOWN
-                },
-                port,
-                hca,
-            );
+            let kind = match active {
+                true => uapi::EVENT_PORT_ACTIVE,
+                false => uapi::EVENT_PORT_DOWN,
+            };
+            self.broadcast(kind, port, hca);
         }
     }
 

@@ -39,8 +39,8 @@ pub(crate) struct Train<'a> {
     pub(crate) packet_len: usize,
 }
 
-impl TxTrain {
-    pub(crate) const fn new() -> Self {
+impl Default for TxTrain {
+    fn default() -> Self {
         Self {
             head: [0; HEAD_LEN],
             head_len: 0,
@@ -50,7 +50,9 @@ impl TxTrain {
             len: 0,
         }
     }
+}
 
+impl TxTrain {
     pub(crate) fn packets(&self) -> u16 {
         self.packets
     }

@@ -180,33 +180,20 @@ impl<'a> MrAccessor<'a> {
         let mut done = 0;
         while done < to.len {
             let (to, from) = (to.slice(done, most), from.slice(done, most));
-            self.copy_at_once(to, access, copy_source, from, source_access)?;
+            let outcome = copy_source.with_range(from, source_access, |source, start| {
+                let mut read = Ok(());
+                let placed = self.with_range(to, access, |region, offset| {
+                    let copied = region.copy_from(offset, source, start, to.len as usize);
+                    read = copied.map(drop);
+                    copied.unwrap_or(Ok(()))
+                });
+                read.map(|()| placed)
+            });
+            // The packet path reports whatever is wrong with the source.
+            outcome.unwrap_or(Err(AccessError::Absent))?;
             done = done.saturating_add(most);
         }
         Ok(())
-    }
-
-    fn copy_at_once(
-        &mut self,
-        to: MrRange,
-        access: Access,
-        copy_source: &mut MrAccessor<'_>,
-        from: MrRange,
-        source_access: Access,
-    ) -> Result<(), AccessError> {
-        let outcome = copy_source.with_range(from, source_access, |source, start| {
-            let mut read = Ok(());
-            let placed = self.with_range(to, access, |region, offset| {
-                region
-                    .copy_from(offset, source, start, to.len as usize)
-                    .unwrap_or_else(|fault| {
-                        read = Err(fault);
-                        Ok(())
-                    })
-            });
-            read.map(|()| placed)
-        });
-        outcome.unwrap_or(Err(AccessError::Absent))
     }
 
     fn takes_lock(&mut self, key: u32) -> bool {

@@ -10,8 +10,7 @@ use kernel::{
 };
 
 use super::{
-    Failover, Inbox, Number, Pacing, Posting, Qp, QpOwner, Role, Side, Steering, Task, Trigger,
-    Watch,
+    Failover, Inbox, Pacing, Posting, Qp, QpOwner, Role, Side, Steering, Task, Trigger, Watch,
 };
 use crate::{
     driver::{
@@ -51,53 +50,26 @@ const MAX_FLUSH_STEPS: u32 = 2 * Limits::MOST.max_qp_wr / super::step::WIRE_BUDG
 
 /// Allocates the send queue and the receive queue, and returns them with their real capacity.
 fn allocate_queues(least: QpCap, limits: &Limits) -> Result<(Ring, Ring, QpCap), Reason> {
-    Attribute::MaxSendWr.check(least.sends, 0..=limits.max_qp_wr)?;
-    Attribute::MaxRecvWr.check(least.receives, 0..=limits.max_qp_wr)?;
-    Attribute::MaxSendSge.check(least.send_sges, 0..=limits.max_send_sge)?;
-    Attribute::MaxRecvSge.check(least.receive_sges, 0..=limits.max_recv_sge)?;
-    Attribute::MaxInlineData.check(least.inline, 0..=limits.max_inline_data)?;
+    Attribute::MaxSendWr.check(least.max_send_wr, 0..=limits.max_qp_wr)?;
+    Attribute::MaxRecvWr.check(least.max_recv_wr, 0..=limits.max_qp_wr)?;
+    Attribute::MaxSendSge.check(least.max_send_sge, 0..=limits.max_send_sge)?;
+    Attribute::MaxRecvSge.check(least.max_recv_sge, 0..=limits.max_recv_sge)?;
+    Attribute::MaxInlineData.check(least.max_inline_data, 0..=limits.max_inline_data)?;
     // SGEs and inline data share one area of the WQE, so each may fill it. The area always has room
     // for the data of an ATOMIC WRITE.
-    let send_sges = least
-        .send_sges
-        .max(least.inline.div_ceil(SGE_LEN as u32))
-        .max(1);
-
-    let sends = allocate_ring(
-        least.sends,
-        size_of::<SendWqe>().saturating_add(sge_bytes(send_sges)),
-    )?;
-    let receives = allocate_ring(least.receives, RecvWqe::len_with(least.receive_sges))?;
+    let inline_sges = least.max_inline_data.div_ceil(SGE_LEN as u32);
+    let send_sges = least.max_send_sge.max(inline_sges).max(1);
+    let wqe_len = size_of::<SendWqe>().saturating_add(sge_bytes(send_sges));
+    let sends = allocate_ring(least.max_send_wr, wqe_len)?;
+    let receives = allocate_ring(least.max_recv_wr, RecvWqe::len_with(least.max_recv_sge))?;
     let capacity = QpCap {
-        sends: sends.capacity().min(limits.max_qp_wr),
-        send_sges: send_sges.min(limits.max_send_sge),
-        inline: (sge_bytes(send_sges) as u32).min(limits.max_inline_data),
-        receives: receives.capacity().min(limits.max_qp_wr),
-        receive_sges: least.receive_sges,
+        max_send_wr: sends.capacity().min(limits.max_qp_wr),
+        max_send_sge: send_sges.min(limits.max_send_sge),
+        max_inline_data: (sge_bytes(send_sges) as u32).min(limits.max_inline_data),
+        max_recv_wr: receives.capacity().min(limits.max_qp_wr),
+        ..least
     };
     Ok((sends, receives, capacity))
-}
-
-impl Number {
-    fn new(hca: &Hca<Qp>, qp: &Handle<Qp>) -> Result<Self, Reason> {
-        let share = hca.quotas.qps.take(Attribute::MaxQp)?;
-        let (value, entry) = hca.registry.qps.insert(qp).map_err(kernel_error)?;
-        Ok(Self {
-            value,
-            _entry: entry,
-            _share: Some(share),
-        })
-    }
-
-    fn for_management(hca: &Hca<Qp>, port: u8, value: u32, qp: Handle<Qp>) -> Result<Self, Reason> {
-        Ok(Self {
-            value,
-            _entry: hca
-                .add_management_qp(port, value, qp)
-                .map_err(kernel_error)?,
-            _share: None,
-        })
-    }
 }
 
 impl QpOwner {
@@ -107,16 +79,12 @@ impl QpOwner {
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Self, Reason> {
-        let least = match request.srq {
-            Some(_) => QpCap {
-                receives: 0,
-                receive_sges: 0,
-                ..request.capacity
-            },
-            None => request.capacity,
-        };
+        let mut least = request.capacity;
+        if request.srq.is_some() {
+            (least.max_recv_wr, least.max_recv_sge) = (0, 0);
+        }
         let (sends, receives, capacity) = allocate_queues(least, &hca.limits)?;
-        let receive_sges = request.srq.map_or(capacity.receive_sges, |srq| srq.sges);
+        let receive_sges = request.srq.map_or(capacity.max_recv_sge, |srq| srq.sges);
         let (service, port, number) = match request.kind {
             QpType::Rc => (Service::Rc, 1, None),
             QpType::Uc => Attribute::Uc
@@ -127,24 +95,27 @@ impl QpOwner {
             QpType::Gsi(port) => (Service::Ud, port, Some(QP1)),
         };
         let uninit = UninitOwner::new().map_err(kernel_error)?;
+        // QP0 and QP1 belong to the RDMA core, and so do not count against `max_qp`.
+        let share = number
+            .is_none()
+            .then(|| hca.quotas.qps.take(Attribute::MaxQp))
+            .transpose()?;
         let published = match number {
-            Some(number) => Number::for_management(hca, port, number, uninit.handle()),
-            None => Number::new(hca, &uninit.handle()),
-        }?;
-        let initial = QpAttributes::new(service, published.value);
+            Some(number) => hca
+                .add_management_qp(port, number, uninit.handle())
+                .map(|entry| (number, entry)),
+            None => hca.registry.qps.insert(&uninit.handle()),
+        };
+        let (qp_num, entry) = published.map_err(kernel_error)?;
+        let initial = QpAttributes::new(service, qp_num);
         let limits = SendLimits {
-            depth: capacity.sends,
-            sges: capacity.send_sges,
-            inline: capacity.inline,
+            depth: capacity.max_send_wr,
+            sges: capacity.max_send_sge,
+            inline: capacity.max_inline_data,
         };
         let from_user = user.is_some();
-        let watching = match request
-            .pd
-            .creator
-            .check
-            .as_ref()
-            .filter(|_| number.is_none())
-        {
+        let check = request.pd.creator.check.as_ref();
+        let watching = match check.filter(|_| number.is_none()) {
             Some(check) => Some((check.mode, check.add_qp().wrapping_mul(2))),
             None => (from_user && hca.registry.settings.read_late).then(|| (Mode::default(), 0)),
         };
@@ -162,7 +133,7 @@ impl QpOwner {
         let send_side = Side::new(
             Sender::new(initial, limits)?,
             consumer(&sends),
-            watch(request.send_cq, Some(capacity.sends))?,
+            watch(request.send_cq, Some(capacity.max_send_wr))?,
         );
         let recv_side = Side::new(
             Responder::new(initial, receive_sges)?,
@@ -172,14 +143,10 @@ impl QpOwner {
         let recv_side =
             KBox::pin_init(new_bh_lock!(recv_side), GFP_KERNEL_ACCOUNT).map_err(kernel_error)?;
 
-        let account = from_user
-            .then(|| request.pd.account())
-            .transpose()
-            .map_err(kernel_error)?;
-        let (requests, responses) = (
-            Inbox::new(account.clone()).map_err(kernel_error)?,
-            Inbox::new(account).map_err(kernel_error)?,
-        );
+        let account = from_user.then(|| request.pd.account());
+        let account = account.transpose().map_err(kernel_error)?;
+        let requests = Inbox::new(account.clone()).map_err(kernel_error)?;
+        let responses = Inbox::new(account).map_err(kernel_error)?;
         let awaits_receives = hca.attr.is_lossless
             && (number.is_some() || request.client.map(CStr::to_bytes) == Some(IPOIB));
         let posting = match user {
@@ -195,8 +162,7 @@ impl QpOwner {
                     chain: 0,
                     batcher: PostBatcher::default(),
                 };
-                let posting = KBox::new(posting, GFP_KERNEL_ACCOUNT);
-                Some(posting.map_err(|error| kernel_error(error.into()))?)
+                Some(KBox::new(posting, GFP_KERNEL_ACCOUNT)?)
             }
         };
 
@@ -240,7 +206,8 @@ impl QpOwner {
             hca: hca.clone(),
         }));
         Ok(Self {
-            _number: published,
+            _entry: entry,
+            _share: share,
             qp,
         })
     }

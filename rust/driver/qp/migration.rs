@@ -19,8 +19,8 @@ use crate::{
         wire::{shares_partition, Encapsulation},
     },
     sys::{
+        atomic::read_once,
         lock::{new_bh_lock, BhLock},
-        once::read_once,
         verbs::{ModifyQp, QpEvent},
     },
 };

@@ -73,10 +73,10 @@ use crate::{
         wire::Header,
     },
     sys::{
+        atomic::read_once,
         compat::SpinLockIrq,
         lock::BhLock,
         net::{InterfaceId, NamespaceId, Skb},
-        once::read_once,
         owner::{Handle, Owner},
         table::Entry,
         timer::Timer,
@@ -87,15 +87,9 @@ use crate::{
 /// A QP, as the RDMA core holds it. Dropping it unpublishes the QP number, waits for running tasks,
 /// and then stops the timers and tasklets and frees the queues.
 pub(crate) struct QpOwner {
-    _number: Number,
-    pub(super) qp: Owner<Qp>,
-}
-
-/// A QP number (QPN), with the table entry through which packets find the QP.
-struct Number {
-    value: u32,
     _entry: Entry<Handle<Qp>>,
     _share: Option<Share>,
+    pub(super) qp: Owner<Qp>,
 }
 
 /// A QP, as its tasks and the packet path see it.
@@ -221,7 +215,7 @@ impl<T, Timing: Default> Side<T, Timing> {
             transport,
             io: SideIo {
                 queue,
-                outbox: Outbox::new(),
+                outbox: Outbox::default(),
                 paging: Paging::default(),
                 starved_since: None,
                 watch,

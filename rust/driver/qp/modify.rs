@@ -49,18 +49,9 @@ fn check_ranges(attr: &QpAttr, link: &LinkAttr, limits: &Limits) -> Result<(), R
     within(RetryCnt, attr.retry_cnt, 0, 7)?;
     within(RnrRetry, attr.rnr_retry, 0, 7)?;
     within(MinRnrTimer, attr.min_rnr_timer, 0, 31)?;
-    within(
-        MaxRdAtomic,
-        attr.max_rd_atomic,
-        0,
-        limits.max_qp_init_rd_atom,
-    )?;
-    within(
-        MaxDestRdAtomic,
-        attr.max_dest_rd_atomic,
-        0,
-        limits.max_qp_rd_atom,
-    )
+    let (as_initiator, as_target) = (limits.max_qp_init_rd_atom, limits.max_qp_rd_atom);
+    within(MaxRdAtomic, attr.max_rd_atomic, 0, as_initiator)?;
+    within(MaxDestRdAtomic, attr.max_dest_rd_atomic, 0, as_target)
 }
 
 /// Returns the state that a QP moves to `from` its present one, unless the specification forbids
@@ -168,15 +159,12 @@ impl Qp {
         // Whatever can fail or sleep comes first, so that a refused change changes nothing.
         let attr = &change.attr;
         check_ranges(attr, &self.hca.attr, &self.hca.limits)?;
-        let port_mtu = self
-            .hca
-            .link
-            .mtu(attr.port_num.map_or(self.port(), |port| port as u8));
-        if let Some(mtu) = attr
-            .path_mtu
-            .and_then(Mtu::from_code)
-            .filter(|&mtu| mtu > port_mtu)
-        {
+        let port = attr.port_num.map_or(self.port(), |port| port as u8);
+        let (mtu, port_mtu) = (
+            attr.path_mtu.and_then(Mtu::from_code),
+            self.hca.link.mtu(port),
+        );
+        if let Some(mtu) = mtu.filter(|&mtu| mtu > port_mtu) {
             let (mtu, port_mtu) = (mtu.bytes(), port_mtu.bytes());
             return Err(Reason::MtuAbovePort { mtu, port_mtu });
         }

@@ -17,6 +17,7 @@ use crate::{
 };
 
 /// The route and the unsent train of one side of a QP. A change of path clears it.
+#[derive(Default)]
 pub(super) struct Outbox {
     pub(super) route: Option<AnyRoute>,
     pub(super) tx_train: TxTrain,
@@ -39,26 +40,11 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) const fn new() -> Self {
-        Self {
-            route: None,
-            tx_train: TxTrain::new(),
-            sent: 0,
-            tapped: 0,
-            is_held: false,
-            was_refused: false,
-            cpu: None,
-            ticket: None,
-            held_until: Instant(0),
-            traffic: TrafficCount::NONE,
-        }
-    }
-
     /// Forgets the route, and drops the packets that wait for it.
     pub(super) fn clear(&mut self) {
         *self = Self {
             traffic: self.traffic,
-            ..Self::new()
+            ..Self::default()
         };
     }
 

@@ -19,8 +19,8 @@ use crate::{
         wire::Header,
     },
     sys::{
+        atomic::read_once,
         lock::{new_bh_lock, BhLock},
-        once::read_once,
     },
 };
 

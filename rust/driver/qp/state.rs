@@ -14,7 +14,7 @@ use crate::{
         scheduling::Wakeup,
         transport::{Cause, QpState},
     },
-    sys::verbs::QpEvent,
+    sys::{atomic::fetch_update, verbs::QpEvent},
 };
 
 const CAUSE_SHIFT: u32 = 8;
@@ -51,20 +51,14 @@ impl Qp {
     /// Moves the QP to SQE or ERR, and schedules both sides to flush. Returns false if it was in
     /// ERR already.
     pub(super) fn fail(&self, state: QpState, cause: Cause) -> bool {
-        let mut old = self.state.load(Acquire);
-        while state_in(old) != QpState::Error {
-            match self.state.cmpxchg(old, word(state, Some(cause)), Full) {
-                Ok(_) => {
-                    Wakeup::Failed
-                        .tasks()
-                        .iter()
-                        .for_each(|&role| self.schedule(role));
-                    return true;
-                }
-                Err(current) => old = current,
+        let fail = |old| (state_in(old) != QpState::Error).then(|| word(state, Some(cause)));
+        let has_failed = fetch_update(&self.state, fail).is_some();
+        if has_failed {
+            for &role in Wakeup::Failed.tasks() {
+                self.schedule(role);
             }
         }
-        false
+        has_failed
     }
 
     /// Moves the QP to ERR for a reason that no CQE can report. Returns false if it was in ERR

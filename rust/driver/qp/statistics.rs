@@ -8,26 +8,26 @@ use super::{Qp, Side};
 use crate::{
     driver::{
         link::Endpoint,
-        traffic::{self, Share},
+        traffic::{self, TrafficCount},
     },
     proto::transport::Service,
     sys::{uapi, verbs::DriverDetails},
 };
 
 impl<T, Timing> Side<T, Timing> {
-    fn share(&self) -> Share {
-        Share {
-            sent: self.io.outbox.traffic,
-            received: self.received,
-        }
+    /// Returns what the side has sent and received.
+    fn traffic(&self) -> (TrafficCount, TrafficCount) {
+        (self.io.outbox.traffic, self.received)
     }
 }
 
 impl Qp {
     fn traffic(&self) -> uapi::Traffic {
-        let send_side = self.send_side.lock().share();
-        let recv_side = self.recv_side.lock().share();
-        traffic::sum([send_side, recv_side], &self.error_counts)
+        let (mut sent, mut received) = self.send_side.lock().traffic();
+        let (also_sent, also_received) = self.recv_side.lock().traffic();
+        sent.merge(also_sent);
+        received.merge(also_received);
+        traffic::of_qp(sent, received, &self.error_counts)
     }
 
     pub(crate) fn info(&self) -> uapi::QpInfo {
@@ -64,10 +64,8 @@ impl Qp {
         }
 
         let send_side = self.send_side.lock();
-        let (progress, attributes) = (
-            send_side.transport.progress(),
-            send_side.transport.attributes(),
-        );
+        let progress = send_side.transport.progress();
+        let attributes = send_side.transport.attributes();
         drop(send_side);
         details.number(c_str!("unacked_psn"), progress.oldest.value())?;
         details.number(c_str!("in_flight"), progress.in_flight)?;

@@ -24,9 +24,9 @@ use crate::{
         transport::Service,
     },
     sys::{
+        atomic::read_once,
         callback::Callback,
         cpus,
-        once::read_once,
         owner::Handle,
         work::{new_work, Work, WorkContext},
     },

@@ -52,7 +52,7 @@ impl Qp {
     fn post_inline(&self, request: &SendWr<'_>) -> Result<(), Reason> {
         let mut buffer = [0; MAX_INLINE as usize];
         let data = request.payload.copy_inline(&mut buffer)?;
-        Attribute::MaxInlineData.check(data.len() as u32, 0..=self.capacity.inline)?;
+        Attribute::MaxInlineData.check(data.len() as u32, 0..=self.capacity.max_inline_data)?;
         self.push_send(&SendWqe::new(request, 0, data.len() as u32), data)
     }
 }
@@ -103,7 +103,7 @@ impl QueuePair<Reason> for QpOwner {
         let Some(sges) = request.payload.sges() else {
             return self.qp.post_inline(request);
         };
-        Attribute::NumSge.check(sge_count(sges), 0..=self.qp.capacity.send_sges)?;
+        Attribute::NumSge.check(sge_count(sges), 0..=self.qp.capacity.max_send_sge)?;
         self.qp
             .push_send(&SendWqe::new(request, sge_count(sges), 0), sges)
     }
@@ -120,7 +120,7 @@ impl QueuePair<Reason> for QpOwner {
                 value: 0,
             });
         }
-        Attribute::NumSge.check(num_sge, 0..=qp.capacity.receive_sges)?;
+        Attribute::NumSge.check(num_sge, 0..=qp.capacity.max_recv_sge)?;
         if let state @ QpState::Reset = qp.state() {
             return Err(Reason::PostedTooEarly { state });
         }

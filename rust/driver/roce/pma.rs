@@ -21,7 +21,9 @@ pub(super) fn answer(own: &Counters, mad: &mut Mad) -> MadResult {
         return MadResult::NotOurs;
     }
     let read = |counter| own.read(1, counter as usize);
-    let unicast = |all, multicast| read(all).saturating_sub(read(multicast));
+    let unicast_sent = read(Counter::SentPackets).saturating_sub(read(Counter::SentMulticast));
+    let multicast_received = read(Counter::ReceivedMulticast);
+    let unicast_received = read(Counter::ReceivedPackets).saturating_sub(multicast_received);
     let mut counters = PortCounters::default();
     for (counter, count) in [
         (PmaCounter::LinkDowned, read(Counter::LinkDowned)),
@@ -32,19 +34,10 @@ pub(super) fn answer(own: &Counters, mad: &mut Mad) -> MadResult {
         (PmaCounter::RcvData, read(Counter::ReceivedBytes) / 4),
         (PmaCounter::XmitPkts, read(Counter::SentPackets)),
         (PmaCounter::RcvPkts, read(Counter::ReceivedPackets)),
-        (
-            PmaCounter::UnicastXmitPkts,
-            unicast(Counter::SentPackets, Counter::SentMulticast),
-        ),
-        (
-            PmaCounter::UnicastRcvPkts,
-            unicast(Counter::ReceivedPackets, Counter::ReceivedMulticast),
-        ),
+        (PmaCounter::UnicastXmitPkts, unicast_sent),
+        (PmaCounter::UnicastRcvPkts, unicast_received),
         (PmaCounter::MulticastXmitPkts, read(Counter::SentMulticast)),
-        (
-            PmaCounter::MulticastRcvPkts,
-            read(Counter::ReceivedMulticast),
-        ),
+        (PmaCounter::MulticastRcvPkts, multicast_received),
     ] {
         counters.add(counter, count);
     }

@@ -24,6 +24,14 @@ const FROM_WIRE: Ingress = Ingress {
     is_wire: true,
 };
 
+const NO_PACKETS: RxTrain = RxTrain {
+    bytes: (0, 0),
+    packet_len: 0,
+    index: 0,
+    ingress: FROM_WIRE,
+    unfinished: false,
+};
+
 /// Takes the network stack's packets for all RoCE devices in a directory.
 pub(crate) struct RoceReceiver<D>(pub(crate) Arc<D>);
 
@@ -60,9 +68,7 @@ fn whole(skb: &Skb, ip_udp: &IpUdpHeaders) -> Option<RxTrain> {
     (len != 0 && (BTH_LEN + ICRC_LEN..=MAX_PACKET_LEN).contains(&packet_len)).then_some(RxTrain {
         bytes: (start, skb.len()),
         packet_len,
-        index: 0,
-        ingress: FROM_WIRE,
-        unfinished: false,
+        ..NO_PACKETS
     })
 }
 
@@ -85,14 +91,7 @@ pub(super) fn distribute(
         rcu,
     };
     let Some(mut rest) = ip_udp.as_ref().and_then(|ip_udp| whole(&skb, ip_udp)) else {
-        let nothing = RxTrain {
-            bytes: (0, 0),
-            packet_len: 0,
-            index: 0,
-            ingress: FROM_WIRE,
-            unfinished: false,
-        };
-        report_drop(all, &demux, Reason::Malformed, &skb, &nothing);
+        report_drop(all, &demux, Reason::Malformed, &skb, &NO_PACKETS);
         return skb.discard();
     };
 

@@ -7,7 +7,7 @@ use kernel::sync::Arc;
 use super::Report;
 use crate::{
     proto::wire::{Encapsulation, RouteHeaders},
-    sys::{timer, uapi},
+    sys::{plain::flag, timer, uapi},
 };
 
 pub(super) struct Capture {
@@ -42,16 +42,15 @@ impl Capture {
             room = room.saturating_sub(kept.len());
             kept
         });
-        let flag = |flag: u32, is_set| if is_set { flag as u16 } else { 0 };
         let record = uapi::Packet {
             time_ns: timer::wall_clock(),
             lost: 0,
             length: length as u16,
             captured: length.min(self.snaplen) as u16,
             port: packet.port.into(),
-            flags: flag(uapi::PACKET_RECEIVED, packet.received)
-                | flag(uapi::PACKET_NO_ICRC, !packet.is_wire)
-                | flag(uapi::PACKET_DROPPED, packet.is_dropped),
+            flags: (flag(packet.received, uapi::PACKET_RECEIVED)
+                | flag(!packet.is_wire, uapi::PACKET_NO_ICRC)
+                | flag(packet.is_dropped, uapi::PACKET_DROPPED)) as u16,
         };
         self.report.push(record, parts);
     }

@@ -44,8 +44,8 @@ use crate::{
         wire::Gid,
     },
     sys::{
+        atomic::read_once,
         net::{SendOptions, Skb, Unsent},
-        once::read_once,
         rcu_list::{new_rcu_list, RcuList, Writer},
         uapi,
     },

@@ -25,7 +25,7 @@ use crate::{
         time::Instant,
     },
     sys::{
-        callback::Callback,
+        callback::Method,
         compat::AtomicBool,
         lock::{new_bh_lock, BhLock, BottomHalvesOff},
         owner::{Handle, Owner},
@@ -47,9 +47,9 @@ pub(super) struct RuleOwner(Owner<ActiveRule>);
 #[pin_data]
 pub(super) struct ActiveRule {
     #[pin]
-    timer: Timer<RuleTimer>,
+    timer: Timer<Method<ActiveRule>>,
     #[pin]
-    work: Work<Worker>,
+    work: Work<Method<ActiveRule>>,
     pub(super) rule: Rule,
     /// The only processes that the rule applies to.
     pub(super) own: Option<Descendants>,
@@ -71,10 +71,6 @@ pub(super) enum Subject {
     /// A port of this switch, whose cable holds the packets that the rule delays.
     Switch(Handle<Subnet>, NodeId),
 }
-
-struct RuleTimer(Handle<ActiveRule>);
-
-struct Worker(Handle<ActiveRule>);
 
 impl Subject {
     fn hca(&self) -> Option<&dyn Tapped> {
@@ -113,8 +109,8 @@ impl RuleOwner {
         let held = Fifo::with_slots(<Accounted>::array_of_defaults(room)?);
         let active = Owner::new(|this| {
             pin_init!(ActiveRule {
-                timer <- Timer::new(RuleTimer(this.clone())),
-                work <- new_work!(WorkContext::Thread, Worker(this)),
+                timer <- Timer::new(Method::new(this.clone(), ActiveRule::on_timer)),
+                work <- new_work!(WorkContext::Thread, Method::new(this, |rule| rule.work_until(environment::now()))),
                 rule,
                 own,
                 report,
@@ -155,16 +151,11 @@ impl ActiveRule {
         concerns: impl FnOnce(u32) -> bool,
         opcode: Option<u8>,
     ) -> bool {
-        let Rule {
-            qp,
-            opcodes,
-            at_once,
-            ..
-        } = &self.rule;
-        self.rule.site == site
-            && !at_once
+        let (rule, opcodes) = (&self.rule, &self.rule.opcodes);
+        rule.site == site
+            && !rule.at_once
             && opcode.map_or(opcodes.is_any(), |opcode| opcodes.admits(opcode))
-            && qp.is_none_or(concerns)
+            && rule.qp.is_none_or(concerns)
     }
 
     /// Counts an event, and returns whether the rule fires on it. It does not unless it is `able`
@@ -248,7 +239,11 @@ impl ActiveRule {
         held.push((due, packet)).err().map(|(_, packet)| packet)
     }
 
-    fn release_due(&self) {
+    /// Releases the packets that are due, or leaves the end of an outage to the worker.
+    fn on_timer(&self) {
+        if self.rule.fault.is_on_object() {
+            return self.work.queue();
+        }
         let now = environment::now();
         (0..BUDGET)
             .take_while(|_| self.release_one(|due, _| due <= now))
@@ -281,24 +276,6 @@ impl ActiveRule {
             (self.rule.fault, outage.take_if(|end| *end <= now))
         {
             self.subject.set_outage(port, false);
-        }
-    }
-}
-
-impl Callback for RuleTimer {
-    fn call(&self) {
-        match self.0.get() {
-            Some(active) if active.rule.fault.is_on_object() => active.work.queue(),
-            Some(active) => active.release_due(),
-            None => {}
-        }
-    }
-}
-
-impl Callback for Worker {
-    fn call(&self) {
-        if let Some(active) = self.0.get() {
-            active.work_until(environment::now());
         }
     }
 }

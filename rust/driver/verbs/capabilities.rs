@@ -5,7 +5,10 @@
 use crate::{
     driver::{hca::Hca, qp::Qp},
     proto::{limits::Limits, wire::subnet::node_info::NO_VENDOR},
-    sys::verbs::{capability::*, DeviceAttr, MwType},
+    sys::{
+        plain::flag,
+        verbs::{capability::*, DeviceAttr, MwType},
+    },
 };
 
 const DEVICE_CAPS: u64 = (IB_DEVICE_BAD_PKEY_CNTR
@@ -23,15 +26,6 @@ const LOCAL_VENDOR: u32 = 0x02_5349;
 /// The local CA ACK delay: a request is answered within 4.096 µs × 2^15, or about 130 ms.
 const ACK_DELAY: u8 = 15;
 
-/// Returns `bits` if the device has `feature`, and else none.
-fn flags<T: Default>(feature: bool, bits: T) -> T {
-    if feature {
-        bits
-    } else {
-        T::default()
-    }
-}
-
 pub(super) fn has_windows(limits: &Limits, kind: MwType) -> bool {
     limits.max_mw != 0
         && match kind {
@@ -42,33 +36,33 @@ pub(super) fn has_windows(limits: &Limits, kind: MwType) -> bool {
 
 fn optional_caps(hca: &Hca<Qp>) -> u64 {
     let limits = &hca.limits;
-    (flags(hca.attr.has_checksum_offload, IB_DEVICE_UD_IP_CSUM)
-        | flags(hca.attr.has_path_migration, IB_DEVICE_AUTO_PATH_MIG)
-        | flags(limits.srq_resize, IB_DEVICE_SRQ_RESIZE)
-        | flags(has_windows(limits, MwType::Type1), IB_DEVICE_MEM_WINDOW)
-        | flags(
+    (flag(hca.attr.has_checksum_offload, IB_DEVICE_UD_IP_CSUM)
+        | flag(hca.attr.has_path_migration, IB_DEVICE_AUTO_PATH_MIG)
+        | flag(limits.srq_resize, IB_DEVICE_SRQ_RESIZE)
+        | flag(has_windows(limits, MwType::Type1), IB_DEVICE_MEM_WINDOW)
+        | flag(
             has_windows(limits, MwType::Type2),
             IB_DEVICE_MEM_WINDOW_TYPE_2B,
         )
-        | flags(
+        | flag(
             limits.flush,
             IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_FLUSH_PERSISTENT,
         )
-        | flags(limits.atomic_write, IB_DEVICE_ATOMIC_WRITE)) as u64
+        | flag(limits.atomic_write, IB_DEVICE_ATOMIC_WRITE)) as u64
 }
 
 /// Every operation that RC, UC and UD have works on ODP MRs.
 fn odp_caps(limits: &Limits) -> [u32; 3] {
     let ud = IB_ODP_SUPPORT_SEND
         | IB_ODP_SUPPORT_RECV
-        | flags(limits.max_srq != 0, IB_ODP_SUPPORT_SRQ_RECV);
+        | flag(limits.max_srq != 0, IB_ODP_SUPPORT_SRQ_RECV);
     let uc = ud | IB_ODP_SUPPORT_WRITE;
     let rc = uc
         | IB_ODP_SUPPORT_READ
-        | flags(limits.atomics, IB_ODP_SUPPORT_ATOMIC)
-        | flags(limits.flush, IB_ODP_SUPPORT_FLUSH)
-        | flags(limits.atomic_write, IB_ODP_SUPPORT_ATOMIC_WRITE);
-    [rc, flags(limits.uc, uc), ud]
+        | flag(limits.atomics, IB_ODP_SUPPORT_ATOMIC)
+        | flag(limits.flush, IB_ODP_SUPPORT_FLUSH)
+        | flag(limits.atomic_write, IB_ODP_SUPPORT_ATOMIC_WRITE);
+    [rc, flag(limits.uc, uc), ud]
 }
 
 pub(super) fn device_attr(hca: &Hca<Qp>) -> DeviceAttr {
@@ -81,7 +75,7 @@ pub(super) fn device_attr(hca: &Hca<Qp>) -> DeviceAttr {
         },
         sys_image_guid: hca.attr.system_guid.unwrap_or(hca.guid()),
         device_cap_flags: DEVICE_CAPS | optional_caps(hca),
-        atomic_cap: flags(limits.atomics, IB_ATOMIC_HCA),
+        atomic_cap: flag(limits.atomics, IB_ATOMIC_HCA),
         odp_caps: limits.odp.then(|| odp_caps(limits)),
         implicit_odp: limits.implicit_odp,
         local_ca_ack_delay: ACK_DELAY,

@@ -38,8 +38,8 @@ use crate::{
         table::{Context, Entry},
         verbs::{
             self, AddressVector, Caller, CounterName, CqInitAttr, DeviceAttr, Driver, MwType,
-            NodeDescription, Numbered, PortStatus, Ports, QpInitAttr, SrqAttributes, Subject,
-            Upcalls, UserCall, RDMA_DRIVER_RXE,
+            NodeDescription, Numbered, PortStatus, Ports, QpInitAttr, SrqAttr, Subject, Upcalls,
+            UserCall, RDMA_DRIVER_RXE,
         },
     },
 };
@@ -139,7 +139,7 @@ impl Driver for Hca<Qp> {
     fn refuse(&self, verb: &'static CStr, subject: Subject<'_, Self>, reason: Reason) -> Error {
         let errno = failures::errno(&reason);
         let failure = Failure::new(reason, Effect::Refused(errno));
-        let report = |creator| {
+        let report = |creator: &Creator| {
             let scene = Scene {
                 creator: Some(creator),
                 verb: Some(verb),
@@ -147,14 +147,10 @@ impl Driver for Hca<Qp> {
             };
             self.report(scene, &failure);
         };
-        let caller;
         match subject {
             Subject::Qp(owner) => owner.qp.report_refusal(verb, &failure),
             Subject::Pd(pd) => report(&*pd.creator),
-            Subject::Caller(who) => {
-                caller = self.creator(who);
-                report(&caller);
-            }
+            Subject::Caller(who) => report(&self.creator(who)),
         }
         Error::from_errno(i32::from(errno).wrapping_neg())
     }
@@ -213,29 +209,21 @@ impl Driver for Hca<Qp> {
         if pd.creator.is_checked() {
             region.watch_unmapping().map_err(kernel_error)?;
         }
-        Mkey::region(
-            &self.mr_table,
-            pd.creator.user,
-            Protection {
-                key: 0,
-                pd: pd.number,
-                start,
-                len,
-                access: Access::from_flags(access),
-            },
-            region,
-            self.quotas.mrs.take(Attribute::MaxMr)?,
-        )
+        let protection = Protection {
+            key: 0,
+            pd: pd.number,
+            start,
+            len,
+            access: Access::from_flags(access),
+        };
+        let share = self.quotas.mrs.take(Attribute::MaxMr)?;
+        Mkey::region(&self.mr_table, pd.creator.user, protection, region, share)
     }
 
     fn create_fast_mr(&self, pd: &Pd, region: Region) -> Result<Mkey, Reason> {
         self.taps.permit(Site::NewRegion, &pd.creator)?;
-        Mkey::fast(
-            &self.mr_table,
-            pd.number,
-            region,
-            self.quotas.mrs.take(Attribute::MaxMr)?,
-        )
+        let share = self.quotas.mrs.take(Attribute::MaxMr)?;
+        Mkey::fast(&self.mr_table, pd.number, region, share)
     }
 
     fn release_mr(&self, pd: &Pd, mr: &Mkey) -> Result<(), Reason> {
@@ -255,13 +243,8 @@ impl Driver for Hca<Qp> {
             MwType::Type2 => Attribute::MwType2,
         };
         feature.require(capabilities::has_windows(&self.limits, kind))?;
-        Mkey::window(
-            &self.mr_table,
-            pd.number,
-            pd.creator.user,
-            kind,
-            self.quotas.mws.take(Attribute::MaxMw)?,
-        )
+        let share = self.quotas.mws.take(Attribute::MaxMw)?;
+        Mkey::window(&self.mr_table, pd.number, pd.creator.user, kind, share)
     }
 
     fn prefetch(&self, pd: &Pd, sges: &[u8], how: PageIn, wait: bool) -> Result<(), Reason> {
@@ -273,19 +256,13 @@ impl Driver for Hca<Qp> {
     fn create_srq(
         &self,
         pd: &Pd,
-        least: SrqAttributes,
+        least: SrqAttr,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Arc<Srq>, Reason> {
         Attribute::MaxSrq.require(self.limits.max_srq != 0)?;
-        Srq::new(
-            pd.number,
-            least,
-            upcalls,
-            user,
-            self.quotas.srqs.take(Attribute::MaxSrq)?,
-            &self.limits,
-        )
+        let share = self.quotas.srqs.take(Attribute::MaxSrq)?;
+        Srq::new(pd.number, least, upcalls, user, share, &self.limits)
     }
 
     fn create_cq(
@@ -298,13 +275,8 @@ impl Driver for Hca<Qp> {
             self.taps
                 .permit(Site::NewCq, &Creator::new(Caller::new(user.is_some())))?;
         }
-        Cq::new(
-            request,
-            upcalls,
-            user,
-            self.quotas.cqs.take(Attribute::MaxCq)?,
-            self.limits.max_cqe,
-        )
+        let share = self.quotas.cqs.take(Attribute::MaxCq)?;
+        Cq::new(request, upcalls, user, share, self.limits.max_cqe)
     }
 
     fn resize_cq(&self, cq: &Arc<Cq>, entries: u32, user: &mut UserCall<'_>) -> Result<(), Reason> {

@@ -97,16 +97,14 @@ impl<N: Nodes> Fabric<N> {
     /// Takes away the port's cable or tunnel, if it has one.
     pub fn disconnect(&mut self, one: PortId, hosts: &mut impl Hosts) {
         if self.plug(one, false, hosts).is_ok() {
-            for end in self.ends(one) {
-                if let Some(port) = self.port(end) {
-                    port.set_peer(None);
-                    port.set_cable_rate(Rate::default());
-                    port.own.set(own::IS_PULLED, false);
-                    port.own.set(own::FAR_END, 0);
-                    let was_tunnel = port.is_tunnel();
-                    port.own.set(own::IS_TUNNEL, false);
-                    self.tunnels = self.tunnels.saturating_sub(was_tunnel.into());
-                }
+            let was_tunnel = self.port(one).is_some_and(|port| port.is_tunnel());
+            self.tunnels = self.tunnels.saturating_sub(was_tunnel.into());
+            for port in self.ports_of_cable(one) {
+                port.set_peer(None);
+                port.set_cable_rate(Rate::default());
+                port.own.set(own::IS_PULLED, false);
+                port.own.set(own::FAR_END, 0);
+                port.own.set(own::IS_TUNNEL, false);
             }
         }
     }
@@ -119,10 +117,8 @@ impl<N: Nodes> Fabric<N> {
         hosts: &mut impl Hosts,
     ) -> Result<(), CablingError> {
         self.cabled_port(one)?;
-        for end in self.ends(one) {
-            if let Some(port) = self.port(end) {
-                port.own.set(own::IS_PULLED, !plugged);
-            }
+        for port in self.ports_of_cable(one) {
+            port.own.set(own::IS_PULLED, !plugged);
         }
         self.train_link(one, hosts);
         Ok(())
@@ -136,10 +132,8 @@ impl<N: Nodes> Fabric<N> {
         hosts: &mut impl Hosts,
     ) -> Result<(), CablingError> {
         if self.cabled_port(one)?.cable_rate() != rate {
-            for end in self.ends(one) {
-                if let Some(port) = self.port(end) {
-                    port.set_cable_rate(rate);
-                }
+            for port in self.ports_of_cable(one) {
+                port.set_cable_rate(rate);
             }
             self.retrain(one, hosts);
         }
@@ -197,13 +191,8 @@ impl<N: Nodes> Fabric<N> {
     /// Turns a node off, and takes away its cables.
     pub fn isolate(&mut self, id: NodeId, hosts: &mut impl Hosts) {
         self.power_off(id, hosts);
-        for number in self
-            .nodes
-            .get(id)
-            .map(Node::cable_ports)
-            .into_iter()
-            .flatten()
-        {
+        let ports = self.nodes.get(id).map(Node::cable_ports);
+        for number in ports.into_iter().flatten() {
             self.disconnect(id.port(number), hosts);
         }
     }
@@ -314,11 +303,8 @@ impl<N: Nodes> Fabric<N> {
         hosts.wake(queues);
         hosts.rerouted();
         self.note_change(hosts);
-        self.report(
-            id,
-            (old == state::ACTIVE).then_some(PortEvent::Inactive),
-            hosts,
-        );
+        let event = (old == state::ACTIVE).then_some(PortEvent::Inactive);
+        self.report(id, event, hosts);
         if let Some(node) = self.nodes.get_mut(id.node).filter(|node| node.is_switch()) {
             node.switch.link_changed = true;
             self.raise_trap(id.node.port(0), Cause::Link);
@@ -331,6 +317,11 @@ impl<N: Nodes> Fabric<N> {
             node.cable_ports()
                 .for_each(|number| self.train_link(id.port(number), hosts));
         }
+    }
+
+    /// Returns the ports at the ends of the cable in `one`.
+    fn ports_of_cable(&self, one: PortId) -> impl Iterator<Item = &PortOf<N>> {
+        self.ends(one).filter_map(|end| self.port(end))
     }
 
     fn cabled_port(&self, id: PortId) -> Result<&PortOf<N>, CablingError> {

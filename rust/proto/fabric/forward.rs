@@ -89,24 +89,15 @@ impl Load<'_> {
             if is_smp && lid == Lid::PERMISSIVE {
                 return Ok(arrival(node, at, 0));
             }
-            let exit = match node
-                .tables
-                .as_ref()
-                .map_or(Some(0), |tables| tables.lft_port(lid))
-            {
+            let no_path = |counter| Err(self.drop_in(node, at, counter, self.no_path()));
+            let tables = node.tables.as_ref();
+            let exit = match tables.map_or(Some(0), |tables| tables.lft_port(lid)) {
                 Some(0) => return self.arrive(node, at),
                 Some(exit) if exit == at.number || marked == Some(at.node) => {
-                    return Err(self.drop_in(node, at, PmaCounter::LoopingErrors, self.no_path()))
+                    return no_path(PmaCounter::LoopingErrors)
                 }
                 Some(exit) if exit <= node.port_count() => exit,
-                _ => {
-                    return Err(self.drop_in(
-                        node,
-                        at,
-                        PmaCounter::DlidMappingErrors,
-                        self.no_path(),
-                    ))
-                }
+                _ => return no_path(PmaCounter::DlidMappingErrors),
             };
             if switches.is_power_of_two() {
                 marked = Some(at.node);

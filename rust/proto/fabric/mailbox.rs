@@ -103,13 +103,8 @@ impl<N: Nodes> Fabric<N> {
     /// handover.
     pub(super) fn embedded_capabilities(&self, port: &PortOf<N>, has_host: bool, smp: &Mad) -> u32 {
         match &self.mailbox {
-            Some(_) if has_mark(smp) => {
-                if has_host {
-                    capability::CANDIDATE
-                } else {
-                    0
-                }
-            }
+            Some(_) if has_mark(smp) && has_host => capability::CANDIDATE,
+            Some(_) if has_mark(smp) => 0,
             Some(mailbox)
                 if mailbox.outside_managers == 0
                     && self.tunnels == 0

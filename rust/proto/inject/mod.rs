@@ -230,57 +230,47 @@ impl Request {
         let duration = (self.duration_ns != 0).then_some(self.duration_ns);
         let hold =
             |ns| require(ns <= MAX_HOLD_NS, "a packet can be held for at most 60 s").map(|()| ns);
-        let errno = || {
-            require(
-                (1..=MAX_ERRNO).contains(&self.value),
-                "the errno must be from 1 to 511",
-            )
-            .map(|()| Fault::Errno(self.value as u16))
+        let errno = || match self.value {
+            1..=MAX_ERRNO => Ok(Fault::Errno(self.value as u16)),
+            _ => Err("the errno must be from 1 to 511"),
         };
-        Ok(
-            match Kind::from_code(self.fault).ok_or("there is no such fault")? {
-                Kind::Drop => (Fault::Drop, packets),
-                Kind::Duplicate => (Fault::Duplicate, packets),
-                Kind::Delay => (
-                    Fault::Delay(hold(duration.ok_or("a delay needs a time")?)?),
-                    packets,
-                ),
-                Kind::Reorder => (
-                    Fault::Reorder(hold(duration.unwrap_or(REORDER_PATIENCE_NS))?),
-                    packets,
-                ),
-                Kind::Corrupt => (Fault::Corrupt, packets),
-                Kind::RnrNak => (Fault::Refuse(Rejection::Rnr), Site::Request),
-                Kind::RemoteAccess => (Fault::Refuse(Rejection::Nak(Nak::Access)), Site::Request),
-                Kind::RemoteOperation => {
-                    (Fault::Refuse(Rejection::Nak(Nak::Operation)), Site::Request)
-                }
-                Kind::InvalidRequest => (
-                    Fault::Refuse(Rejection::Nak(Nak::InvalidRequest)),
-                    Site::Request,
-                ),
-                Kind::Completion => {
-                    let status = WcStatus::failure(self.value)
-                        .ok_or("that is no status of a failed request")?;
-                    (Fault::Complete(status), queue)
-                }
-                Kind::QpFatal => (Fault::QpFatal, packets),
-                Kind::CqOverrun => (Fault::CqOverrun, packets),
-                Kind::PortDown => {
-                    require(
-                        (1..=ports.into()).contains(&self.value),
-                        "the device has no such port",
-                    )?;
-                    (Fault::PortDown(self.value as u8, duration), packets)
-                }
-                Kind::DeviceFatal => (Fault::DeviceFatal, packets),
-                Kind::CreateQp => (errno()?, Site::NewQp),
-                Kind::CreateCq => (errno()?, Site::NewCq),
-                Kind::CreateRegion => (errno()?, Site::NewRegion),
-                Kind::SmpSend => (Fault::Smp, Site::Smp),
-                Kind::SmpReply => (Fault::Smp, Site::SmpReply),
-            },
-        )
+        let nak = |nak| (Fault::Refuse(Rejection::Nak(nak)), Site::Request);
+        let kind = Kind::from_code(self.fault).ok_or("there is no such fault")?;
+        Ok(match kind {
+            Kind::Drop => (Fault::Drop, packets),
+            Kind::Duplicate => (Fault::Duplicate, packets),
+            Kind::Delay => {
+                let time = duration.ok_or("a delay needs a time")?;
+                (Fault::Delay(hold(time)?), packets)
+            }
+            Kind::Reorder => {
+                let time = duration.unwrap_or(REORDER_PATIENCE_NS);
+                (Fault::Reorder(hold(time)?), packets)
+            }
+            Kind::Corrupt => (Fault::Corrupt, packets),
+            Kind::RnrNak => (Fault::Refuse(Rejection::Rnr), Site::Request),
+            Kind::RemoteAccess => nak(Nak::Access),
+            Kind::RemoteOperation => nak(Nak::Operation),
+            Kind::InvalidRequest => nak(Nak::InvalidRequest),
+            Kind::Completion => {
+                let status =
+                    WcStatus::failure(self.value).ok_or("that is no status of a failed request")?;
+                (Fault::Complete(status), queue)
+            }
+            Kind::QpFatal => (Fault::QpFatal, packets),
+            Kind::CqOverrun => (Fault::CqOverrun, packets),
+            Kind::PortDown => {
+                let is_port = (1..=ports.into()).contains(&self.value);
+                require(is_port, "the device has no such port")?;
+                (Fault::PortDown(self.value as u8, duration), packets)
+            }
+            Kind::DeviceFatal => (Fault::DeviceFatal, packets),
+            Kind::CreateQp => (errno()?, Site::NewQp),
+            Kind::CreateCq => (errno()?, Site::NewCq),
+            Kind::CreateRegion => (errno()?, Site::NewRegion),
+            Kind::SmpSend => (Fault::Smp, Site::Smp),
+            Kind::SmpReply => (Fault::Smp, Site::SmpReply),
+        })
     }
 
     fn check_selectors(&self, fault: Fault, site: Site) -> Result<(), &'static str> {

@@ -103,6 +103,14 @@ impl Attribute {
             .ok_or(Reason::NotInProfile { attribute: self })
     }
 
+    /// Checks that one more object may join the `count` that this limit of `most` applies to.
+    pub fn admit(self, count: usize, most: u32) -> Result<(), Reason> {
+        let attribute = self;
+        (count < most as usize)
+            .then_some(())
+            .ok_or(Reason::TooManyObjects { attribute, most })
+    }
+
     /// Checks that the attribute's `value` is in `range`.
     pub fn check(self, value: u32, range: RangeInclusive<u32>) -> Result<(), Reason> {
         match range.contains(&value) {

@@ -68,14 +68,7 @@ impl<'a> Inbound<'a> {
             .split_last_chunk::<ICRC_LEN>()
             .ok_or(Reason::Malformed)?;
         let Packet { header, payload } = Packet::parse(covered).map_err(|_| Reason::Malformed)?;
-        let mut inbound = Self {
-            header,
-            packets: 1,
-            origin: None,
-            is_marked: false,
-            via: Via::PRIMARY,
-            payload: RxPayload::Bytes(payload),
-        };
+        let mut inbound = Self::new(header, 1, RxPayload::Bytes(payload));
 
         let is_full = !payload.is_empty() && payload.len().saturating_add(FRAMING) == len;
         let Some(&bth) = first
@@ -108,22 +101,28 @@ impl<'a> Inbound<'a> {
 
     /// Wraps a train for a direct copy. [`Memory::copy_from_source`] reaches its payload.
     pub fn direct(outbound: &Outbound<'a>) -> Self {
-        Self {
-            header: outbound.header,
-            packets: outbound.packets,
-            origin: None,
-            is_marked: false,
-            via: Via::PRIMARY,
-            payload: match outbound.payload {
-                TxPayload::Bytes(bytes) => RxPayload::Bytes(bytes),
-                payload => RxPayload::Direct(payload),
-            },
-        }
+        let payload = match outbound.payload {
+            TxPayload::Bytes(bytes) => RxPayload::Bytes(bytes),
+            payload => RxPayload::Direct(payload),
+        };
+        Self::new(outbound.header, outbound.packets, payload)
     }
 
     /// Wraps a packet that has only headers, such as an ACK.
     pub fn without_payload(header: Header) -> Self {
-        Self::direct(&Outbound::without_payload(header))
+        Self::new(header, 1, RxPayload::Bytes(&[]))
+    }
+
+    #[inline]
+    fn new(header: Header, packets: u32, payload: RxPayload<'a>) -> Self {
+        Self {
+            header,
+            packets,
+            origin: None,
+            is_marked: false,
+            via: Via::PRIMARY,
+            payload,
+        }
     }
 
     /// Returns the rest of the train from `psn` on, if the train starts before `psn` and includes

@@ -258,7 +258,8 @@ impl<S: Storage> Responder<S> {
             self.ack_due = false;
             return Some(0);
         }
-        match response.send(&self.attributes, self.msn, budget, self.sends_singly(), ctx) {
+        let sent = response.send(&self.attributes, self.msn, budget, self.sends_singly(), ctx);
+        let refusal = match sent {
             Ok(packets) => {
                 if !matches!(response.content, ResponseKind::Aeth(_)) {
                     self.responded = response.psn.plus(packets);
@@ -272,12 +273,7 @@ impl<S: Storage> Responder<S> {
                     && self.is_rnr_due(ctx) =>
             {
                 self.paused_at = Some(response.psn);
-                self.refuse(
-                    response.psn,
-                    READ_REQUEST,
-                    Refusal::Rnr(Reason::SlowPageFault),
-                    ctx,
-                );
+                Refusal::Rnr(Reason::SlowPageFault)
             }
             Err(SendError::Busy) => return None,
             // The MR was deregistered in the middle of a READ. For a duplicate that is no error:
@@ -287,17 +283,12 @@ impl<S: Storage> Responder<S> {
             {
                 self.response = None;
                 report_drop(Failure::new(reason, Effect::Dropped), ctx);
+                return Some(0);
             }
-            Err(SendError::Fault(reason)) => {
-                self.refuse(response.psn, READ_REQUEST, Refusal::Forbidden(reason), ctx)
-            }
-            Err(SendError::BadAh) => self.refuse(
-                response.psn,
-                READ_REQUEST,
-                Refusal::Forbidden(Reason::BadAh),
-                ctx,
-            ),
-        }
+            Err(SendError::Fault(reason)) => Refusal::Forbidden(reason),
+            Err(SendError::BadAh) => Refusal::Forbidden(Reason::BadAh),
+        };
+        self.refuse(response.psn, READ_REQUEST, refusal, ctx);
         Some(0)
     }
 
@@ -336,11 +327,8 @@ impl<S: Storage> Responder<S> {
         }
         let resumed = packet.resumed_at(self.expected);
         if resumed.is_some() {
-            count_each(
-                self.expected.since(packet.header.psn),
-                Counter::DuplicateRequests,
-                ctx,
-            );
+            let skipped = self.expected.since(packet.header.psn);
+            count_each(skipped, Counter::DuplicateRequests, ctx);
         }
         let packet = resumed.as_ref().unwrap_or(packet);
         let psn = packet.header.psn;
@@ -471,40 +459,28 @@ impl<S: Storage> Responder<S> {
             opcode: Some(opcode),
             ..Failure::new(reason, Effect::Nak)
         };
-        let (nak, status, event, reason) = match refusal {
+        let (nak, status, reason) = match refusal {
             Refusal::Rnr(reason) => {
                 ctx.count(Counter::RnrNaksSent);
                 ctx.report(nak_for(reason));
                 return self.queue_nak(psn, Syndrome::Rnr(self.attributes.min_rnr_timer));
             }
             Refusal::Later => return,
-            Refusal::Invalid(reason) => (
-                Nak::InvalidRequest,
-                WcStatus::RemoteInvalidRequest,
-                QpEvent::InvalidRequest,
-                reason,
-            ),
-            Refusal::Forbidden(reason) => (
-                Nak::Access,
-                WcStatus::LocalAccess,
-                QpEvent::AccessViolation,
-                reason,
-            ),
-            Refusal::Broken(reason) => (
-                Nak::Operation,
-                WcStatus::LocalOperation,
-                QpEvent::Fatal,
-                reason,
-            ),
-            Refusal::BadReceive(status @ WcStatus::LocalLength, reason) => {
-                (Nak::InvalidRequest, status, QpEvent::Fatal, reason)
+            Refusal::Invalid(reason) => {
+                (Nak::InvalidRequest, WcStatus::RemoteInvalidRequest, reason)
             }
-            Refusal::BadReceive(status, reason) => (Nak::Operation, status, QpEvent::Fatal, reason),
+            Refusal::Forbidden(reason) => (Nak::Access, WcStatus::LocalAccess, reason),
+            Refusal::Broken(reason) => (Nak::Operation, WcStatus::LocalOperation, reason),
+            Refusal::BadReceive(status @ WcStatus::LocalLength, reason) => {
+                (Nak::InvalidRequest, status, reason)
+            }
+            Refusal::BadReceive(status, reason) => (Nak::Operation, status, reason),
         };
-        let cause = match refusal {
-            Refusal::BadReceive(status, _) => Cause::Receive(status),
-            Refusal::Broken(_) => Cause::Injected,
-            _ => Cause::Refused(nak),
+        let (cause, event) = match refusal {
+            Refusal::Invalid(_) => (Cause::Refused(nak), QpEvent::InvalidRequest),
+            Refusal::Forbidden(_) => (Cause::Refused(nak), QpEvent::AccessViolation),
+            Refusal::BadReceive(status, _) => (Cause::Receive(status), QpEvent::Fatal),
+            _ => (Cause::Injected, QpEvent::Fatal),
         };
         ctx.fail(QpState::Error, cause);
         if self.receive.is_taken() {

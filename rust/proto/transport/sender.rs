@@ -239,11 +239,7 @@ impl<S: Storage> Sender<S> {
 
     /// Returns when the local ACK timeout expires, if it starts at `start`.
     pub(super) fn ack_deadline(&self, start: Instant) -> Option<Instant> {
-        let QpAttributes {
-            timeout,
-            retry_count,
-            ..
-        } = self.attributes;
+        let (timeout, retry_count) = (self.attributes.timeout, self.attributes.retry_count);
         ack_timeout(timeout, self.retries.lost, retry_count).map(|wait| start.after(wait))
     }
 

@@ -28,17 +28,13 @@ impl<S: Storage> Responder<S> {
         packet: &Inbound<'_>,
         ctx: &mut impl RecvContext,
     ) -> Result<(), Unconsumed> {
-        let (
-            Body::Datagram {
-                qkey, source_qp, ..
-            },
-            Some(origin),
-        ) = (packet.header.body, packet.origin)
+        let service = Service::Ud;
+        let origin = packet.origin.ok_or(Reason::WrongService { service })?;
+        let Body::Datagram {
+            qkey, source_qp, ..
+        } = packet.header.body
         else {
-            return Err(Reason::WrongService {
-                service: Service::Ud,
-            }
-            .into());
+            return Err(Reason::WrongService { service }.into());
         };
         if qkey != self.attributes.qkey && self.attributes.number != QP0 {
             let qkey = self.attributes.qkey;
@@ -53,19 +49,14 @@ impl<S: Storage> Responder<S> {
         }
 
         let len = packet.len().saturating_add(GRH_LEN as u32);
-        let placed = self
-            .receive
-            .take_for(len, ctx)
-            .and_then(|()| {
-                self.receive
-                    .fill(GRH_LEN as u32, packet.payload, packet.len(), ctx)
-            })
-            .and_then(|()| match &origin.grh {
-                Some(grh) => self
-                    .receive
-                    .fill(0, RxPayload::Bytes(grh), GRH_LEN as u32, ctx),
+        let receive = &mut self.receive;
+        let placed = receive.take_for(len, ctx).and_then(|()| {
+            receive.fill(GRH_LEN as u32, packet.payload, packet.len(), ctx)?;
+            match &origin.grh {
+                Some(grh) => receive.fill(0, RxPayload::Bytes(grh), GRH_LEN as u32, ctx),
                 None => Ok(()),
-            });
+            }
+        });
         match placed {
             Ok(()) => {
                 let source = UdSource {

@@ -373,6 +373,18 @@ impl SendWr {
 }
 
 impl WorkCompletion {
+    /// Returns the source of a datagram. Any other completion reports zeros and port 1.
+    #[inline]
+    pub fn source(&self) -> UdSource {
+        self.source.unwrap_or(UdSource {
+            qp: 0,
+            link: UdLink::NONE,
+            pkey_index: 0,
+            has_grh: false,
+            checksums_good: false,
+        })
+    }
+
     /// Returns the completion of a failed WR. Adapters give it neither its opcode nor a length, so
     /// both are zero.
     pub(super) fn failed(wr_id: u64, status: WcStatus, reason: &Reason) -> Self {

@@ -4,7 +4,7 @@
 
 #![expect(missing_docs, reason = "the constants have the specification's names")]
 
-use super::{mad::Mad, Component, Field, Rate, Template};
+use super::{mad::Mad, Component, Field, Layout, Rate, Template};
 
 /// The ClassVersion of the SA's class, SubnAdm.
 pub const VERSION: u8 = 2;
@@ -47,6 +47,15 @@ impl Selected {
     const MORE_THAN: u8 = 0;
     const LESS_THAN: u8 = 1;
     const EXACTLY: u8 = 2;
+
+    /// Describes the selector that is component `index` of `layout`, and the value that follows it.
+    const fn at(layout: Layout, index: u32, scale: &'static [u8]) -> Self {
+        Self {
+            selector: layout.component(index),
+            value: layout.component(index.wrapping_add(1)),
+            scale,
+        }
+    }
 
     /// Returns whether the value with `code` satisfies the selector and the value in `template`. A
     /// missing selector means "exactly".
@@ -226,22 +235,10 @@ pub mod path_record {
     /// PathRecord:QoSClass.
     pub const QOS_CLASS: Component<u32> = LAYOUT.component(14);
     pub const SL: Component<u32> = LAYOUT.component(15);
-    pub const MTU: Selected = Selected {
-        selector: LAYOUT.component(16),
-        value: LAYOUT.component(17),
-        scale: MTUS,
-    };
-    pub const RATE: Selected = Selected {
-        selector: LAYOUT.component(18),
-        value: LAYOUT.component(19),
-        scale: RATES,
-    };
+    pub const MTU: Selected = Selected::at(LAYOUT, 16, MTUS);
+    pub const RATE: Selected = Selected::at(LAYOUT, 18, RATES);
     /// PathRecord:PacketLifeTime and its selector.
-    pub const LIFETIME: Selected = Selected {
-        selector: LAYOUT.component(20),
-        value: LAYOUT.component(21),
-        scale: LIFETIMES,
-    };
+    pub const LIFETIME: Selected = Selected::at(LAYOUT, 20, LIFETIMES);
 }
 
 /// MCMemberRecord (IBA 15.2.5.17): a multicast group, and a port that belongs to it.
@@ -258,26 +255,14 @@ pub mod member_record {
     /// MCMemberRecord:Q_Key.
     pub const QKEY: Component<u32> = LAYOUT.component(2);
     pub const MLID: Component<Lid> = LAYOUT.component(3);
-    pub const MTU: Selected = Selected {
-        selector: LAYOUT.component(4),
-        value: LAYOUT.component(5),
-        scale: MTUS,
-    };
+    pub const MTU: Selected = Selected::at(LAYOUT, 4, MTUS);
     /// MCMemberRecord:TClass.
     pub const TRAFFIC_CLASS: Component<u32> = LAYOUT.component(6);
     /// MCMemberRecord:P_Key.
     pub const PKEY: Component<u16> = LAYOUT.component(7);
-    pub const RATE: Selected = Selected {
-        selector: LAYOUT.component(8),
-        value: LAYOUT.component(9),
-        scale: RATES,
-    };
+    pub const RATE: Selected = Selected::at(LAYOUT, 8, RATES);
     /// MCMemberRecord:PacketLifeTime and its selector.
-    pub const LIFETIME: Selected = Selected {
-        selector: LAYOUT.component(10),
-        value: LAYOUT.component(11),
-        scale: LIFETIMES,
-    };
+    pub const LIFETIME: Selected = Selected::at(LAYOUT, 10, LIFETIMES);
     pub const SL: Component<u32> = LAYOUT.component(12);
     /// MCMemberRecord:FlowLabel.
     pub const FLOW_LABEL: Component<u32> = LAYOUT.component(13);

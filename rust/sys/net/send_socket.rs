@@ -13,7 +13,11 @@ use kernel::{
 };
 
 use super::{socket::UdpSocket, Family};
-use crate::sys::{bindings, callback::Callback, compat::smp_mb};
+use crate::sys::{
+    bindings,
+    callback::{Callback, CallbackCell},
+    compat::smp_mb,
+};
 
 /// An unbound socket to which skbs of any namespace are charged. Dropping it sleeps.
 ///
@@ -26,9 +30,7 @@ pub(crate) struct SendSocket<C: Callback> {
     #[pin]
     entry: Opaque<bindings::wait_queue_entry>,
     account: Account,
-    // In an `Opaque`, since the wait queue may still read it while our destructor has `&mut Self`.
-    #[pin]
-    callback: Opaque<C>,
+    callback: CallbackCell<C>,
 }
 
 /// The accounting of the bytes that a [`SendSocket`] has in the stack.
@@ -58,7 +60,7 @@ impl<C: Callback> SendSocket<C> {
         }
         let this = pin_init!(Self {
             account: Account { socket, accepted: Atomic::new(0) },
-            callback: Opaque::new(callback),
+            callback: CallbackCell::new(callback),
             // SAFETY: `slot` is writable and pinned, and all that `wake` reads is initialised by
             // now.
             // INVARIANT: `entry` joins the socket's wait queue here.
@@ -74,8 +76,7 @@ impl<C: Callback> SendSocket<C> {
     }
 
     pub(crate) fn callback(&self) -> &C {
-        // SAFETY: The callback is initialised until we are dropped, and is only ever shared.
-        unsafe { &*self.callback.get() }
+        self.callback.get()
     }
 
     /// # Safety
@@ -89,7 +90,8 @@ impl<C: Callback> SendSocket<C> {
     ) -> c_int {
         // SAFETY: The callback is dropped only after `remove_wait_queue`, which waits for the
         // queue's lock.
-        unsafe { &*Opaque::cast_into(&raw const (*entry.cast::<Self>()).callback) }.call();
+        let callback = unsafe { &(*entry.cast::<Self>()).callback };
+        callback.get().call();
         0
     }
 }
@@ -99,8 +101,6 @@ impl<C: Callback> PinnedDrop for SendSocket<C> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: By the invariant `entry` is on the socket's wait queue.
         unsafe { bindings::softib_sock_remove_waiter(self.account.sock(), self.entry.get()) };
-        // SAFETY: The callback is initialised, and no longer runs.
-        unsafe { self.callback.get().drop_in_place() };
     }
 }
 

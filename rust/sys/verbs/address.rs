@@ -168,9 +168,7 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
         };
         let ah = driver.create_ah(pd, &address, netdev.as_deref(), context, user.as_mut())?;
         // SAFETY: This is the AH's create verb, and the core has allocated `size_ib_ah` bytes.
-        let attached =
-            unsafe { AhObject::<D>::attach(raw, AhState { ah, address }, context.flags()) };
-        Ok(attached.map_err(Objection::Failed)?)
+        Ok(unsafe { AhObject::<D>::attach(raw, AhState { ah, address }, context.flags()) }?)
     })
 }
 

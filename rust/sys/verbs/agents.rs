@@ -13,7 +13,10 @@ use kernel::{
     sync::atomic::{Acquire, Full, Relaxed, Release},
 };
 
-use super::{device, Driver, LinkType};
+use super::{
+    device::{self, State},
+    Driver, LinkType,
+};
 use crate::sys::{
     bindings,
     compat::{atomic_null, AtomicBool, AtomicPtr, EOPNOTSUPP},
@@ -54,11 +57,6 @@ impl Agents {
             may_answer: AtomicBool::new(true),
             queues,
         })
-    }
-
-    /// Returns whether the core's agents can still be used to reply to a MAD.
-    fn may_answer(&self) -> bool {
-        self.may_answer.load(Relaxed)
     }
 
     /// Records the receive CQ of a new QP, if that QP is a port's QP1 (GSI).
@@ -138,12 +136,7 @@ impl<T: LinkType> Client<T> {
             return EOPNOTSUPP.to_errno();
         }
         // SAFETY: Only devices of `T` have its `link_ops`, so the driver is a `T::Driver`.
-        let (driver, agents) = unsafe {
-            (
-                device::driver::<T::Driver>(raw),
-                device::agents::<T::Driver>(raw),
-            )
-        };
+        let State { driver, agents, .. } = unsafe { device::state::<T::Driver>(raw) };
         agents.may_answer.store(true, Relaxed);
         driver.set_enabled(true);
         0
@@ -154,12 +147,7 @@ impl<T: LinkType> Client<T> {
     /// Only the RDMA core may call this, as `remove`.
     unsafe extern "C" fn remove(raw: *mut bindings::ib_device, _data: *mut c_void) {
         // SAFETY: The core holds the device, which `add` has accepted.
-        let (driver, agents) = unsafe {
-            (
-                device::driver::<T::Driver>(raw),
-                device::agents::<T::Driver>(raw),
-            )
-        };
+        let State { driver, agents, .. } = unsafe { device::state::<T::Driver>(raw) };
         driver.set_enabled(false);
         agents.may_answer.xchg(false, Full);
         agents.queues.iter().for_each(Agents::flush);
@@ -188,14 +176,10 @@ pub(super) unsafe extern "C" fn process_mad<D: Driver>(
     _response_len: *mut usize,
     _pkey_index: *mut u16,
 ) -> c_int {
-    // SAFETY: The device is alive, and `request` points to a whole MAD.
-    let (driver, agents, mut mad) = unsafe {
-        (
-            device::driver::<D>(raw),
-            device::agents::<D>(raw),
-            request.cast::<Mad>().read(),
-        )
-    };
+    // SAFETY: The device is alive.
+    let State { driver, agents, .. } = unsafe { device::state::<D>(raw) };
+    // SAFETY: `request` points to a whole MAD.
+    let mut mad = unsafe { request.cast::<Mad>().read() };
     // The core replies to a Get or a Set itself if none of its agents takes it.
     let [_, _, _, method, ..] = mad;
     let needs_answer = matches!(
@@ -203,8 +187,8 @@ pub(super) unsafe extern "C" fn process_mad<D: Driver>(
         bindings::IB_MGMT_METHOD_GET | bindings::IB_MGMT_METHOD_SET
     );
     let result = match driver.process_mad(port as u8, &mut mad) {
-        MadResult::Reply if !agents.may_answer() => bindings::IB_MAD_RESULT_CONSUMED,
-        MadResult::NotConsumed if needs_answer && !agents.may_answer() => {
+        MadResult::Reply if !agents.may_answer.load(Relaxed) => bindings::IB_MAD_RESULT_CONSUMED,
+        MadResult::NotConsumed if needs_answer && !agents.may_answer.load(Relaxed) => {
             bindings::IB_MAD_RESULT_CONSUMED
         }
         MadResult::Reply => {

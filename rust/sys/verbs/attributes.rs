@@ -101,24 +101,14 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     to.max_mr_size = from.max_mr_size;
     to.page_size_cap = u64::from(MIN_PAGE_SIZE).wrapping_neg();
     to.max_fast_reg_page_list_len = from.fast_reg_pages;
-    to.max_pd = from.max_pd as DeviceLimit;
-    to.max_ah = from.max_ah as DeviceLimit;
-    to.max_mr = from.max_mr as DeviceLimit;
-    to.max_mw = from.max_mw as DeviceLimit;
-    to.max_cq = from.max_cq as DeviceLimit;
-    to.max_srq = from.max_srq as DeviceLimit;
-    to.max_qp = from.max_qp as DeviceLimit;
-    to.max_qp_wr = from.max_qp_wr as DeviceLimit;
-    to.max_send_sge = from.max_send_sge as DeviceLimit;
-    to.max_recv_sge = from.max_recv_sge as DeviceLimit;
-    to.max_sge_rd = from.max_sge_rd as DeviceLimit;
-    to.max_qp_rd_atom = from.max_qp_rd_atom as DeviceLimit;
-    to.max_qp_init_rd_atom = from.max_qp_init_rd_atom as DeviceLimit;
-    to.max_cqe = from.max_cqe as DeviceLimit;
-    to.max_srq_wr = from.max_srq_wr as DeviceLimit;
-    to.max_srq_sge = from.max_srq_sge as DeviceLimit;
-    to.max_mcast_grp = from.max_mcast_grp as DeviceLimit;
-    to.max_mcast_qp_attach = from.max_mcast_qp_attach as DeviceLimit;
+    macro_rules! copy_limits {
+        ($($name:ident)*) => { $(to.$name = from.$name as DeviceLimit;)* };
+    }
+    copy_limits! {
+        max_pd max_ah max_mr max_mw max_cq max_cqe max_srq max_srq_wr max_srq_sge
+        max_qp max_qp_wr max_send_sge max_recv_sge max_sge_rd max_qp_rd_atom max_qp_init_rd_atom
+        max_mcast_grp max_mcast_qp_attach
+    }
     to.max_total_mcast_qp_attach = to.max_mcast_grp.saturating_mul(to.max_mcast_qp_attach);
     to.max_res_rd_atom = to.max_qp_rd_atom.saturating_mul(to.max_qp);
     0

@@ -14,7 +14,7 @@ use super::{
     user::MmapEntries,
     Argument, Caller, CompletionQueue, Driver, Objection, Subject, Upcalls, UserCall,
 };
-use crate::sys::{bindings, compat::CqSize, net::Family, owner::Owner};
+use crate::sys::{bindings, compat::CqSize, net::Family, owner::Owner, plain::flag};
 
 /// The kind of completion for which a CQ is armed. Arming never narrows an earlier request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +79,6 @@ impl WcArray<'_> {
         let Some((qp, slot)) = qp.qp().and_then(|qp| Some((qp, self.unused.next()?))) else {
             return;
         };
-        let flag = |present: bool, bits| if present { bits } else { 0 };
         let flags = flag(wc.immediate.is_some(), bindings::IB_WC_WITH_IMM)
             | flag(wc.has_grh, bindings::IB_WC_GRH)
             | flag(wc.checksums_good, bindings::IB_WC_IP_CSUM_OK)
@@ -127,52 +126,34 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
     init: *const bindings::ib_cq_init_attr,
     bundle: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: The core passes a new CQ with its device set. `bundle` is null for a kernel client.
-    let (driver, init, mut user) = unsafe {
-        (
-            &**device::driver::<D>((*raw).device),
-            &*init,
-            UserCall::new(bindings::softib_driver_udata(bundle)),
-        )
-    };
+    // SAFETY: The core passes a new CQ with its device set, and attributes for this verb.
+    let (driver, init) = unsafe { (&**device::driver::<D>((*raw).device), &*init) };
+    // SAFETY: `bundle` is this verb's, or null for a kernel client.
+    let mut user = unsafe { UserCall::new(bindings::softib_driver_udata(bundle)) };
     let caller = Caller::new(user.is_some());
     verb(driver, c_str!("create_cq"), Subject::Caller(caller), || {
-        let unsupported = init.flags & !bindings::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
-        if unsupported != 0 {
-            Err(Objection::Unsupported(
-                Argument::CreateFlags,
-                unsupported.into(),
-            ))?;
-        }
+        Argument::CreateFlags.reject(init.flags & !bindings::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)?;
         let last = kernel::cpu::nr_cpu_ids().saturating_sub(1);
-        if init.comp_vector > last {
-            Err(Objection::Above(
-                Argument::CompVector,
-                init.comp_vector.into(),
-                last.into(),
-            ))?;
-        }
+        Argument::CompVector.at_most(init.comp_vector, last)?;
         let request = CqInitAttr {
             entries: init.cqe,
             ignores_overrun: init.flags != 0,
         };
         // For user space the handler only wakes a process, which any CPU can do equally well.
         let cpu = user.is_none().then_some(init.comp_vector);
-        let (dispatcher, upcalls) =
         // SAFETY: `dispatcher` is dropped in this verb or in `destroy_cq`, while the CQ is still
         // allocated.
-            unsafe { Dispatcher::new(Target::Cq(raw), cpu) }.map_err(Objection::Failed)?;
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Cq(raw), cpu) }?;
         let cq = driver.create_cq(request, upcalls, user.as_mut())?;
+        let state = CqState::<D> {
+            cq,
+            dispatcher,
+            mmap_entries: UserCall::into_resizable_mmap_entries(user)?,
+        };
         // SAFETY: This is the CQ's create verb, and the core has allocated `size_ib_cq` bytes.
         unsafe {
-            (*raw).cqe = cq.capacity() as c_int;
-            let state = CqState {
-                cq,
-                dispatcher,
-                mmap_entries: UserCall::into_resizable_mmap_entries(user)
-                    .map_err(Objection::Failed)?,
-            };
-            Ok(CqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT).map_err(Objection::Failed)?)
+            (*raw).cqe = state.cq.capacity() as c_int;
+            Ok(CqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT)?)
         }
     })
 }
@@ -213,17 +194,11 @@ pub(super) unsafe extern "C" fn poll<D: Driver>(
     let Ok(room @ 1..) = usize::try_from(room) else {
         return 0;
     };
-    // SAFETY: The CQ is alive, and the caller gives us an array of `room` entries to write.
-    let (state, array) = unsafe {
-        (
-            CqObject::<D>::state(raw),
-            core::slice::from_raw_parts_mut(array.cast(), room),
-        )
-    };
-    let mut array = WcArray {
-        unused: array.iter_mut(),
-    };
-    state.cq.poll(&mut array);
+    // SAFETY: The caller gives us an array of `room` entries to write.
+    let unused = unsafe { core::slice::from_raw_parts_mut(array.cast(), room) }.iter_mut();
+    let mut array = WcArray { unused };
+    // SAFETY: The CQ is alive.
+    unsafe { CqObject::<D>::state(raw) }.cq.poll(&mut array);
     room.saturating_sub(array.unused.len()) as c_int
 }
 
@@ -256,14 +231,10 @@ pub(super) unsafe extern "C" fn resize<D: Driver>(
     entries: CqSize,
     data: *mut bindings::ib_udata,
 ) -> c_int {
+    // SAFETY: The CQ is alive, and so is its device.
+    let driver = unsafe { &**device::driver::<D>((*raw).device) };
     // SAFETY: The CQ is alive, and `data` is null or this verb's user data.
-    let (driver, state, user) = unsafe {
-        (
-            &**device::driver::<D>((*raw).device),
-            CqObject::<D>::state(raw),
-            UserCall::new(data),
-        )
-    };
+    let (state, user) = unsafe { (CqObject::<D>::state(raw), UserCall::new(data)) };
     let caller = Caller::new(user.is_some());
     let resize = |user: Option<&mut UserCall<'_>>| {
         let user = user.ok_or(Objection::Invalid(Argument::Cq, 0))?;

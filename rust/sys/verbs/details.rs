@@ -47,14 +47,10 @@ pub(super) unsafe extern "C" fn of_qp<D: Driver>(
     raw: *mut bindings::ib_qp,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The core keeps the QP alive, and the message is ours to append to during the
-        // call.
-        let (entry, nest) = unsafe {
-            (
-                QpObject::<D>::state(raw),
-                bindings::softib_nla_nest_start(message),
-            )
-        };
+        // SAFETY: The core keeps the QP alive.
+        let entry = unsafe { QpObject::<D>::state(raw) };
+        // SAFETY: The message is ours to append to during the call.
+        let nest = unsafe { bindings::softib_nla_nest_start(message) };
         if nest.is_null() {
             return Err(EMSGSIZE);
         }

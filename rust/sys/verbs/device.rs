@@ -76,9 +76,9 @@ unsafe impl Sync for RawDevice {}
 /// The handle may be used before the device is registered and after it is unregistered.
 pub(crate) struct Device(Handle<RawDevice>);
 
-struct State<D> {
-    driver: Arc<D>,
-    agents: Agents,
+pub(super) struct State<D> {
+    pub(super) driver: Arc<D>,
+    pub(super) agents: Agents,
     raw: Owner<RawDevice>,
 }
 
@@ -94,14 +94,14 @@ pub(super) unsafe fn driver<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a
     &unsafe { DeviceObject::<D>::state(raw) }.driver
 }
 
-/// Returns the MAD teardown state of a device.
+/// Returns the state of a device.
 ///
 /// # Safety
 ///
 /// `raw` is a device of `D`, and does not reach `dealloc_driver` during `'a`.
-pub(super) unsafe fn agents<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Agents {
+pub(super) unsafe fn state<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a State<D> {
     // SAFETY: By the safety requirements, `raw` has a `State<D>` attached throughout `'a`.
-    &unsafe { DeviceObject::<D>::state(raw) }.agents
+    unsafe { DeviceObject::<D>::state(raw) }
 }
 
 impl Device {
@@ -114,13 +114,9 @@ impl Device {
         identity: Identity<'_>,
         create: impl FnOnce(Self) -> Result<Arc<T::Driver>>,
     ) -> Result<Arc<T::Driver>> {
+        let size = size_of::<DeviceObject<T::Driver>>();
         // SAFETY: The size covers an `ib_device`, and the caller's namespace is alive.
-        let raw = unsafe {
-            bindings::_ib_alloc_device(
-                size_of::<DeviceObject<T::Driver>>(),
-                bindings::softib_current_net(),
-            )
-        };
+        let raw = unsafe { bindings::_ib_alloc_device(size, bindings::softib_current_net()) };
         let device = NonNull::new(raw).ok_or(ENOMEM)?;
         let register = || {
             // INVARIANT: `dealloc_driver` drops the owner, or else an error drops it here, before
@@ -134,7 +130,8 @@ impl Device {
             };
             // SAFETY: We have just allocated the device, with the size of a `DeviceObject`.
             unsafe { DeviceObject::attach(raw, state, GFP_KERNEL) }
-                .inspect_err(|_| driver.removed())?;
+                .inspect_err(|_| driver.removed())
+                .map_err(|_| ENOMEM)?;
             // SAFETY: Nobody else has seen the device, and its state is attached, as the operations
             // require. The link type unregisters the device before it is freed itself.
             unsafe {
@@ -153,11 +150,8 @@ impl Device {
                             ptr::from_ref(parent).cast_mut().cast()
                     }
                 }
-                to_result(bindings::ib_register_device(
-                    raw,
-                    identity.name.as_char_ptr(),
-                    ptr::null_mut(),
-                ))?;
+                let name = identity.name.as_char_ptr();
+                to_result(bindings::ib_register_device(raw, name, ptr::null_mut()))?;
             }
             Ok(driver)
         };

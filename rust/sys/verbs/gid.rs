@@ -66,13 +66,10 @@ pub(super) unsafe extern "C" fn add<D: Driver>(
     context: *mut *mut c_void,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The entry is new, and holds its device and its netdev, neither of which is null.
-        let (driver, netdev) = unsafe {
-            (
-                device::driver::<D>((*entry).device),
-                NetDevice::from_raw((*entry).ndev),
-            )
-        };
+        // SAFETY: The entry is new, and holds its device.
+        let driver = unsafe { device::driver::<D>((*entry).device) };
+        // SAFETY: A new entry holds its netdev too, which is not null.
+        let netdev = unsafe { NetDevice::from_raw((*entry).ndev) };
         let state = KBox::new(driver.add_gid(netdev)?, GFP_KERNEL)?;
         // SAFETY: `context` is ours to write.
         unsafe { context.write(KBox::into_raw(state).cast()) };

@@ -125,14 +125,9 @@ impl<T: LinkType> LinkTypeRegistration<T> {
     /// Only the RDMA core may call this, as `newlink`.
     unsafe extern "C" fn add(name: *const c_char, netdev: *mut bindings::net_device) -> c_int {
         // SAFETY: `rdma_link_unregister` waits for this call, so the slot's registration is alive.
-        // `name` and `netdev` are valid during the call.
-        let (this, name, netdev) = unsafe {
-            (
-                &*T::slot().0.load(Acquire),
-                CStr::from_char_ptr(name),
-                NetDevice::from_raw(netdev),
-            )
-        };
+        let this = unsafe { &*T::slot().0.load(Acquire) };
+        // SAFETY: `name` and `netdev` are valid during the call.
+        let (name, netdev) = unsafe { (CStr::from_char_ptr(name), NetDevice::from_raw(netdev)) };
         from_result(|| this.link_type.add_link(this, name, netdev).map(|()| 0))
     }
 }

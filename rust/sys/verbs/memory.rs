@@ -9,7 +9,7 @@ use kernel::{c_str, error::to_result, prelude::*};
 use super::{
     device,
     object::Object,
-    refusal::{attempt, verb},
+    refusal::{attempt, client, verb},
     Argument, Caller, Driver, MemoryRegion, Numbered, Objection, Subject,
 };
 use crate::sys::{
@@ -84,13 +84,10 @@ impl<D: Driver> MrObject<D> {
 ///
 /// `raw` is a PD of a device of `D`, and is not destroyed during `'a`.
 pub(super) unsafe fn parts<'a, D: Driver>(raw: *mut bindings::ib_pd) -> (&'a D, &'a D::Pd) {
-    // SAFETY: By the safety requirements the PD is alive, and a PD keeps its device alive.
-    unsafe {
-        (
-            device::driver::<D>((*raw).device),
-            PdObject::<D>::state(raw),
-        )
-    }
+    // SAFETY: By the safety requirements the PD is alive.
+    let (device, state) = unsafe { ((*raw).device, PdObject::<D>::state(raw)) };
+    // SAFETY: A PD keeps its device alive.
+    (unsafe { device::driver::<D>(device) }, state)
 }
 
 /// # Safety
@@ -100,17 +97,11 @@ pub(super) unsafe extern "C" fn create_pd<D: Driver>(
     raw: *mut bindings::ib_pd,
     data: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The core has set the device, and `kern_name` to null or to the name of the calling
-    // module.
-    let (driver, client) = unsafe {
-        let name = (*raw).res.kern_name;
-        (
-            &**device::driver::<D>((*raw).device),
-            (!name.is_null()).then(|| CStr::from_char_ptr(name)),
-        )
-    };
+    // SAFETY: The core has set the PD's device.
+    let driver = unsafe { &**device::driver::<D>((*raw).device) };
     let caller = match data.is_null() {
-        true => Caller::Kernel(client),
+        // SAFETY: The core has named the PD's creator before this verb.
+        true => Caller::Kernel(unsafe { client(&raw const (*raw).res) }),
         false => Caller::User,
     };
     verb(driver, c_str!("alloc_pd"), Subject::Caller(caller), || {
@@ -119,8 +110,7 @@ pub(super) unsafe extern "C" fn create_pd<D: Driver>(
             _charge: MaybeUninit::uninit(),
         };
         // SAFETY: This is the PD's create verb, and the core has allocated `size_ib_pd` bytes.
-        let attached = unsafe { PdObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT) };
-        Ok(attached.map_err(Objection::Failed)?)
+        Ok(unsafe { PdObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT) }?)
     })
 }
 
@@ -151,12 +141,7 @@ unsafe fn create_mr<D: Driver>(
     let (driver, pd) = unsafe { parts::<D>(pd) };
     let created = attempt(driver, c_str!("reg_mr"), Subject::Pd(pd), || {
         let access = flags as u32 & !OTHER_FLAGS;
-        if access & !D::MR_ACCESS != 0 {
-            Err(Objection::Unsupported(
-                Argument::Access,
-                (access & !D::MR_ACCESS).into(),
-            ))?;
-        }
+        Argument::Access.reject(access & !D::MR_ACCESS)?;
         let region = region()?;
         if access & bindings::IB_ACCESS_FLUSH_PERSISTENT != 0 && !region.is_persistent() {
             Err(Objection::Invalid(Argument::Access, access.into()))?;
@@ -221,16 +206,11 @@ pub(super) unsafe extern "C" fn advise<D: Driver>(
     count: u32,
     _bundle: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: The PD is alive, and `list` is the kernel's own copy of `count` SGEs.
-    let ((driver, pd), list) = unsafe {
-        (
-            parts::<D>(pd),
-            core::slice::from_raw_parts(
-                list.cast(),
-                (count as usize).saturating_mul(size_of::<bindings::ib_sge>()),
-            ),
-        )
-    };
+    // SAFETY: The PD is alive.
+    let (driver, pd) = unsafe { parts::<D>(pd) };
+    let len = (count as usize).saturating_mul(size_of::<bindings::ib_sge>());
+    // SAFETY: `list` is the kernel's own copy of `count` SGEs.
+    let list = unsafe { core::slice::from_raw_parts(list.cast(), len) };
     let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
     verb(driver, c_str!("advise_mr"), Subject::Pd(pd), || {
         let how = match advice {
@@ -277,14 +257,7 @@ pub(super) unsafe extern "C" fn create_fast_mr<D: Driver>(
         if kind != bindings::IB_MR_TYPE_MEM_REG {
             Err(Objection::Invalid(Argument::MrType, kind.into()))?;
         }
-        let most = driver.attributes().fast_reg_pages;
-        if pages > most {
-            Err(Objection::Above(
-                Argument::MaxNumSg,
-                pages.into(),
-                most.into(),
-            ))?;
-        }
+        Argument::MaxNumSg.at_most(pages, driver.attributes().fast_reg_pages)?;
         let region = Region::for_fast_reg(pages as usize).map_err(Objection::Failed)?;
         MrObject::<D>::publish(driver.create_fast_mr(pd, region)?)
     });
@@ -349,11 +322,10 @@ pub(super) unsafe extern "C" fn create_mw<D: Driver>(
         };
         let mw = driver.create_mw(pd, kind)?;
         // SAFETY: This is the MW's create verb, and the core has allocated `size_ib_mw` bytes.
-        let attached = unsafe {
+        Ok(unsafe {
             (*raw).rkey = mw.number();
             MwObject::<D>::attach(raw, mw, GFP_KERNEL_ACCOUNT)
-        };
-        Ok(attached.map_err(Objection::Failed)?)
+        }?)
     })
 }
 

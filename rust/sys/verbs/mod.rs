@@ -42,7 +42,7 @@ pub(crate) use post::{Operands, SendWr};
 pub(crate) use qp::{QpCap, QpDescription, QpInitAttr, QpType};
 pub(crate) use qp_attr::{BadModify, ModifyQp, QpAttr};
 pub(crate) use refusal::{Argument, Caller, Objection, Subject};
-pub(crate) use srq::SrqAttributes;
+pub(crate) use srq::SrqAttr;
 pub(crate) use upcall::{QpEvent, Upcalls};
 pub(crate) use user::UserCall;
 
@@ -171,7 +171,7 @@ pub(crate) trait Driver: Send + Sync + Sized + 'static {
     fn create_srq(
         &self,
         pd: &Self::Pd,
-        least: SrqAttributes,
+        least: SrqAttr,
         upcalls: Upcalls,
         user: Option<&mut UserCall<'_>>,
     ) -> Result<Self::Srq, Self::Refusal>;
@@ -214,7 +214,7 @@ pub(crate) trait MemoryRegion: Numbered {
 /// The operations on an SRQ. `destroy_srq` drops it. `E` is [`Driver::Refusal`].
 pub(crate) trait SharedReceiveQueue<E>: Send + Sync {
     /// Returns the SRQ's current attributes (`query_srq`).
-    fn query_attr(&self) -> SrqAttributes;
+    fn query_attr(&self) -> SrqAttr;
     /// Resizes the SRQ, sets its limit, or both (`modify_srq`). `user` is `None` for a kernel
     /// client.
     fn modify(

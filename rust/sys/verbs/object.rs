@@ -2,6 +2,7 @@
 
 //! The driver's state behind an object of the RDMA core.
 
+use super::Objection;
 use kernel::{alloc::Flags, prelude::*};
 
 /// The layout of the allocation that holds the core's structure `C`.
@@ -14,17 +15,17 @@ pub(super) struct Object<C, T> {
 }
 
 impl<C, T> Object<C, T> {
-    /// Boxes `state` and attaches it to `core`. Returns zero, for the verb to pass on.
+    /// Boxes `state` and attaches it to `core`.
     ///
     /// # Safety
     ///
     /// `core` starts an allocation of the size of `Self`, and the caller is its create verb.
-    pub(super) unsafe fn attach(core: *mut C, state: T, flags: Flags) -> Result<c_int> {
-        let state = KBox::into_raw(KBox::new(state, flags)?);
+    pub(super) unsafe fn attach(core: *mut C, state: T, flags: Flags) -> Result<(), Objection> {
+        let state = KBox::new(state, flags).map_err(|_| Objection::Failed(ENOMEM))?;
         // SAFETY: By the safety requirements the allocation has room for a `Self`, and nobody reads
         // `state` before the create verb has set it.
-        unsafe { (*core.cast::<Self>()).state = state };
-        Ok(0)
+        unsafe { (*core.cast::<Self>()).state = KBox::into_raw(state) };
+        Ok(())
     }
 
     /// Returns the state that is attached to `core`.

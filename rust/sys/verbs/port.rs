@@ -240,14 +240,10 @@ pub(super) unsafe extern "C" fn query_pkey<D: Driver>(
     pkey: *mut u16,
 ) -> c_int {
     from_result(|| {
-        // SAFETY: The device is alive, and `pkey` is ours to write.
-        unsafe {
-            pkey.write(
-                device::driver::<D>(raw)
-                    .pkey(port.try_into()?, index)
-                    .ok_or(EINVAL)?,
-            )
-        };
+        // SAFETY: The device is alive.
+        let entry = unsafe { device::driver::<D>(raw) }.pkey(port.try_into()?, index);
+        // SAFETY: `pkey` is ours to write.
+        unsafe { pkey.write(entry.ok_or(EINVAL)?) };
         Ok(0)
     })
 }
@@ -266,14 +262,8 @@ pub(super) unsafe extern "C" fn query_gid<D: Driver>(
     from_result(|| {
         // SAFETY: The device is alive.
         let status = unsafe { device::driver::<D>(raw) }.port_status(port.try_into()?)?;
-        let raw = ManuallyDrop::new(
-            status
-                .subnet
-                .filter(|_| index == 0)
-                .ok_or(EINVAL)?
-                .gid
-                .octets(),
-        );
+        let subnet = status.subnet.filter(|_| index == 0).ok_or(EINVAL)?;
+        let raw = ManuallyDrop::new(subnet.gid.octets());
         // SAFETY: `gid` is ours to write.
         unsafe { gid.write(bindings::ib_gid { raw }) };
         Ok(0)
@@ -317,13 +307,12 @@ pub(super) unsafe extern "C" fn read_counters<D: Driver>(
     port: u32,
     _index: c_int,
 ) -> c_int {
-    // SAFETY: The device is alive. `stats` has `num_counters` values, and the core holds its lock.
-    let (driver, values) = unsafe {
-        let (first, count) = (&raw mut (*stats).value, (*stats).num_counters as usize);
-        (
-            device::driver::<D>(raw),
-            core::slice::from_raw_parts_mut(first.cast::<u64>(), count),
-        )
+    // SAFETY: The device is alive.
+    let driver = unsafe { device::driver::<D>(raw) };
+    // SAFETY: `stats` has `num_counters` values, and the core holds its lock.
+    let values = unsafe {
+        let first = (&raw mut (*stats).value).cast::<u64>();
+        core::slice::from_raw_parts_mut(first, (*stats).num_counters as usize)
     };
     for (index, value) in values.iter_mut().enumerate() {
         *value = driver.counter(port as u8, index);

@@ -117,17 +117,13 @@ macro_rules! field {
 /// `list` has `count` entries, and does not change during `'a`.
 unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> Result<&'a [u8], Objection> {
     let negative = |_| Objection::Invalid(Argument::NumSge, count as u64);
-    Ok(
-        match usize::try_from(count)
-            .map_err(negative)?
-            .saturating_mul(SGE_LEN)
-        {
-            0 => &[],
-            // SAFETY: By the safety requirements `list` has `count` entries that do not change during
-            // `'a`, and an `ib_sge` has no padding.
-            len => unsafe { core::slice::from_raw_parts(list.cast(), len) },
-        },
-    )
+    let count = usize::try_from(count).map_err(negative)?;
+    Ok(match count.saturating_mul(SGE_LEN) {
+        0 => &[],
+        // SAFETY: By the safety requirements `list` has `count` entries that do not change during
+        // `'a`, and an `ib_sge` has no padding.
+        len => unsafe { core::slice::from_raw_parts(list.cast(), len) },
+    })
 }
 
 /// Copies a `struct ib_send_wr` and its operands.
@@ -256,13 +252,9 @@ pub(super) unsafe extern "C" fn send<D: Driver>(
     failed: *mut *const bindings::ib_send_wr,
 ) -> c_int {
     // SAFETY: The QP is alive.
-    let ((driver, qp), kind, from_user) = unsafe {
-        (
-            qp::parts::<D>(raw),
-            (*raw).qp_type,
-            !(*raw).uobject.is_null(),
-        )
-    };
+    let (driver, qp) = unsafe { qp::parts::<D>(raw) };
+    // SAFETY: The QP is alive, and both fields are set when it is created.
+    let (kind, from_user) = unsafe { ((*raw).qp_type, !(*raw).uobject.is_null()) };
     let name = c_str!("post_send");
     if from_user && first.is_null() {
         return verb(driver, name, Subject::Qp(qp), || qp.ring_doorbell());
@@ -312,12 +304,9 @@ pub(super) unsafe extern "C" fn shared_receive<D: Driver>(
     failed: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The SRQ is alive, and so is its PD.
-    let ((driver, pd), srq) = unsafe {
-        (
-            memory::parts::<D>((*raw).pd),
-            &SrqObject::<D>::state(raw).srq,
-        )
-    };
+    let (driver, pd) = unsafe { memory::parts::<D>((*raw).pd) };
+    // SAFETY: The SRQ is alive.
+    let srq = unsafe { &SrqObject::<D>::state(raw).srq };
     // SAFETY: `first` and `failed` are the verb's arguments. They come from a kernel client, since
     // `uverbs_cmd_mask` keeps user space from this verb.
     let post = || unsafe { post_receives(first, failed, |wr_id, sges| srq.post(wr_id, sges)) };
@@ -335,14 +324,10 @@ unsafe fn post_receives<E: From<Objection>>(
     post: impl Fn(u64, &[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
     let post = |raw: *const bindings::ib_recv_wr| {
-        // SAFETY: The WR and its SGE list are valid during the verb. Any bits are a valid `wr_id`.
-        let (sges, wr_id, next) = unsafe {
-            (
-                sges(field!(raw.sg_list), field!(raw.num_sge))?,
-                *field!(raw.__bindgen_anon_1.wr_id),
-                field!(raw.next),
-            )
-        };
+        // SAFETY: The WR and its SGE list are valid during the verb.
+        let sges = unsafe { sges(field!(raw.sg_list), field!(raw.num_sge)) }?;
+        // SAFETY: The WR is valid during the verb, and any bits are a valid `wr_id`.
+        let (wr_id, next) = unsafe { (*field!(raw.__bindgen_anon_1.wr_id), field!(raw.next)) };
         post(wr_id, sges).map(|()| next.cast_const())
     };
     // SAFETY: By the safety requirements `failed` is writable.

@@ -11,7 +11,7 @@ use super::{
     device,
     memory::PdObject,
     object::Object,
-    refusal::verb,
+    refusal::{client, verb},
     srq::SrqObject,
     upcall::{Dispatcher, Target},
     user::MmapEntries,
@@ -32,15 +32,8 @@ pub(crate) enum QpType {
     Gsi(u8),
 }
 
-/// The sizes of a QP's send and receive queues: `struct ib_qp_cap`.
-#[derive(Clone, Copy)]
-pub(crate) struct QpCap {
-    pub(crate) sends: u32,
-    pub(crate) send_sges: u32,
-    pub(crate) inline: u32,
-    pub(crate) receives: u32,
-    pub(crate) receive_sges: u32,
-}
+/// The sizes of a QP's send and receive queues.
+pub(crate) type QpCap = bindings::ib_qp_cap;
 
 /// The attributes of a new QP, from `struct ib_qp_init_attr`.
 pub(crate) struct QpInitAttr<'a, D: Driver> {
@@ -74,16 +67,6 @@ pub(super) struct QpEntry<D: Driver> {
 
 pub(super) type QpObject<D> = Object<bindings::ib_qp, QpEntry<D>>;
 
-impl QpCap {
-    fn write(&self, raw: &mut bindings::ib_qp_cap) {
-        raw.max_send_wr = self.sends;
-        raw.max_send_sge = self.send_sges;
-        raw.max_inline_data = self.inline;
-        raw.max_recv_wr = self.receives;
-        raw.max_recv_sge = self.receive_sges;
-    }
-}
-
 /// # Safety
 ///
 /// Only the RDMA core may call this, as `create_qp` of a device of `D`.
@@ -92,97 +75,66 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
     init: *mut bindings::ib_qp_init_attr,
     data: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The core passes a new QP with its device set. `init` is ours during the verb, and
-    // `data` is null or this verb's user data.
-    let (driver, init, mut user) = unsafe {
-        (
-            device::driver::<D>((*raw).device),
-            &mut *init,
-            UserCall::new(data),
-        )
-    };
+    // SAFETY: The core passes a new QP with its device set, and `init` is ours during the verb.
+    let (device, init) = unsafe { (device::state::<D>((*raw).device), &mut *init) };
+    // SAFETY: `data` is null or this verb's user data.
+    let mut user = unsafe { UserCall::new(data) };
     // SAFETY: The PD is live and of the same device. Only a type of QP that we refuse has none.
     let pd = unsafe { NonNull::new((*raw).pd).map(|pd| &**PdObject::<D>::state(pd.as_ptr())) };
     let caller = Subject::Caller(Caller::new(user.is_some()));
-    verb(
-        &**driver,
-        c_str!("create_qp"),
-        pd.map_or(caller, Subject::Pd),
-        || {
-            let unsupported = Objection::Unsupported(Argument::QpType, init.qp_type.into());
-            let kind = match init.qp_type {
-                bindings::IB_QPT_RC => QpType::Rc,
-                bindings::IB_QPT_UC => QpType::Uc,
-                bindings::IB_QPT_UD => QpType::Ud,
-                bindings::IB_QPT_SMI => QpType::Smi(init.port_num as u8),
-                bindings::IB_QPT_GSI => QpType::Gsi(init.port_num as u8),
-                _ => Err(unsupported)?,
-            };
-            let pd = pd.ok_or(unsupported)?;
-            if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
-                Err(Objection::Unsupported(
-                    Argument::CreateFlags,
-                    init.create_flags.into(),
-                ))?;
-            }
-            if init.send_cq.is_null() || init.recv_cq.is_null() {
-                Err(Objection::Invalid(Argument::Cq, 0))?;
-            }
-            // SAFETY: The core passes live CQs of the same device.
-            let (send_cq, receive_cq) = unsafe {
-                (
-                    &CqObject::<D>::state(init.send_cq).cq,
-                    &CqObject::<D>::state(init.recv_cq).cq,
-                )
-            };
-            let srq =
+    let subject = pd.map_or(caller, Subject::Pd);
+    verb(&*device.driver, c_str!("create_qp"), subject, || {
+        let unsupported = Objection::Unsupported(Argument::QpType, init.qp_type.into());
+        let kind = match init.qp_type {
+            bindings::IB_QPT_RC => QpType::Rc,
+            bindings::IB_QPT_UC => QpType::Uc,
+            bindings::IB_QPT_UD => QpType::Ud,
+            bindings::IB_QPT_SMI => QpType::Smi(init.port_num as u8),
+            bindings::IB_QPT_GSI => QpType::Gsi(init.port_num as u8),
+            _ => Err(unsupported)?,
+        };
+        let pd = pd.ok_or(unsupported)?;
+        if init.create_flags != 0 || !init.rwq_ind_tbl.is_null() {
+            let flags = init.create_flags.into();
+            Err(Objection::Unsupported(Argument::CreateFlags, flags))?;
+        }
+        if init.send_cq.is_null() || init.recv_cq.is_null() {
+            Err(Objection::Invalid(Argument::Cq, 0))?;
+        }
+        let request = QpInitAttr {
+            kind,
+            pd,
+            // SAFETY: The core passes a live CQ of the same device.
+            send_cq: unsafe { &CqObject::<D>::state(init.send_cq).cq },
+            // SAFETY: The core passes a live CQ of the same device.
+            receive_cq: unsafe { &CqObject::<D>::state(init.recv_cq).cq },
             // SAFETY: `init.srq` is null, or a live SRQ of the same device.
-                (!init.srq.is_null()).then(|| unsafe { &SrqObject::<D>::state(init.srq).srq });
-            let capacity = QpCap {
-                sends: init.cap.max_send_wr,
-                send_sges: init.cap.max_send_sge,
-                inline: init.cap.max_inline_data,
-                receives: init.cap.max_recv_wr,
-                receive_sges: init.cap.max_recv_sge,
-            };
-            let signal_all = init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
-            // SAFETY: The core has set `kern_name` to null, or to the name of the calling module.
-            let client = unsafe {
-                let name = (*raw).res.kern_name;
-                (!name.is_null()).then(|| CStr::from_char_ptr(name))
-            };
-            let request = QpInitAttr {
-                kind,
-                pd,
-                send_cq,
-                receive_cq,
-                srq,
-                capacity,
-                signal_all,
-                client,
-            };
+            srq: (!init.srq.is_null()).then(|| unsafe { &SrqObject::<D>::state(init.srq).srq }),
+            capacity: init.cap,
+            signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+            // SAFETY: The core has named the QP's creator before this verb.
+            client: unsafe { client(&raw const (*raw).res) },
+        };
 
-            let (dispatcher, upcalls) =
-            // SAFETY: `dispatcher` is dropped in this verb or in `destroy_qp`, while the QP is still
-            // allocated.
-                unsafe { Dispatcher::new(Target::Qp(raw), None) }.map_err(Objection::Failed)?;
-            let qp = driver.create_qp(request, upcalls, user.as_mut())?;
-            qp.query_attr().capacity.write(&mut init.cap);
-            // SAFETY: This is the QP's create verb, and the core has allocated `size_ib_qp` bytes.
-            // `destroy` calls the `forget` that `note` requires.
-            unsafe {
-                (*raw).qp_num = qp.number();
-                let entry = QpEntry {
-                    qp,
-                    _dispatcher: dispatcher,
-                    _mmap_entries: UserCall::into_mmap_entries(user),
-                };
-                QpObject::<D>::attach(raw, entry, GFP_KERNEL_ACCOUNT).map_err(Objection::Failed)?;
-                device::agents::<D>((*raw).device).note(init);
-            }
-            Ok(())
-        },
-    )
+        // SAFETY: `dispatcher` is dropped in this verb or in `destroy_qp`, while the QP is still
+        // allocated.
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Qp(raw), None) }?;
+        let qp = device.driver.create_qp(request, upcalls, user.as_mut())?;
+        init.cap = qp.query_attr().capacity;
+        // SAFETY: This is the QP's create verb, and the core has allocated `size_ib_qp` bytes.
+        // `destroy` calls the `forget` that `note` requires.
+        unsafe {
+            (*raw).qp_num = qp.number();
+            let entry = QpEntry {
+                qp,
+                _dispatcher: dispatcher,
+                _mmap_entries: UserCall::into_mmap_entries(user),
+            };
+            QpObject::<D>::attach(raw, entry, GFP_KERNEL_ACCOUNT)?;
+            device.agents.note(init);
+        }
+        Ok(())
+    })
 }
 
 /// Returns the driver of a QP, and its state of the QP.
@@ -192,13 +144,10 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
 /// `raw` is a QP of a device of `D`, and is not destroyed during `'a`.
 #[inline(always)]
 pub(super) unsafe fn parts<'a, D: Driver>(raw: *mut bindings::ib_qp) -> (&'a D, &'a D::Qp) {
-    // SAFETY: By the safety requirements the QP is alive, and a device outlives its QPs.
-    unsafe {
-        (
-            device::driver::<D>((*raw).device),
-            &QpObject::<D>::state(raw).qp,
-        )
-    }
+    // SAFETY: By the safety requirements the QP is alive.
+    let (device, state) = unsafe { ((*raw).device, QpObject::<D>::state(raw)) };
+    // SAFETY: A device outlives its QPs.
+    (unsafe { device::driver::<D>(device) }, &state.qp)
 }
 
 /// # Safety
@@ -228,19 +177,17 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     init: *mut bindings::ib_qp_init_attr,
 ) -> c_int {
     // SAFETY: The QP is alive, and both structures are ours to write. Zeros are valid for both.
-    let (description, to, init) = unsafe {
+    let (to, init) = unsafe {
         attributes.write_bytes(0, 1);
         init.write_bytes(0, 1);
         (*init).qp_type = (*raw).qp_type;
         (*init).qp_context = (*raw).qp_context;
         (*init).srq = (*raw).srq;
         ((*init).send_cq, (*init).recv_cq) = ((*raw).send_cq, (*raw).recv_cq);
-        (
-            QpObject::<D>::state(raw).qp.query_attr(),
-            &mut *attributes,
-            &mut *init,
-        )
+        (&mut *attributes, &mut *init)
     };
+    // SAFETY: The QP is alive.
+    let description = unsafe { QpObject::<D>::state(raw) }.qp.query_attr();
     description.attr.write(to);
     to.sq_draining = description.draining.into();
     init.port_num = to.port_num;
@@ -248,8 +195,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
         true => bindings::IB_SIGNAL_ALL_WR,
         false => bindings::IB_SIGNAL_REQ_WR,
     };
-    description.capacity.write(&mut init.cap);
-    description.capacity.write(&mut to.cap);
+    (init.cap, to.cap) = (description.capacity, description.capacity);
     if let Some(address) = description.address {
         address.write(&mut to.ah_attr);
     }
@@ -269,7 +215,7 @@ pub(super) unsafe extern "C" fn destroy<D: Driver>(
     // SAFETY: `create` attached the state, this is the QP's destroy verb, and the device outlives
     // its QPs.
     unsafe {
-        device::agents::<D>((*raw).device).forget(raw);
+        device::state::<D>((*raw).device).agents.forget(raw);
         QpObject::<D>::detach(raw)
     }
 }

@@ -106,13 +106,7 @@ impl ModifyQp {
         raw: &bindings::ib_qp_attr,
         mask: u32,
     ) -> Result<Self, Objection> {
-        let unsupported = mask & !bindings::IB_QP_ATTR_STANDARD_BITS;
-        if unsupported != 0 {
-            return Err(Objection::Unsupported(
-                Argument::AttrMask,
-                unsupported.into(),
-            ));
-        }
+        Argument::AttrMask.reject(mask & !bindings::IB_QP_ATTR_STANDARD_BITS)?;
         // SAFETY: With `IB_QP_AV` set, the core has checked the address vector and filled in its
         // `sgid_attr`.
         let read = || unsafe { AddressVector::read(&raw.ah_attr) };

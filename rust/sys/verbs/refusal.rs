@@ -5,6 +5,7 @@
 use kernel::prelude::*;
 
 use super::Driver;
+use crate::sys::bindings;
 
 /// Who has called a verb.
 #[derive(Clone, Copy)]
@@ -62,6 +63,22 @@ pub(crate) enum Objection {
     Failed(Error),
 }
 
+impl Argument {
+    /// Refuses the argument if there are `unsupported` bits in it.
+    pub(super) fn reject(self, unsupported: u32) -> Result<(), Objection> {
+        match unsupported {
+            0 => Ok(()),
+            bits => Err(Objection::Unsupported(self, bits.into())),
+        }
+    }
+
+    /// Checks that the argument's `value` is not above `most`.
+    pub(super) fn at_most(self, value: u32, most: u32) -> Result<(), Objection> {
+        let objection = Objection::Above(self, value.into(), most.into());
+        (value <= most).then_some(()).ok_or(objection)
+    }
+}
+
 impl Caller<'_> {
     pub(crate) fn new(is_user: bool) -> Self {
         match is_user {
@@ -91,4 +108,16 @@ pub(super) fn verb<D: Driver, T>(
     body: impl FnOnce() -> Result<T, D::Refusal>,
 ) -> c_int {
     attempt(driver, name, subject, body).map_or_else(Error::to_errno, |_| 0)
+}
+
+/// Returns the module name of the kernel client that has created an object.
+///
+/// # Safety
+///
+/// The RDMA core has initialised `entry`, and its object is not destroyed during `'a`.
+pub(super) unsafe fn client<'a>(entry: *const bindings::rdma_restrack_entry) -> Option<&'a CStr> {
+    // SAFETY: By the safety requirements `entry` is valid.
+    let name = unsafe { (*entry).kern_name };
+    // SAFETY: The core has set the name to that of a module, which outlives its objects.
+    (!name.is_null()).then(|| unsafe { CStr::from_char_ptr(name) })
 }

@@ -14,14 +14,8 @@ use super::{
 };
 use crate::sys::{bindings, owner::Owner};
 
-/// The attributes of an SRQ: `struct ib_srq_attr`.
-#[derive(Clone, Copy)]
-pub(crate) struct SrqAttributes {
-    pub(crate) depth: u32,
-    pub(crate) sges: u32,
-    /// The SRQ limit: an event is raised when fewer receive WQEs are left. Zero disarms it.
-    pub(crate) limit: u32,
-}
+/// The attributes of an SRQ. An event is raised when fewer than `srq_limit` receive WQEs are left.
+pub(crate) type SrqAttr = bindings::ib_srq_attr;
 
 pub(super) struct SrqState<D: Driver> {
     pub(super) srq: D::Srq,
@@ -30,16 +24,6 @@ pub(super) struct SrqState<D: Driver> {
 }
 
 pub(super) type SrqObject<D> = Object<bindings::ib_srq, SrqState<D>>;
-
-impl SrqAttributes {
-    fn to_raw(self) -> bindings::ib_srq_attr {
-        bindings::ib_srq_attr {
-            max_wr: self.depth,
-            max_sge: self.sges,
-            srq_limit: self.limit,
-        }
-    }
-}
 
 /// # Safety
 ///
@@ -54,32 +38,24 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
     let ((driver, pd), init, mut user) =
         unsafe { (parts::<D>((*raw).pd), &mut *init, UserCall::new(data)) };
     verb(driver, c_str!("create_srq"), Subject::Pd(pd), || {
-        if init.srq_type != bindings::IB_SRQT_BASIC {
-            Err(Objection::Unsupported(
-                Argument::SrqType,
-                init.srq_type.into(),
-            ))?;
+        let kind = init.srq_type;
+        if kind != bindings::IB_SRQT_BASIC {
+            Err(Objection::Unsupported(Argument::SrqType, kind.into()))?;
         }
         // Only `modify_srq` arms the limit.
-        let least = SrqAttributes {
-            depth: init.attr.max_wr,
-            sges: init.attr.max_sge,
-            limit: 0,
-        };
-        let (dispatcher, upcalls) =
+        init.attr.srq_limit = 0;
         // SAFETY: `dispatcher` is dropped in this verb or in `destroy_srq`, while the SRQ is still
         // allocated.
-            unsafe { Dispatcher::new(Target::Srq(raw), None) }.map_err(Objection::Failed)?;
-        let srq = driver.create_srq(pd, least, upcalls, user.as_mut())?;
-        init.attr = srq.query_attr().to_raw();
+        let (dispatcher, upcalls) = unsafe { Dispatcher::new(Target::Srq(raw), None) }?;
+        let srq = driver.create_srq(pd, init.attr, upcalls, user.as_mut())?;
+        init.attr = srq.query_attr();
         let state = SrqState {
             srq,
             _dispatcher: dispatcher,
-            mmap_entries: UserCall::into_resizable_mmap_entries(user).map_err(Objection::Failed)?,
+            mmap_entries: UserCall::into_resizable_mmap_entries(user)?,
         };
         // SAFETY: This is the SRQ's create verb, and the core has allocated `size_ib_srq` bytes.
-        let attached = unsafe { SrqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT) };
-        Ok(attached.map_err(Objection::Failed)?)
+        Ok(unsafe { SrqObject::<D>::attach(raw, state, GFP_KERNEL_ACCOUNT) }?)
     })
 }
 
@@ -92,16 +68,10 @@ pub(super) unsafe extern "C" fn modify<D: Driver>(
     mask: bindings::ib_srq_attr_mask,
     data: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: The SRQ is alive, `attributes` is valid during the verb, and `data` is null or this
-    // verb's user data.
-    let ((driver, pd), state, attributes, user) = unsafe {
-        (
-            parts::<D>((*raw).pd),
-            SrqObject::<D>::state(raw),
-            &*attributes,
-            UserCall::new(data),
-        )
-    };
+    // SAFETY: The SRQ is alive, and so is its PD.
+    let ((driver, pd), state) = unsafe { (parts::<D>((*raw).pd), SrqObject::<D>::state(raw)) };
+    // SAFETY: `attributes` is valid during the verb, and `data` is null or this verb's user data.
+    let (attributes, user) = unsafe { (&*attributes, UserCall::new(data)) };
     let depth = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(attributes.max_wr);
     let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(attributes.srq_limit);
     verb(driver, c_str!("modify_srq"), Subject::Pd(pd), || {
@@ -122,7 +92,7 @@ pub(super) unsafe extern "C" fn query<D: Driver>(
     attributes: *mut bindings::ib_srq_attr,
 ) -> c_int {
     // SAFETY: The SRQ is alive, and `attributes` is ours to write.
-    unsafe { attributes.write(SrqObject::<D>::state(raw).srq.query_attr().to_raw()) };
+    unsafe { attributes.write(SrqObject::<D>::state(raw).srq.query_attr()) };
     0
 }
 

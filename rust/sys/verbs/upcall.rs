@@ -9,10 +9,12 @@ use core::mem::ManuallyDrop;
 
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Full, Relaxed},
+    sync::atomic::{Atomic, Full},
 };
 
+use super::Objection;
 use crate::sys::{
+    atomic::fetch_update,
     bindings,
     callback::Callback,
     owner::{Handle, Owner},
@@ -72,7 +74,10 @@ impl Dispatcher {
     /// # Safety
     ///
     /// `target` stays valid until the returned `Owner` has been dropped.
-    pub(super) unsafe fn new(target: Target, cpu: Option<u32>) -> Result<(Owner<Self>, Upcalls)> {
+    pub(super) unsafe fn new(
+        target: Target,
+        cpu: Option<u32>,
+    ) -> Result<(Owner<Self>, Upcalls), Objection> {
         let place = cpu.map_or(WorkContext::Softirq, WorkContext::SoftirqOf);
         let owner = Owner::new(|handle| {
             pin_init!(Self {
@@ -80,54 +85,37 @@ impl Dispatcher {
                 pending: Atomic::new(0),
                 work <- new_work!(place, Upcalls(handle)),
             })
-        })?;
+        });
+        let owner = owner.map_err(Objection::Failed)?;
         let upcalls = Upcalls(owner.handle());
         Ok((owner, upcalls))
     }
 
     fn report(&self, event: bindings::ib_event_type) {
-        // SAFETY: By the invariant the target is valid, and these fields are set when it is
-        // created.
-        let (device, handler, context, element) = unsafe {
+        // SAFETY: The event consists of raw pointers and integers, for which zeros are valid.
+        let mut raw: bindings::ib_event = unsafe { core::mem::zeroed() };
+        // SAFETY: By the invariant the target is valid, and these fields are set when it is created.
+        let (device, handler, context) = unsafe {
             match self.target {
                 Target::Cq(cq) => {
-                    let element = bindings::ib_event__bindgen_ty_1 {
-                        cq: ManuallyDrop::new(cq),
-                    };
-                    ((*cq).device, (*cq).event_handler, (*cq).cq_context, element)
+                    raw.element.cq = ManuallyDrop::new(cq);
+                    ((*cq).device, (*cq).event_handler, (*cq).cq_context)
                 }
                 Target::Srq(srq) => {
-                    let element = bindings::ib_event__bindgen_ty_1 {
-                        srq: ManuallyDrop::new(srq),
-                    };
-                    (
-                        (*srq).device,
-                        (*srq).event_handler,
-                        (*srq).srq_context,
-                        element,
-                    )
+                    raw.element.srq = ManuallyDrop::new(srq);
+                    ((*srq).device, (*srq).event_handler, (*srq).srq_context)
                 }
                 Target::Qp(qp) => {
-                    let element = bindings::ib_event__bindgen_ty_1 {
-                        qp: ManuallyDrop::new(qp),
-                    };
-                    ((*qp).device, (*qp).event_handler, (*qp).qp_context, element)
+                    raw.element.qp = ManuallyDrop::new(qp);
+                    ((*qp).device, (*qp).event_handler, (*qp).qp_context)
                 }
             }
         };
+        (raw.device, raw.event) = (device, event);
         if let Some(handler) = handler {
-            // SAFETY: The handler gets an event of its own object, and the context that was
-            // registered with it.
-            unsafe {
-                handler(
-                    &mut bindings::ib_event {
-                        device,
-                        element,
-                        event,
-                    },
-                    context,
-                )
-            };
+            // SAFETY: The handler gets an event of its own object, and the context that was registered
+            // with it.
+            unsafe { handler(&mut raw, context) };
         }
     }
 
@@ -175,14 +163,10 @@ impl Upcalls {
     }
 
     fn queue(&self, bit: u32) {
-        let Some(dispatcher) = self.0.get() else {
-            return;
-        };
-        let mut pending = dispatcher.pending.load(Relaxed);
-        while let Err(current) = dispatcher.pending.cmpxchg(pending, pending | bit, Full) {
-            pending = current;
+        if let Some(dispatcher) = self.0.get() {
+            fetch_update(&dispatcher.pending, |pending| Some(pending | bit));
+            dispatcher.work.queue();
         }
-        dispatcher.work.queue();
     }
 }
 

@@ -15,6 +15,7 @@ use kernel::{
     uaccess::UserSlice,
 };
 
+use super::Objection;
 use crate::sys::{bindings, shared::SharedMemory};
 
 /// The `struct ib_udata` of a verb that came from user space.
@@ -65,13 +66,8 @@ impl UserCall<'_> {
     /// Returns the offset to pass to `mmap`.
     pub(crate) fn insert_mmap_entry(&mut self, memory: Arc<SharedMemory>) -> Result<u64> {
         let len = memory.len();
-        let entry = KBox::new(
-            Entry {
-                raw: Opaque::zeroed(),
-                memory,
-            },
-            GFP_KERNEL_ACCOUNT,
-        )?;
+        let raw = Opaque::zeroed();
+        let entry = KBox::new(Entry { raw, memory }, GFP_KERNEL_ACCOUNT)?;
         // SAFETY: By the invariant the verb is running, so it has a context. The entry is zeroed.
         to_result(unsafe {
             let context = bindings::softib_udata_context(self.data.as_ptr());
@@ -122,11 +118,9 @@ impl UserCall<'_> {
 
     pub(super) fn into_resizable_mmap_entries(
         call: Option<Self>,
-    ) -> Result<Pin<KBox<Mutex<MmapEntries>>>> {
-        KBox::pin_init(
-            new_mutex!(Self::into_mmap_entries(call)),
-            GFP_KERNEL_ACCOUNT,
-        )
+    ) -> Result<Pin<KBox<Mutex<MmapEntries>>>, Objection> {
+        let entries = new_mutex!(Self::into_mmap_entries(call));
+        KBox::pin_init(entries, GFP_KERNEL_ACCOUNT).map_err(Objection::Failed)
     }
 
     pub(super) fn into_mmap_entries(call: Option<Self>) -> MmapEntries {

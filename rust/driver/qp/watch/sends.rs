@@ -19,7 +19,7 @@ use crate::{
 impl Qp {
     /// A profile may allow less inline data than the SGEs take.
     fn send_area_len(&self) -> usize {
-        sge_bytes(self.capacity.send_sges).max(self.capacity.inline as usize)
+        sge_bytes(self.capacity.max_send_sge).max(self.capacity.max_inline_data as usize)
     }
 
     /// Copies the send WQE at `position` among those that have not completed.

@@ -104,7 +104,7 @@ impl Qp {
             }
         }
         let area = area
-            .get_mut(..sge_bytes(self.capacity.receive_sges))
+            .get_mut(..sge_bytes(self.capacity.max_recv_sge))
             .unwrap_or_default();
         for position in (0..MAX_SEARCHED).filter(|_| state.receives()) {
             let Some(request) = RecvWqe::peek(&self.recv_side.lock().io.queue, position, area)
