@@ -149,7 +149,7 @@ impl Driver for Hca<Qp> {
         };
         match subject {
             Subject::Qp(owner) => owner.qp.report_refusal(verb, &failure),
-            Subject::Pd(pd) => report(&*pd.creator),
+            Subject::Pd(pd) => report(&pd.creator),
             Subject::Caller(who) => report(&self.creator(who)),
         }
         Error::from_errno(i32::from(errno).wrapping_neg())

@@ -108,8 +108,10 @@ pub(super) unsafe extern "C" fn create<D: Driver>(
             send_cq: unsafe { &CqObject::<D>::state(init.send_cq).cq },
             // SAFETY: The core passes a live CQ of the same device.
             receive_cq: unsafe { &CqObject::<D>::state(init.recv_cq).cq },
-            // SAFETY: `init.srq` is null, or a live SRQ of the same device.
-            srq: (!init.srq.is_null()).then(|| unsafe { &SrqObject::<D>::state(init.srq).srq }),
+            srq: NonNull::new(init.srq).map(|srq| {
+                // SAFETY: The core passes a live SRQ of the same device.
+                unsafe { &SrqObject::<D>::state(srq.as_ptr()).srq }
+            }),
             capacity: init.cap,
             signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
             // SAFETY: The core has named the QP's creator before this verb.
