@@ -71,7 +71,7 @@ impl Qp {
         let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
         let was_busy = side.transport.is_busy();
         let mut direct_copy = DirectCopy::default();
-        let (step, now) = self.with_context(
+        let (mut step, now) = self.with_context(
             &mut side,
             Role::Requester,
             &mut direct_copy,
@@ -79,7 +79,12 @@ impl Qp {
         );
         side.alarm.set(&self.send_timer, step.deadline, now);
         if let Some(is_counted) = side.io.outbox.unlocked_turn {
+            let is_full = usize::from(side.io.outbox.tx_train.packets()) > WIRE_BUDGET / 4;
             side = self.send_unlocked(side, is_counted, now);
+            // Up to four steps follow each other at once, which must stay within one budget.
+            if side.io.outbox.is_held || side.io.outbox.was_cut_short {
+                step.more |= is_full || !self.repeat(Role::Requester);
+            }
         }
         // A window that losses keep small cannot cover the delay of a second CPU.
         if side.has_sent_bulk(sent) && side.transport.progress().window >= BASE_WINDOW {

@@ -7,7 +7,7 @@
 
 use kernel::sync::rcu;
 
-use super::{Qp, Role, SendSide};
+use super::{Qp, SendSide};
 use crate::{
     driver::link::Route,
     proto::time::Instant,
@@ -73,9 +73,7 @@ impl Qp {
             outbox.finish_train();
             outbox.ticket = None;
         }
-        if outbox.is_held || outbox.was_cut_short {
-            self.repeat(Role::Requester);
-        }
+
         side
     }
 }
