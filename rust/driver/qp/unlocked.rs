@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A shorter train is sent under the lock, since that costs less than taking the lock again.
-pub(super) const LONG_TRAIN_LEN: usize = 8 << 10;
+pub(super) const LONG_TRAIN_LEN: usize = 16 << 10;
 
 impl Qp {
     /// Sends the train that a step has left in the outbox, and returns with the lock taken again.
