@@ -182,6 +182,26 @@ def test_it_is_raised(network, pool, reasons):
         assert set(reasons.split()) <= failures.reasons_in(log.why("--all"))
 
 
+def send_a_mad_to_nobody(pair, _):
+    pair.left.guest.run(f"! smpquery -C {pair.left.link} -t 100 nodeinfo 999")
+
+
+@pytest.mark.parametrize(
+    ("run", "words"),
+    [
+        (send_a_mad_to_nobody, "no path leads to LID 999"),
+        (case("rare.datagram_to_a_group_that_was_never_created"), "the multicast LID 0xc123"),
+    ],
+    ids=["mad", "multicast"],
+)
+def test_a_switch_says_why_it_drops(network, pool, run, words):
+    with network.use(FABRIC) as pair:
+        log = failures.Since(pair.left.guest)
+        run(pair, pool.workspace)
+
+        assert any(words in each["sentence"] for each in log.why("--all"))
+
+
 def softibctl(*arguments):
     return subprocess.check_output([CHECKOUT / "softibctl", *arguments], text=True)
 

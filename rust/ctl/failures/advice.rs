@@ -355,6 +355,10 @@ impl Report {
                 "its {len} bytes are too many for a link whose MTU is {mtu}",
                 "Take path_mtu from the path record."
             ),
+            NoPath { dlid: dlid @ 0xc000..=0xfffe } => advice!(
+                "a switch has no port for the multicast LID {dlid:#x}",
+                "Join the group through the subnet administrator, as rdma_join_multicast does, and use its LID."
+            ),
             NoPath { dlid } => advice!("no path leads to LID {dlid}", "Set dlid to the LID of the peer's port."),
             WrongDestination { dlid } => advice!(
                 "the port that it reached does not have LID {dlid} and its dgid",

@@ -203,8 +203,8 @@ impl<'a> Walker<'a> {
             Goal::Cable(cable, vl, ticket) => {
                 return self.enqueue(&cable, ticket, vl, Parcel { train, trail })
             }
-            Goal::Group(group) => return self.flood(group, start, &Parcel { train, trail }),
-            Goal::Management => self.post(start, &train),
+            Goal::Group(group) => return self.flood(group, start, Parcel { train, trail }),
+            Goal::Management => self.post(start, Parcel { train, trail }),
             Goal::Corrupt(at) => self.port(at)?.count_corruption(),
             Goal::Nowhere(reason) => self.lose(Parcel { train, trail }, reason),
         }
@@ -291,9 +291,9 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn flood(&self, group: Gid, start: Start, Parcel { train, trail }: &Parcel) -> Option<Instant> {
-        let mut backlog = None;
-        train.load().flood(self, start, |stop| {
+    fn flood(&self, group: Gid, start: Start, parcel: Parcel) -> Option<Instant> {
+        let (Parcel { train, trail }, mut backlog) = (&parcel, None);
+        let dropped = train.load().flood(self, start, |stop| {
             let (sent, at) = match stop {
                 Stop::Arrived(Arrival { port, .. }) => {
                     let copy = self.hca(port).zip(train.try_clone());
@@ -329,14 +329,22 @@ impl<'a> Walker<'a> {
                 );
             }
         });
+        if let Some(reason) = dropped {
+            self.lose(parcel, reason);
+        }
         backlog
     }
 
     #[inline(never)]
-    fn post(&self, start: Start, train: &RoutedTrain) {
-        if let Some(mut datagram) = train.datagram() {
+    fn post(&self, start: Start, parcel: Parcel) {
+        let mut dropped = None;
+        if let Some(mut datagram) = parcel.train.datagram() {
+            let lose = |reason| dropped = Some(reason);
             self.subnet
-                .manage(|fabric, hosts| fabric.post(start, &mut datagram, hosts));
+                .manage(|fabric, hosts| fabric.carry(start, &mut datagram, hosts, lose));
+        }
+        if let Some(reason) = dropped {
+            self.lose(parcel, reason);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::{
     driver::link::{self, BitRates, Endpoint, Host, Link, LinkAttr, Path},
     proto::{
         counter::Counter,
-        fabric::{MadResult, NodeId, PKEYS},
+        fabric::{lanes::EIGHT_VLS, MadResult, NodeId, PKEYS},
         reason::{Attribute, Reason},
         transport::Mtu,
         wire::{
@@ -22,7 +22,9 @@ use crate::{
         net::{NetDevice, Skb},
         owner::Owner,
         uapi,
-        verbs::{AddressVector, LinkLayer, NextHop, NodeDescription, PortStatus, SubnetStatus},
+        verbs::{
+            AddressVector, LinkLayer, NextHop, NodeDescription, PortStatus, Ports, SubnetStatus,
+        },
     },
 };
 
@@ -66,13 +68,12 @@ impl Link for FabricPorts {
     type Route = FabricRoute;
 
     fn attributes(&self) -> LinkAttr {
+        let count = self.datapath.port_count();
         LinkAttr {
-            ports: link::ports(
-                self.datapath.port_count(),
-                LinkLayer::InfiniBand,
-                1,
-                PKEYS as u16,
-            ),
+            ports: Ports {
+                max_vls: EIGHT_VLS,
+                ..link::ports(count, LinkLayer::InfiniBand, 1, PKEYS as u16)
+            },
             link_type: uapi::LINK_INFINIBAND,
             system_guid: Some(self.system_guid).filter(|&guid| guid != 0),
             max_pkeys: PKEYS as u16,

@@ -8,7 +8,7 @@ use super::Creator;
 use crate::{
     proto::{
         reason::{Effect, Failure, Topic, User},
-        wire::{Encapsulation, Gid},
+        wire::{Encapsulation, Gid, Lid},
     },
     sys::{plain::flag, timer, trace, uapi},
 };
@@ -68,13 +68,10 @@ impl Record {
         // A kernel client's `wr_id` is a pointer.
         let wr_id = failure.wr_id.filter(|_| user != User::Kernel);
         let (effect, code) = effect_and_code(failure.effect);
-        let (peer_gid, peer_lid) = match scene.outward {
-            Some(Encapsulation::Ip(headers)) => (Some(headers.destination()), 0),
-            Some(Encapsulation::Fabric(headers)) => {
-                (headers.grh.map(|grh| grh.dgid), headers.dlid.0)
-            }
-            None => (None, 0),
-        };
+        let (peer_gid, Lid(peer_lid)) = scene
+            .outward
+            .map(Encapsulation::destination)
+            .unwrap_or_default();
         let info = uapi::Failure {
             serial: 0,
             count: 0,

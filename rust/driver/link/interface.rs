@@ -92,7 +92,8 @@ impl Path {
     }
 }
 
-/// Returns the attributes of `count` ports, whose tables have `gids` and `pkeys` entries.
+/// Returns the attributes of `count` ports, whose tables have `gids` and `pkeys` entries, and which
+/// have only VL0.
 pub(crate) fn ports(count: u8, link_layer: LinkLayer, gids: u16, pkeys: u16) -> Ports {
     Ports {
         count,
@@ -101,12 +102,7 @@ pub(crate) fn ports(count: u8, link_layer: LinkLayer, gids: u16, pkeys: u16) -> 
         pkeys,
         max_mtu: Mtu::MAX.code(),
         max_message_len: MAX_MESSAGE_LEN,
-        // The codes of PortInfo:VLCap, for VL0 to VL7 and for VL0 alone.
-        max_vls: if matches!(link_layer, LinkLayer::InfiniBand) {
-            4
-        } else {
-            1
-        },
+        max_vls: 1,
     }
 }
 

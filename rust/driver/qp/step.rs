@@ -63,7 +63,6 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut side = self.send_side.lock();
-
         if !self.may_send_here(&mut side) {
             return false;
         }

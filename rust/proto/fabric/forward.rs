@@ -111,10 +111,18 @@ impl Load<'_> {
     /// host, that it reaches. The sender's own port is among those.
     ///
     /// A switch replicates a packet to every port in the MLID's port mask but the input port. Once
-    /// the tables have led round a loop, the train enters no further switch.
+    /// the tables have led round a loop, the train enters no further switch. Returns why the first
+    /// copy was dropped, if any was.
     #[inline(never)]
-    pub fn flood<D: Datapaths>(&self, nodes: &D, start: Start, stop: impl FnMut(Stop)) {
-        self.walk_tree(nodes, start, stop);
+    pub fn flood<D: Datapaths>(
+        &self,
+        nodes: &D,
+        start: Start,
+        stop: impl FnMut(Stop),
+    ) -> Option<Reason> {
+        let mut first = None;
+        self.walk_tree(nodes, start, stop, |reason| first = first.or(Some(reason)));
+        first
     }
 
     /// Walks the tree depth first, until no switch is left to return to.
@@ -123,8 +131,13 @@ impl Load<'_> {
         nodes: &D,
         start: Start,
         mut stop: impl FnMut(Stop),
+        mut lose: impl FnMut(Reason),
     ) -> Option<Infallible> {
-        let mut next = Some(self.begin(nodes, start, |_, _| false).ok()?);
+        let mut next = Some(
+            self.begin(nodes, start, |_, _| false)
+                .map_err(&mut lose)
+                .ok()?,
+        );
         if let Start::Sending(from) = start {
             stop(arrival(nodes.datapath(from.node)?, from, 0));
         }
@@ -149,12 +162,11 @@ impl Load<'_> {
                     if above.iter().any(|branch| branch.node == at.node) {
                         switches_left = 0;
                     }
+                    let no_path = |counter| self.drop_in(node, at, counter, self.no_path());
                     match path.get_mut(depth).filter(|_| switches_left != 0) {
-                        None => {
-                            _ = self.drop_in(node, at, PmaCounter::LoopingErrors, self.no_path())
-                        }
+                        None => lose(no_path(PmaCounter::LoopingErrors)),
                         Some(_) if tables.mft_port(self.headers.dlid, 0).is_none() => {
-                            self.drop_in(node, at, PmaCounter::DlidMappingErrors, self.no_path());
+                            lose(no_path(PmaCounter::DlidMappingErrors));
                         }
                         Some(branch) => {
                             *branch = Branch {
@@ -184,6 +196,7 @@ impl Load<'_> {
                 Some((_, exit)) if exit == branch.entered => None,
                 Some((node, exit)) => self
                     .cross(nodes, node, branch.entered, branch.node.port(exit))
+                    .map_err(&mut lose)
                     .ok(),
                 None => {
                     depth = depth.wrapping_sub(1);

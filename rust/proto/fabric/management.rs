@@ -6,8 +6,9 @@ use super::{
     directed::{self, Hop},
     Fabric, Hosts, Kind, Load, MadResult, Nodes, PortId, Start, Stop, TrainSize,
 };
-use crate::proto::wire::{
-    mad::*, performance::PmaCounter, shares_partition, subnet::port_info::LID, Lid,
+use crate::proto::{
+    reason::Reason,
+    wire::{mad::*, performance::PmaCounter, shares_partition, subnet::port_info::LID, Lid},
 };
 
 const ONE: TrainSize = TrainSize {
@@ -21,11 +22,18 @@ const MAX_LEGS: usize = 2 * 68;
 impl<N: Nodes> Fabric<N> {
     /// Carries a MAD on from `start`, and returns whether it reached a host, an agent or a queue. A
     /// node without a host answers within the call.
-    pub fn post(
+    pub fn post(&mut self, start: Start, datagram: &mut Datagram, hosts: &mut impl Hosts) -> bool {
+        self.carry(start, datagram, hosts, drop)
+    }
+
+    /// Does as [`Self::post`], and tells `lose` why, if a link or a switch drops the MAD or the
+    /// response of an agent.
+    pub fn carry(
         &mut self,
         mut start: Start,
         datagram: &mut Datagram,
         hosts: &mut impl Hosts,
+        lose: impl FnOnce(Reason),
     ) -> bool {
         let mut reached = false;
         for _ in 0..MAX_LEGS {
@@ -37,7 +45,10 @@ impl<N: Nodes> Fabric<N> {
             let arrival = match load.route(self, start) {
                 Ok(Stop::Arrived(arrival)) => arrival,
                 Ok(Stop::Queued(queue)) => return hosts.enqueue(queue, datagram) || reached,
-                Err(_) => break,
+                Err(reason) => {
+                    lose(reason);
+                    break;
+                }
             };
             if let Some(at) = arrival.host {
                 let delivered = match self.is_for_sm(arrival.port, &datagram.mad) {

@@ -2,7 +2,7 @@
 
 //! The headers that come before the BTH, on either link layer.
 
-use super::{Icrc, IpUdpHeaders, RouteHeaders};
+use super::{Gid, Icrc, IpUdpHeaders, Lid, RouteHeaders};
 
 /// The headers that a link puts before the BTH.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,14 @@ pub enum Encapsulation {
 }
 
 impl Encapsulation {
+    /// Returns the DGID if there is one, and the DLID, which is zero on RoCE.
+    pub fn destination(&self) -> (Option<Gid>, Lid) {
+        match self {
+            Self::Ip(ip_udp) => (Some(ip_udp.destination()), Lid(0)),
+            Self::Fabric(headers) => (headers.grh.map(|grh| grh.dgid), headers.dlid),
+        }
+    }
+
     /// Returns whether these headers come from where packets with the headers `outward` go: by
     /// their GIDs for RoCE, and by their SLID in the fabric (IBA 9.6.1.5).
     #[inline]

@@ -46,6 +46,16 @@ TEST_CASE(datagram)
 	send_along_its_path(pair.requester, pair.responder->qp->qp_num);
 }
 
+TEST_CASE(datagram_to_a_group_that_was_never_created)
+{
+	struct endpoint *end = pair_open(OPTIONS(.type = IBV_QPT_UD)).requester;
+
+	end->path.dlid = 0xc123;
+	end->path.is_global = 1;
+	CHECK_EQ(inet_pton(AF_INET6, "ff12::123", &end->path.grh.dgid), 1);
+	send_along_its_path(end, 0xffffff);
+}
+
 /* Every netdev receives this group, though no QP is attached to it. */
 TEST_CASE(datagram_to_all_hosts)
 {
