@@ -81,7 +81,8 @@ def test_reliable_packets_wait_for_the_link(nics, qdisc):
 
 def test_a_long_train_that_the_qdisc_refuses_leaves_in_pieces(nics):
     """Such a train is sent outside the QP's lock, and the qdisc takes only those that are not."""
-    shape(nics.left, UNDER_HTB.replace("3mbit", "10gbit burst 10m cburst 10m") + "bfifo limit 17000")
+    unshaped = UNDER_HTB.replace("3mbit", "10gbit burst 10m cburst 10m")
+    shape(nics.left, unshaped + "bfifo limit 17000")
 
     tools.perftest(*nics.ends, "ib_write_bw -s 65536 -n 200").wait()
 
