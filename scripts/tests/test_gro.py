@@ -35,14 +35,16 @@ def assert_all_intact(pair):
 @each_ip_version
 def test_large_messages_are_gathered_in_order(pair, tool, ip_version):
     pair.carry_single_packets()
-    receiver = pair.left if tool == "ib_read_bw" else pair.right
+    receiver, sender = pair.ends if tool == "ib_read_bw" else pair.ends[::-1]
     count_buffers(receiver)
 
     tools.perftest(*pair.ends, f"{tool} -s 65536 -n 200 -u 18", ip_version).wait()
 
     assert packets_a_buffer(receiver) > 1
-    # A packet that GRO let through at once would overtake those that it holds.
-    assert pair.left.counters()["completer_retry_err"] == 0
+    # A packet that GRO let through at once would overtake those that it holds, and cause a retry
+    # without a loss. The veth's ring of 256 packets loses some whenever its CPU stalls.
+    lost = sender.counters()["sent_pkts"] - receiver.counters()["rcvd_pkts"]
+    assert pair.left.counters()["completer_retry_err"] <= lost
     assert_all_intact(pair)
 
 
