@@ -26,7 +26,6 @@ mod steering;
 mod step;
 mod task;
 mod transmitter;
-mod unlocked;
 mod verbs;
 mod watch;
 

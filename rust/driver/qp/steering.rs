@@ -24,7 +24,7 @@ use crate::{
         transport::Service,
     },
     sys::{
-        atomic::{fetch_update, read_once},
+        atomic::read_once,
         callback::Callback,
         cpus,
         owner::Handle,
@@ -44,18 +44,23 @@ pub(super) struct Steering {
     /// use, so that a pinned program stays pinned. A kernel client spreads its queues over the CPUs
     /// itself.
     helpers: Option<[u16; 2]>,
-    /// A bit for each [`Role`] whose task the relay is to run.
-    relayed: Atomic<u32>,
+    /// A bit for each [`Debt`].
+    owed: Atomic<u32>,
     #[pin]
     relay: Work<Relay>,
 }
 
+/// A step that one CPU has left to another.
+#[derive(Clone, Copy)]
+pub(super) enum Debt {
+    /// The relay is to run this task.
+    Relayed(Role),
+    /// The requester is to run a step of the completer.
+    Completion,
+}
+
 /// The callback of the work item that runs tasks in a softirq of another CPU.
 struct Relay(Handle<Qp>);
-
-fn bit(role: Role) -> u32 {
-    1u32.wrapping_shl(role as u32)
-}
 
 impl Steering {
     pub(super) fn new(qp: Handle<Qp>, from_user: bool) -> impl PinInit<Self> {
@@ -63,7 +68,7 @@ impl Steering {
             send_bulk: Atomic::new(Bulk::NONE.0),
             receive_bulk: Atomic::new(Bulk::NONE.0),
             helpers: from_user.then(|| cpus::current_and_another().map(|cpu| cpu as u16)),
-            relayed: Atomic::new(0),
+            owed: Atomic::new(0),
             relay <- new_work!(WorkContext::Softirq, Relay(qp)),
         })
     }
@@ -72,8 +77,33 @@ impl Steering {
         &self.relay.callback().0
     }
 
+    /// Notes a step that the caller then arranges for.
+    pub(super) fn owe(&self, debt: Debt) {
+        self.mark(debt, true);
+    }
+
+    /// Returns whether the step is owed. The caller then has to run it.
+    #[inline]
+    pub(super) fn take_owed(&self, debt: Debt) -> bool {
+        read_once(&self.owed) != 0 && self.mark(debt, false)
+    }
+
+    /// Returns whether the step was owed before.
+    fn mark(&self, debt: Debt, is_owed: bool) -> bool {
+        let bit = match debt {
+            Debt::Completion => 1,
+            Debt::Relayed(role) => 2u32.wrapping_shl(role as u32),
+        };
+        let with = |old| if is_owed { old | bit } else { old & !bit };
+        let mut old = self.owed.load(Relaxed);
+        while let Err(current) = self.owed.cmpxchg(old, with(old), Full) {
+            old = current;
+        }
+        old & bit != 0
+    }
+
     fn relay(&self, role: Role, cpu: u32) {
-        fetch_update(&self.relayed, |roles| Some(roles | bit(role)));
+        self.owe(Debt::Relayed(role));
         self.relay.queue_on(cpu);
     }
 
@@ -97,9 +127,8 @@ impl Callback for Relay {
         if sending.is_some_and(|cpu| cpu != CpuId::current().as_u32()) {
             qp.steering.send_bulk.store(Bulk::NONE.0, Relaxed);
         }
-        let relayed = qp.steering.relayed.xchg(0, Full);
         for role in [Role::Responder, Role::Completer, Role::Requester] {
-            if relayed & bit(role) != 0 {
+            if qp.steering.take_owed(Debt::Relayed(role)) {
                 qp.run(role);
             }
         }

@@ -4,8 +4,8 @@
 //! the timer.
 
 use super::{
-    context::StepContext, direct_copy::DirectCopy, reader::InboxReader, Qp, RecvSide, Role,
-    SendSide, Side,
+    context::StepContext, direct_copy::DirectCopy, reader::InboxReader, steering::Debt, Qp,
+    RecvSide, Role, SendSide, Side,
 };
 use crate::{
     driver::environment,
@@ -22,6 +22,9 @@ const BUDGET: usize = 128;
 /// The budget of a route through the network stack: one full train. A veth passes nothing on until
 /// the step ends, so a longer step would leave the peer idle.
 pub(super) const WIRE_BUDGET: usize = 64;
+
+/// An inbox that takes no more memory than this holds little but ACKs.
+const ACKS_FOOTPRINT: usize = 16 << 10;
 
 /// The bounds of the interval at which a QP in ERR polls its receive queue, since user space posts
 /// receives with no doorbell. The interval is a quarter of the time since a WQE was last found.
@@ -63,6 +66,9 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut side = self.send_side.lock();
+        if self.steering.take_owed(Debt::Completion) && self.complete_responses(&mut side) {
+            self.schedule(Role::Completer);
+        }
         if !self.may_send_here(&mut side) {
             return false;
         }
@@ -70,21 +76,13 @@ impl Qp {
         let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
         let was_busy = side.transport.is_busy();
         let mut direct_copy = DirectCopy::default();
-        let (mut step, now) = self.with_context(
+        let (step, now) = self.with_context(
             &mut side,
             Role::Requester,
             &mut direct_copy,
             |sender, _, ctx| sender.request(ctx, budget),
         );
         side.alarm.set(&self.send_timer, step.deadline, now);
-        if let Some(is_counted) = side.io.outbox.unlocked_turn {
-            let is_full = usize::from(side.io.outbox.tx_train.packets()) > WIRE_BUDGET / 4;
-            side = self.send_unlocked(side, is_counted, now);
-            // Up to four steps follow each other at once, which must stay within one budget.
-            if side.io.outbox.is_held || side.io.outbox.was_cut_short {
-                step.more |= is_full || !self.repeat(Role::Requester);
-            }
-        }
         // A window that losses keep small cannot cover the delay of a second CPU.
         if side.has_sent_bulk(sent) && side.transport.progress().window >= BASE_WINDOW {
             self.note_bulk(Role::Requester, was_busy || self.is_pipelined(&side), now);
@@ -107,7 +105,12 @@ impl Qp {
     }
 
     fn step_completer(&self) -> bool {
-        let mut side = self.send_side.lock();
+        let mut side = match self.send_side.try_lock() {
+            Some(side) => side,
+            // A requester keeps the lock while the network stack sends its train, which takes long.
+            None if self.leave_to_requester() => return false,
+            None => self.send_side.lock(),
+        };
         let more = self.complete_responses(&mut side);
         let has_requests = side.has_requests();
         drop(side);
@@ -115,6 +118,16 @@ impl Qp {
             self.run(Role::Requester);
         }
         more
+    }
+
+    /// Leaves the completer's step to the requester if that is running, and returns whether it has.
+    /// READ responses are not left to it, since they take long too.
+    fn leave_to_requester(&self) -> bool {
+        if self.responses.footprint() > ACKS_FOOTPRINT {
+            return false;
+        }
+        self.steering.owe(Debt::Completion);
+        self.repeat(Role::Requester)
     }
 
     /// Runs a step of the completer, for its inbox and then for the ACK that a direct copy has
