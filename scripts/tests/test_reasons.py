@@ -183,7 +183,7 @@ def test_it_is_raised(network, pool, reasons):
 
 
 def send_a_mad_to_nobody(pair, _):
-    pair.left.guest.run(f"! smpquery -C {pair.left.link} -t 100 nodeinfo 999")
+    pair.left.guest.run(f"smpquery -C {pair.left.link} -t 100 nodeinfo 999", check=False)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@
 
 mod context;
 mod create;
+mod debts;
 mod direct_copy;
 mod doorbell;
 mod faults;

@@ -8,10 +8,13 @@
 use kernel::{
     cpu::CpuId,
     prelude::*,
-    sync::atomic::{Atomic, Full, Relaxed},
+    sync::atomic::{Atomic, Relaxed},
 };
 
-use super::{Qp, Role, SendSide};
+use super::{
+    debts::{Debt, Debts},
+    Qp, Role, SendSide,
+};
 use crate::{
     driver::{
         environment::{self, Softnet},
@@ -44,19 +47,9 @@ pub(super) struct Steering {
     /// use, so that a pinned program stays pinned. A kernel client spreads its queues over the CPUs
     /// itself.
     helpers: Option<[u16; 2]>,
-    /// A bit for each [`Debt`].
-    owed: Atomic<u32>,
+    pub(super) debts: Debts,
     #[pin]
     relay: Work<Relay>,
-}
-
-/// A step that one CPU has left to another.
-#[derive(Clone, Copy)]
-pub(super) enum Debt {
-    /// The relay is to run this task.
-    Relayed(Role),
-    /// The requester is to run a step of the completer.
-    Completion,
 }
 
 /// The callback of the work item that runs tasks in a softirq of another CPU.
@@ -68,7 +61,7 @@ impl Steering {
             send_bulk: Atomic::new(Bulk::NONE.0),
             receive_bulk: Atomic::new(Bulk::NONE.0),
             helpers: from_user.then(|| cpus::current_and_another().map(|cpu| cpu as u16)),
-            owed: Atomic::new(0),
+            debts: Debts::new(),
             relay <- new_work!(WorkContext::Softirq, Relay(qp)),
         })
     }
@@ -77,33 +70,8 @@ impl Steering {
         &self.relay.callback().0
     }
 
-    /// Notes a step that the caller then arranges for.
-    pub(super) fn owe(&self, debt: Debt) {
-        self.mark(debt, true);
-    }
-
-    /// Returns whether the step is owed. The caller then has to run it.
-    #[inline]
-    pub(super) fn take_owed(&self, debt: Debt) -> bool {
-        read_once(&self.owed) != 0 && self.mark(debt, false)
-    }
-
-    /// Returns whether the step was owed before.
-    fn mark(&self, debt: Debt, is_owed: bool) -> bool {
-        let bit = match debt {
-            Debt::Completion => 1,
-            Debt::Relayed(role) => 2u32.wrapping_shl(role as u32),
-        };
-        let with = |old| if is_owed { old | bit } else { old & !bit };
-        let mut old = self.owed.load(Relaxed);
-        while let Err(current) = self.owed.cmpxchg(old, with(old), Full) {
-            old = current;
-        }
-        old & bit != 0
-    }
-
     fn relay(&self, role: Role, cpu: u32) {
-        self.owe(Debt::Relayed(role));
+        self.debts.owe(Debt::Relayed(role));
         self.relay.queue_on(cpu);
     }
 
@@ -128,7 +96,7 @@ impl Callback for Relay {
             qp.steering.send_bulk.store(Bulk::NONE.0, Relaxed);
         }
         for role in [Role::Responder, Role::Completer, Role::Requester] {
-            if qp.steering.take_owed(Debt::Relayed(role)) {
+            if qp.steering.debts.take(Debt::Relayed(role)) {
                 qp.run(role);
             }
         }

@@ -4,8 +4,8 @@
 //! the timer.
 
 use super::{
-    context::StepContext, direct_copy::DirectCopy, reader::InboxReader, steering::Debt, Qp,
-    RecvSide, Role, SendSide, Side,
+    context::StepContext, debts::Debt, direct_copy::DirectCopy, reader::InboxReader, Qp, RecvSide,
+    Role, SendSide, Side,
 };
 use crate::{
     driver::environment,
@@ -66,7 +66,7 @@ impl Qp {
 
     fn step_requester(&self) -> bool {
         let mut side = self.send_side.lock();
-        if self.steering.take_owed(Debt::Completion) && self.complete_responses(&mut side) {
+        if self.steering.debts.take(Debt::Completion) && self.complete_responses(&mut side) {
             self.schedule(Role::Completer);
         }
         if !self.may_send_here(&mut side) {
@@ -126,7 +126,7 @@ impl Qp {
         if self.responses.footprint() > ACKS_FOOTPRINT {
             return false;
         }
-        self.steering.owe(Debt::Completion);
+        self.steering.debts.owe(Debt::Completion);
         self.repeat(Role::Requester)
     }
 
