@@ -189,7 +189,7 @@ def send_a_mad_to_nobody(pair, _):
 @pytest.mark.parametrize(
     ("run", "words"),
     [
-        (send_a_mad_to_nobody, "no path leads to LID 999"),
+        (send_a_mad_to_nobody, "No path leads to LID 999"),
         (case("rare.datagram_to_a_group_that_was_never_created"), "the multicast LID 0xc123"),
     ],
     ids=["mad", "multicast"],
