@@ -6,6 +6,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde_json::json;
+use softib::proto::reason::FABRIC;
 use softib::proto::reason::{Description, Reason};
 
 use crate::{cli::WhyArgs, control::Control, failures::explain, write_json};
@@ -22,7 +23,7 @@ pub fn run(args: &WhyArgs, json: bool, out: &mut impl Write) -> Result<()> {
     let known = Control::require()?.failures()?.reports;
     // A device that has been deleted may still have failures.
     if let Some(device) = &args.device {
-        if !known.iter().any(|report| report.device == *device) {
+        if device != FABRIC && !known.iter().any(|report| report.device == *device) {
             Control::open_for(device)?;
         }
     }

@@ -89,7 +89,7 @@ pub fn tunnels(bytes: &[u8]) {
             .ok()
             .and_then(|packet| Datagram::parse(headers, packet))
         {
-            fabric.post(Start::Entering(port), &mut mad, hosts);
+            let _ = fabric.post(Start::Entering(port), &mut mad, hosts);
         }
     }
 }

@@ -25,7 +25,10 @@ pub fn request(method: u8, attribute: u16, mask: u64, record: &[u8]) -> Mad {
 pub fn tell(net: &mut Managed, from: PortId, mad: Mad) -> Vec<Mad> {
     let mut datagram = Datagram::gmp(lid(net, from), net.port(from).get(SM_LID), mad);
     let Subnet { fabric, hosts } = &mut **net;
-    assert!(fabric.post(Start::Sending(from), &mut datagram, hosts));
+    assert_eq!(
+        fabric.post(Start::Sending(from), &mut datagram, hosts),
+        Ok(())
+    );
     net.run();
     take_mads(net, from)
 }

@@ -148,7 +148,7 @@ impl Machines {
                 for (queue, mut datagram) in mem::take(&mut hosts.queued) {
                     if let Some(&(far, port)) = self.tunnels.get(&(machine, queue.port)) {
                         let Subnet { fabric, hosts } = &mut *self[far];
-                        fabric.post(Start::Entering(port), &mut datagram, hosts);
+                        let _ = fabric.post(Start::Entering(port), &mut datagram, hosts);
                         is_busy = true;
                     }
                 }

@@ -146,7 +146,7 @@ impl Bench {
             };
             *entry = at.number;
             if fabric.answer(at, &mut datagram.mad, hosts) == MadResult::Answered {
-                fabric.post(Start::Sending(at), &mut datagram, hosts);
+                let _ = fabric.post(Start::Sending(at), &mut datagram, hosts);
             }
         }
         !smps.is_empty()

@@ -37,6 +37,8 @@ pub struct Software {
     pub ports: BTreeSet<PortId>,
     /// The MADs that have reached a queue or a tunnel.
     pub queued: Vec<(Queue, Datagram)>,
+    /// Why traps and MADs of the embedded SM have been dropped.
+    pub losses: Vec<Reason>,
     /// How often routes have changed.
     pub reroutings: u64,
 }
@@ -69,6 +71,10 @@ impl Hosts for Software {
     fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool {
         self.queued.push((queue, *datagram));
         true
+    }
+
+    fn lose(&mut self, _: &Datagram, reason: Reason) {
+        self.losses.push(reason);
     }
 
     fn wake(&mut self, _: Queues) {}
@@ -104,6 +110,7 @@ impl Default for Subnet {
                 listens: true,
                 ports: BTreeSet::new(),
                 queued: Vec::new(),
+                losses: Vec::new(),
                 reroutings: 0,
             },
         }

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Raises each reason that test_why.py and test_check.py do not, and compares the reference."""
+"""Raises each reason that no other test is about, and compares the reference."""
 
-import re
 import subprocess
 from dataclasses import replace
 
 import pytest
 import test_check
+import test_fabric_drops
 import test_path_migration
 import test_profiles
 import test_why
@@ -63,8 +63,7 @@ def shrink_a_cable(pair, _):
 
 
 def send_to_a_switch(pair, _):
-    lid = re.search(r"Lid:\.+(\d+)", pair.left.diagnose("smpquery", "-D portinfo 0,1 0"))[1]
-    Case("rare", "datagram").run_between(pair, dlid=lid, change="true")
+    Case("rare", "datagram").run_between(pair, dlid=shaping.switch_lid(pair.left), change="true")
 
 
 def send_without_a_cable(pair, _):
@@ -182,26 +181,6 @@ def test_it_is_raised(network, pool, reasons):
         assert set(reasons.split()) <= failures.reasons_in(log.why("--all"))
 
 
-def send_a_mad_to_nobody(pair, _):
-    pair.left.guest.run(f"smpquery -C {pair.left.link} -t 100 nodeinfo 999", check=False)
-
-
-@pytest.mark.parametrize(
-    ("run", "words"),
-    [
-        (send_a_mad_to_nobody, "No path leads to LID 999"),
-        (case("rare.datagram_to_a_group_that_was_never_created"), "the multicast LID 0xc123"),
-    ],
-    ids=["mad", "multicast"],
-)
-def test_a_switch_says_why_it_drops(network, pool, run, words):
-    with network.use(FABRIC) as pair:
-        log = failures.Since(pair.left.guest)
-        run(pair, pool.workspace)
-
-        assert any(words in each["sentence"] for each in log.why("--all"))
-
-
 def softibctl(*arguments):
     return subprocess.check_output([CHECKOUT / "softibctl", *arguments], text=True)
 
@@ -209,6 +188,7 @@ def softibctl(*arguments):
 def test_every_reason_has_a_test():
     tables = [*test_why.MISTAKES.values(), *test_check.FINDINGS.values()]
     tested = {reason for reason, _ in tables} | set(" ".join(WAYS).split())
+    tested |= {drop.reason for drop in test_fabric_drops.DROPS.values()} | {"foreign_to_tunnel"}
 
     assert tested == {each["name"] for each in failures.json_lines(softibctl("reasons", "--json"))}
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from harness import shaping, tools, topology
+from harness import failures, shaping, tools, topology
 from harness.cases import Case
 from harness.configfs import FABRIC
 from harness.fabric import Fabric
@@ -148,8 +148,19 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
         return status["malformed_pkts"], status["foreign_pkts"]
 
     wait_until(lambda: counts() == ("5", "3"), "the packets to be counted")
+    drops = {each["reason"]: each["count"] for each in failures.why(guest)}
+    assert (drops["malformed"], drops["foreign_to_tunnel"]) == (5, 3)
     left = shaping.switch_lid(tunnelled.left)
     assert shaping.port_counter(tunnelled.left, "LinkDownedCounter", f"{left} 8") == 0
+
+
+def test_why_tells_of_a_peer_that_has_no_route(guest, tunnelled):
+    guest.run("ip -netns near route add unreachable 10.1.0.2")
+
+    def sentences():
+        return [each["sentence"] for each in failures.why(guest, "fabric")]
+
+    wait_until(lambda: "A tunnel cannot send to its peer." in sentences(), "the failure")
 
 
 def test_rc_recovers_from_a_lossy_network(guest, tunnelled):

@@ -342,10 +342,18 @@ impl Report {
                 )
             }
             NoMembers => advice!("no QP is attached to its multicast group"),
-            NoRoom => advice!("the QP has too many packets waiting, or the kernel has no memory for more"),
+            NoRoom => advice!("too many packets are waiting for the QP or a port, or the kernel has no memory for more"),
+            CannotSend if self.is_of_fabric => advice!(
+                "a tunnel cannot send to its peer",
+                "Check the route to the peer's address, and the firewall."
+            ),
             CannotSend => advice!(
                 "nothing can be sent to {peer}",
                 "Check dgid, the route to it, that the port is active, and the firewall."
+            ),
+            PortNotActive { dlid: 0xffff } | NoPath { dlid: 0xffff } => advice!(
+                "its directed route leaves by a port that is down or does not exist",
+                "Follow the route in \"softibctl fabric show\"."
             ),
             PortNotActive { dlid } => advice!(
                 "a port on the way to LID {dlid} is not active",
@@ -375,6 +383,26 @@ impl Report {
             LifetimeExceeded { dlid, vl } => advice!(
                 "a switch discarded it, after VL {vl} towards LID {dlid} had stood still for too long",
                 "Run \"softibctl doctor\", which finds credit loops."
+            ),
+            WrongMkey { guid } => advice!(
+                "it lacks the M_Key of the node {guid:#018x}",
+                "Use the M_Key that the subnet manager has set, as in \"smpquery -y KEY\"."
+            ),
+            NotInPartition { pkey } => advice!(
+                "the port that it is for shares no partition with the P_Key {pkey:#06x}",
+                "Send MADs in the default partition, as a full member."
+            ),
+            WrongManagementQp { class } => advice!(
+                "a MAD of class {class:#04x} does not belong on that QP and VL",
+                "Send SMPs from QP 0 to QP 0, and other MADs to QP 1."
+            ),
+            BadDirectedRoute { hop_pointer, hop_count } => advice!(
+                "its directed route cannot be followed at hop {hop_pointer} of {hop_count}",
+                "Only a switch passes an SMP on, and never through its port 0."
+            ),
+            ForeignToTunnel => advice!(
+                "it came to a tunnel's UDP port without the address or the token of the peer",
+                "Give both ends the same token, and each the address that the other sends from."
             ),
             ReachedStub => advice!(
                 "its DLID is that of a switch or a stub, which has no QPs",

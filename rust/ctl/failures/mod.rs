@@ -36,6 +36,8 @@ pub struct Report {
     is_withheld: bool,
     /// A packet for `peer_qp` was dropped before it reached a QP.
     in_transit: bool,
+    /// The fabric has dropped a packet that no QP of this kernel has sent.
+    is_of_fabric: bool,
     is_kernel: bool,
     process: String,
     pid: Option<u32>,
@@ -93,6 +95,7 @@ impl Report {
             effect,
             is_withheld: has(SOFTIB_FAILURE_WITHHELD),
             in_transit: has(SOFTIB_FAILURE_IN_TRANSIT),
+            is_of_fabric: raw.hca == 0,
             is_kernel: has(SOFTIB_FAILURE_KERNEL),
             process: text(&raw.process)?,
             pid: (raw.pid != 0).then_some(raw.pid),
@@ -120,10 +123,16 @@ impl Report {
     }
 
     /// Returns whether correct programs have such failures too. Among them are answers that come
-    /// after their QP has been destroyed.
+    /// after their QP has been destroyed, and the fabric's own SMPs when a link has just gone down.
     pub fn is_routine(&self) -> bool {
         let is_late_answer =
             self.reason == Reason::NoSuchQp && self.opcode.is_some_and(words::is_response);
-        self.reason.is_routine() || is_late_answer
+        let is_cut_off_smp = self.is_of_fabric
+            && self.peer_qp == Some(0)
+            && matches!(
+                self.reason,
+                Reason::NoPath { .. } | Reason::PortNotActive { .. }
+            );
+        self.reason.is_routine() || is_late_answer || is_cut_off_smp
     }
 }

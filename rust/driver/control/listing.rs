@@ -97,7 +97,7 @@ pub(super) fn list_failures(
     argument: UserPtr,
 ) -> Result {
     let mut request: ListFailures = read_request(argument)?;
-    let journal = check.map_or(&registry.journal, |check| &check.journal);
+    let journal = check.map_or(&*registry.journal, |check| &check.journal);
     let (failures, serial) = journal.list(check.is_some())?;
     (request.serial, request.qps) = check.map_or((0, 0), |check| (serial, check.qps.load(Relaxed)));
     request.count = write_array(failures, request.failures, request.count)?;

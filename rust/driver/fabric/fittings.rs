@@ -161,7 +161,11 @@ impl Fittings {
     }
 
     /// Finds the socket for a new tunnel, or binds one.
-    fn listener_for(&self, settings: &TunnelSettings) -> Result<Arc<Owner<Listener>>> {
+    fn listener_for(
+        &self,
+        subnet: &Subnet,
+        settings: &TunnelSettings,
+    ) -> Result<Arc<Owner<Listener>>> {
         let port = LocalPort::towards(settings.peer, settings.local_port);
         let tunnels = self
             .ports
@@ -174,7 +178,7 @@ impl Fittings {
             }
             found = Some(other.listener.clone());
         }
-        found.map_or_else(|| Listener::new(port), Ok)
+        found.map_or_else(|| Listener::new(port, subnet.forwarding.losses.clone()), Ok)
     }
 
     /// Makes a tunnel that stays silent until [`Self::settle`].
@@ -184,7 +188,7 @@ impl Fittings {
         id: PortId,
         settings: TunnelSettings,
     ) -> Result<Owner<Tunnel>> {
-        let listener = self.listener_for(&settings)?;
+        let listener = self.listener_for(subnet, &settings)?;
         let outbound = self
             .prepare(subnet, id, true)?
             .outbound

@@ -15,6 +15,7 @@ use kernel::{
 
 use super::{
     cable::{Cable, Ticket},
+    losses::Losses,
     subnet::{Datapath, Port},
     train::{Parcel, RoutedTrain, Trail},
     Subnet,
@@ -51,6 +52,7 @@ pub(super) struct Forwarding {
     pub(super) routes: Atomic<u32>,
     /// Counts the releases of the fabric's lock, outside which no port or table changes.
     pub(super) generation: Atomic<u64>,
+    pub(super) losses: Losses,
     pub(super) reclaimer: Arc<Reclaimer>,
 }
 
@@ -87,12 +89,13 @@ pub(super) struct Full {
 }
 
 impl Forwarding {
-    pub(super) fn new(reclaimer: &Arc<Reclaimer>) -> Result<Arc<Self>> {
+    pub(super) fn new(losses: Losses, reclaimer: &Arc<Reclaimer>) -> Result<Arc<Self>> {
         let forwarding = Self {
             nodes: Table::new(Numbering::InTurn, reclaimer)?,
             cables: Table::new(Numbering::InTurn, reclaimer)?,
             routes: Atomic::new(0),
             generation: Atomic::new(0),
+            losses,
             reclaimer: reclaimer.clone(),
         };
         Ok(Arc::new(forwarding, GFP_KERNEL)?)
@@ -205,7 +208,10 @@ impl<'a> Walker<'a> {
             }
             Goal::Group(group) => return self.flood(group, start, Parcel { train, trail }),
             Goal::Management => self.post(start, Parcel { train, trail }),
-            Goal::Corrupt(at) => self.port(at)?.count_corruption(),
+            Goal::Corrupt(at) => {
+                self.port(at)?.count_corruption();
+                self.lose(Parcel { train, trail }, Reason::BadIcrc);
+            }
             Goal::Nowhere(reason) => self.lose(Parcel { train, trail }, reason),
         }
         None
@@ -213,11 +219,22 @@ impl<'a> Walker<'a> {
 
     /// Drops a train, and records that for its sender.
     #[cold]
-    pub(super) fn lose(&self, Parcel { train, trail }: Parcel, reason: Reason) {
-        let sender = trail
-            .sender
-            .and_then(|port| Some((self.hca(port)?, port.number)));
-        train.lose(sender, reason);
+    pub(super) fn lose(&self, parcel: Parcel, reason: Reason) {
+        self.report_loss(&parcel, reason);
+        parcel.train.discard();
+    }
+
+    /// Records that a train, or a copy of it, is dropped.
+    #[cold]
+    fn report_loss(&self, Parcel { train, trail }: &Parcel, reason: Reason) {
+        match trail.sender.and_then(|port| self.hca(port)) {
+            Some(sender) => sender.report_loss(reason, train.first_packet()),
+            None => self
+                .subnet
+                .forwarding
+                .losses
+                .record(reason, train.first_packet()),
+        }
     }
 
     /// Checks that a queue has room. One that is just being removed has none.
@@ -293,40 +310,26 @@ impl<'a> Walker<'a> {
     #[inline(never)]
     fn flood(&self, group: Gid, start: Start, parcel: Parcel) -> Option<Instant> {
         let (Parcel { train, trail }, mut backlog) = (&parcel, None);
-        let dropped = train.load().flood(self, start, |stop| {
-            let (sent, at) = match stop {
-                Stop::Arrived(Arrival { port, .. }) => {
-                    let copy = self.hca(port).zip(train.try_clone());
-                    (
-                        copy.map(|(hca, copy)| {
-                            copy.deliver(hca, Recipient::Group(group), port.number, 0)
-                        }),
-                        Some(port),
-                    )
+        let dropped = train.load().flood(self, start, |stop| match stop {
+            Stop::Arrived(Arrival { port, .. }) => match (self.hca(port), train.try_clone()) {
+                (Some(hca), Some(copy)) => {
+                    copy.deliver(hca, Recipient::Group(group), port.number, 0)
                 }
-                Stop::Queued(queue) => {
-                    let place = self
-                        .subnet
-                        .forwarding
-                        .cable(queue.number)
-                        .zip(Ticket::new());
-                    let sent = place
-                        .zip(train.try_clone())
-                        .map(|((cable, ticket), train)| {
-                            let copy = Parcel {
-                                train,
-                                trail: trail.duplicate(),
-                            };
-                            backlog = backlog.max(self.enqueue(&cable, ticket, queue.vl, copy));
-                        });
-                    (sent, trail.sender)
-                }
-            };
-            if sent.is_none() {
-                train.report_drop(
-                    at.and_then(|at| Some((self.hca(at)?, at.number))),
-                    Reason::NoRoom,
-                );
+                (Some(hca), None) => train.report_drop(hca, port.number, Reason::NoRoom),
+                (None, _) => {}
+            },
+            Stop::Queued(queue) => {
+                let cable = self.subnet.forwarding.cable(queue.number);
+                let (Some(cable), Some(ticket), Some(train)) =
+                    (cable, Ticket::new(), train.try_clone())
+                else {
+                    return self.report_loss(&parcel, Reason::NoRoom);
+                };
+                let copy = Parcel {
+                    train,
+                    trail: trail.duplicate(),
+                };
+                backlog = backlog.max(self.enqueue(&cable, ticket, queue.vl, copy));
             }
         });
         if let Some(reason) = dropped {
@@ -337,14 +340,14 @@ impl<'a> Walker<'a> {
 
     #[inline(never)]
     fn post(&self, start: Start, parcel: Parcel) {
-        let mut dropped = None;
-        if let Some(mut datagram) = parcel.train.datagram() {
-            let lose = |reason| dropped = Some(reason);
-            self.subnet
-                .manage(|fabric, hosts| fabric.carry(start, &mut datagram, hosts, lose));
-        }
-        if let Some(reason) = dropped {
-            self.lose(parcel, reason);
+        let Some(mut datagram) = parcel.train.datagram() else {
+            return self.lose(parcel, Reason::Malformed);
+        };
+        if let Err(dropped) = self
+            .subnet
+            .manage(|fabric, hosts| fabric.post(start, &mut datagram, hosts))
+        {
+            self.lose(parcel, dropped.reason);
         }
     }
 

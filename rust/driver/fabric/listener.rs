@@ -13,9 +13,12 @@ use kernel::{
     },
 };
 
-use super::tunnel::Tunnel;
+use super::{losses::Losses, tunnel::Tunnel};
 use crate::{
-    proto::fabric::tunnel::{Message, MAX_LEN},
+    proto::{
+        fabric::tunnel::{Message, MAX_LEN},
+        reason::Reason,
+    },
     sys::{
         callback::Method,
         net::{DatagramSocket, LocalPort},
@@ -45,11 +48,12 @@ pub(super) struct Listener {
     pub(super) malformed: Atomic<u64>,
     /// The messages that did not have both the address and the token of a tunnel's peer.
     pub(super) foreign: Atomic<u64>,
+    pub(super) losses: Losses,
 }
 
 impl Listener {
     /// Binds `port`. Dropping the result sleeps.
-    pub(super) fn new(port: LocalPort) -> Result<Arc<Owner<Self>>> {
+    pub(super) fn new(port: LocalPort, losses: Losses) -> Result<Arc<Owner<Self>>> {
         let uninit = UninitOwner::new()?;
         let this = uninit.handle();
         // One more byte than the longest message shows that a datagram is too long.
@@ -57,14 +61,15 @@ impl Listener {
         let bell = Method::new(this.clone(), |this: &Self| this.work.queue());
         let socket = DatagramSocket::bind(port, BUFFER_BYTES, bell)?;
         let listener = uninit.fill(pin_init!(Self {
-            work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::read)),
-            socket,
-            port,
-            tunnels <- new_mutex!(KVec::new()),
-            buffer <- new_mutex!(buffer),
-            malformed: Atomic::new(0),
-            foreign: Atomic::new(0),
-        }))?;
+                    work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::read)),
+                    socket,
+                    port,
+                    tunnels <- new_mutex!(KVec::new()),
+                    buffer <- new_mutex!(buffer),
+                    malformed: Atomic::new(0),
+                    foreign: Atomic::new(0),
+        losses,
+                }))?;
         Ok(Arc::new(listener, GFP_KERNEL_ACCOUNT)?)
     }
 
@@ -87,6 +92,7 @@ impl Listener {
             };
             let Ok(message) = Message::parse(datagram) else {
                 self.malformed.add(1, Relaxed);
+                self.losses.record(Reason::Malformed, &[]);
                 continue;
             };
             let tunnels = self.tunnels.lock();
@@ -96,7 +102,10 @@ impl Listener {
                 .find(|tunnel| tunnel.is_for(from, &message.token))
             {
                 Some(tunnel) => tunnel.receive(&message),
-                None => self.foreign.add(1, Relaxed),
+                None => {
+                    self.foreign.add(1, Relaxed);
+                    self.losses.record(Reason::ForeignToTunnel, &[]);
+                }
             };
         }
         self.work.queue();

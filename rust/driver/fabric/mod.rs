@@ -9,6 +9,7 @@ mod credits;
 mod fittings;
 mod forward;
 mod listener;
+mod losses;
 mod manager;
 mod memory;
 mod name;

@@ -15,16 +15,20 @@ use kernel::{
     },
 };
 
-use super::{catalog::Catalog, forward::Forwarding, manager::Management, train::RoutedTrain};
+use super::{
+    catalog::Catalog, forward::Forwarding, losses::Losses, manager::Management, train::RoutedTrain,
+};
 use crate::{
     driver::{
         environment::{self, Accounted},
+        failures::Journal,
         link::{Host, Recipient},
     },
     proto::{
         fabric::{
             self, Fabric, HostPort, Hosts, Mailbox, NodeId, Nodes, PortEvent, PortId, Queue, Queues,
         },
+        reason::Reason,
         time::Instant,
         wire::mad::Datagram,
     },
@@ -77,9 +81,10 @@ impl Subnet {
     /// Creates an empty fabric. Without a `mailbox`, the embedded SM never runs.
     pub(crate) fn new(
         mailbox: Option<Mailbox<Accounted>>,
+        journal: Arc<Journal>,
         reclaimer: &Arc<Reclaimer>,
     ) -> Result<Owner<Self>> {
-        let forwarding = Forwarding::new(reclaimer)?;
+        let forwarding = Forwarding::new(Losses::new(journal), reclaimer)?;
         Owner::new(|this| {
             pin_init!(Self {
                 trap_timer <- Timer::new(Method::new(this.clone(), Self::send_traps)),
@@ -217,6 +222,10 @@ impl Hosts for Hcas {
 
     fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool {
         self.1.enqueue_mad(queue, datagram).is_some()
+    }
+
+    fn lose(&mut self, datagram: &Datagram, reason: Reason) {
+        self.1.losses.record(reason, &datagram.encode());
     }
 
     fn wake(&mut self, queues: Queues) {

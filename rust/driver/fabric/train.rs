@@ -155,24 +155,22 @@ impl RoutedTrain {
             .add_received(self.size.packets, self.size.bytes);
         // QP0 accepts only VL15, and VL15 goes only to QP0.
         if self.headers.is_vl15() != (self.target.0 == QP0) {
-            return self.lose(Some((hca, port)), Reason::NoSuchQp);
+            self.report_drop(hca, port, Reason::NoSuchQp);
+            return self.discard();
         }
         let rx_train = self.rx_train(port, path_bits);
         hca.deliver(recipient, self.skb, rx_train);
     }
 
-    /// Records that the train, or a copy of it, is dropped. `witness` is the HCA port that counts it.
+    /// Counts and records that a port of `hca` drops the train, or a copy of it.
     #[cold]
-    pub(super) fn report_drop(&self, witness: Option<(&dyn Host, u8)>, reason: Reason) {
-        if let Some((hca, port)) = witness {
-            hca.report_drop(reason, &self.skb, &self.rx_train(port, 0));
-        }
+    pub(super) fn report_drop(&self, hca: &dyn Host, port: u8, reason: Reason) {
+        hca.report_drop(reason, &self.skb, &self.rx_train(port, 0));
     }
 
-    /// Does as [`Self::report_drop`], and drops the train.
+    /// Frees the train as a drop.
     #[cold]
-    pub(super) fn lose(self, witness: Option<(&dyn Host, u8)>, reason: Reason) {
-        self.report_drop(witness, reason);
+    pub(super) fn discard(self) {
         self.skb.discard();
     }
 

@@ -31,6 +31,7 @@ use crate::{
             tunnel::{Content, Message, Token, TunnelEnd, MAX_LEN, REPORT_BYTES},
             PortId, Start,
         },
+        reason::Reason,
         time::Instant,
         wire::performance::PmaCounter,
     },
@@ -136,11 +137,12 @@ impl Tunnel {
 
     /// Takes a message of the peer. This sleeps.
     pub(super) fn receive(&self, message: &Message<'_>) {
-        let is_admitted = self
-            .state
-            .lock()
+        let mut state = self.state.lock();
+        let is_admitted = state
             .end
             .receive(message, environment::now(), |vl| self.buffered.used(vl));
+        let is_up = state.end.is_up();
+        drop(state);
         if let Content::Packet {
             hops,
             headers,
@@ -150,7 +152,14 @@ impl Tunnel {
         {
             self.received.add(1, Relaxed);
             let train = is_admitted.then(|| RoutedTrain::new(headers, &Train::single(0, packet)));
-            self.forward(train.flatten(), hops);
+            if self.forward(train.flatten(), hops).is_none() {
+                let dlid = headers.dlid.0;
+                let reason = match is_up {
+                    true => Reason::NoRoom,
+                    false => Reason::PortNotActive { dlid },
+                };
+                self.listener.losses.record(reason, packet);
+            }
         }
         self.wake();
     }
@@ -171,7 +180,7 @@ impl Tunnel {
     }
 
     /// Passes a packet to the port. One that has been refused, or finds no room, counts in
-    /// PortRcvErrors.
+    /// PortRcvErrors and yields `None`.
     fn forward(&self, train: Option<RoutedTrain>, hops: u8) -> Option<()> {
         let subnet = self.subnet.get()?;
         // The queue's tasklet runs as soon as this is dropped.
@@ -199,10 +208,13 @@ impl Tunnel {
                     },
                 );
             }
-            None => walker
-                .port(self.port)?
-                .counters
-                .add(PmaCounter::RcvErrors, 1),
+            None => {
+                walker
+                    .port(self.port)?
+                    .counters
+                    .add(PmaCounter::RcvErrors, 1);
+                return None;
+            }
         }
         Some(())
     }
@@ -231,7 +243,10 @@ impl Tunnel {
                     state.unsent = Some(len);
                     return self.timer.set(now.after(RETRY_NS).0);
                 }
-                Err(_) => self.send_errors.add(1, Relaxed),
+                Err(_) => {
+                    self.send_errors.add(1, Relaxed);
+                    self.listener.losses.record(Reason::CannotSend, &[]);
+                }
             }
         }
         self.wake();

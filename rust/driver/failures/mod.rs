@@ -7,11 +7,13 @@ mod creator;
 mod errno;
 mod journal;
 mod record;
+mod transit;
 
 pub(crate) use self::{
     check::{Check, Checks},
     creator::{Creator, Descendants},
     errno::{errno, errno_of, kernel_error},
     journal::Journal,
-    record::{Record, Scene},
+    record::{text, Record, Scene},
+    transit::in_transit,
 };

@@ -39,7 +39,7 @@ pub(crate) struct Record {
 }
 
 /// Returns as much of `bytes` as fits before a NUL.
-pub(super) fn text<const N: usize>(bytes: &[u8]) -> [u8; N] {
+pub(crate) fn text<const N: usize>(bytes: &[u8]) -> [u8; N] {
     let kept = bytes.get(..N.saturating_sub(1)).unwrap_or(bytes);
     core::array::from_fn(|index| kept.get(index).copied().unwrap_or(0))
 }

@@ -120,6 +120,10 @@ impl<Q: HostedQp> Host for Hca<Q> {
         self.drop_in_transit(reason, train.ingress.port, start, train.packets().max(1));
     }
 
+    fn report_loss(&self, reason: Reason, start: &[u8]) {
+        self.record_drop(reason, start);
+    }
+
     fn passes_mad(&self, port: u8, datagram: &Datagram, is_received: bool) -> bool {
         !self.taps.exist() || self.taps.passes_mad(self, port, datagram, is_received)
     }

@@ -53,8 +53,7 @@ pub(crate) struct Registry<Q: HostedQp> {
     devices: RcuList<Arc<Hca<Q>>, Option<ControlDevice>>,
     #[pin]
     pub(crate) providers: RcuList<Handle<Events>>,
-    #[pin]
-    pub(crate) journal: Journal,
+    pub(crate) journal: Arc<Journal>,
     #[pin]
     pub(crate) checks: Checks,
     next_id: Atomic<u32>,
@@ -72,16 +71,18 @@ impl<Q: HostedQp> Registry<Q> {
     pub(crate) fn new(settings: Settings) -> Result<Arc<Self>> {
         let mailbox = settings.subnet_manager.then(Mailbox::new).transpose()?;
         let reclaimer = Reclaimer::new()?;
+        let journal = Arc::pin_init(Journal::new()?, GFP_KERNEL)?;
+        let subnet = Subnet::new(mailbox, journal.clone(), &reclaimer)?;
         let registry = try_pin_init!(Self {
             devices <- new_rcu_list!(None, c_str!("softib_devices")),
             providers <- new_rcu_list!((), c_str!("softib_providers")),
-            journal <- Journal::new()?,
+            journal,
             checks <- Checks::new(),
             next_id: Atomic::new(1),
             qps: QpTable::new(&reclaimer)?,
             buffers: Buffers::new()?,
             bulk_cpus: BulkCpus::new()?,
-            subnet: Arc::new(Subnet::new(mailbox, &reclaimer)?, GFP_KERNEL)?,
+            subnet: Arc::new(subnet, GFP_KERNEL)?,
             pagers: Workqueue::new(c_str!("softib_paging"))?,
             reclaimer,
             settings,

@@ -52,6 +52,9 @@ pub(crate) trait Host: Send + Sync + 'static {
     /// Counts and records the drop of a train that has not reached a QP. The caller then discards
     /// its skb.
     fn report_drop(&self, reason: Reason, skb: &Skb, train: &RxTrain);
+    /// Records that the fabric has dropped a packet of this HCA, which begins with the bytes
+    /// `start`. Only the port that has dropped it counts it.
+    fn report_loss(&self, reason: Reason, start: &[u8]);
     /// Shows the taps a MAD that the embedded SM, which has no QP, sends or receives through
     /// `port`. Returns whether the MAD may go on.
     fn passes_mad(&self, port: u8, datagram: &Datagram, is_received: bool) -> bool;

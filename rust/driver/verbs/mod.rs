@@ -131,6 +131,10 @@ impl Driver for Hca<Qp> {
         match result {
             MadResult::Answered => verbs::MadResult::Reply,
             MadResult::Consumed => verbs::MadResult::Consumed,
+            MadResult::Dropped(reason) => {
+                self.report(Scene::default(), &Failure::new(reason, Effect::Dropped));
+                verbs::MadResult::Consumed
+            }
             MadResult::NotOurs => verbs::MadResult::NotConsumed,
         }
     }

@@ -97,7 +97,7 @@ fn post(net: &mut Managed, from: PortId, input: &mut Input<'_>) {
     let transaction = datagram.mad.get(mad::TRANSACTION);
     let Subnet { fabric, hosts } = &mut **net;
     hosts.mads.clear();
-    fabric.post(Start::Sending(from), &mut datagram, hosts);
+    let _ = fabric.post(Start::Sending(from), &mut datagram, hosts);
     assert!(hosts.mads.len() <= 1);
     for answer in take_mads(net, from) {
         assert_eq!(answer.get(mad::TRANSACTION), transaction);

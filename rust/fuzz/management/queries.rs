@@ -104,7 +104,7 @@ fn query(own: Gid, other: Gid, input: &mut Input<'_>) -> Mad {
 fn post(net: &mut Managed, from: PortId, mad: Mad) {
     let mut datagram = Datagram::gmp(lid(net, from), net.port(from).get(SM_LID), mad);
     let Subnet { fabric, hosts } = &mut **net;
-    fabric.post(Start::Sending(from), &mut datagram, hosts);
+    let _ = fabric.post(Start::Sending(from), &mut datagram, hosts);
     net.run();
 }
 

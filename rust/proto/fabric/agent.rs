@@ -10,6 +10,7 @@ use super::{
     Fabric, Hosts, Node, Nodes, Port, PortEvent, PortId, PKEYS,
 };
 use crate::proto::{
+    reason::Reason,
     time::Instant,
     wire::{
         mad::{self, class, method, Attribute, Mad, Refused},
@@ -26,8 +27,10 @@ const SECOND_NS: u64 = 1_000_000_000;
 pub enum MadResult {
     /// The MAD has been turned into its response.
     Answered,
-    /// The MAD gets no response.
+    /// The MAD has had its effect, and needs no response.
     Consumed,
+    /// The MAD is dropped without a response.
+    Dropped(Reason),
     /// The MAD is for neither agent, but for the software behind the port.
     NotOurs,
 }
@@ -130,7 +133,7 @@ impl<N: Nodes> Fabric<N> {
     /// specification, softib takes a TrapRepress without that check.
     pub fn answer(&mut self, at: PortId, mad: &mut Mad, hosts: &mut impl Hosts) -> MadResult {
         let Some(node) = self.nodes.get(at.node) else {
-            return MadResult::Consumed;
+            return MadResult::Dropped(Reason::DeviceRemoved);
         };
         if mad.is_smp() && mad.get(mad::METHOD) == method::TRAP_REPRESS {
             self.repress_trap(at.node, mad);
@@ -155,7 +158,8 @@ impl<N: Nodes> Fabric<N> {
         let end = node.port(node.end_port(at.number));
         let mkey_check = end.map_or(MkeyCheck::Nothing, |port| port.mkey_check(mad, hosts.now()));
         if mkey_check == MkeyCheck::Nothing {
-            return MadResult::Consumed;
+            let guid = node.guid();
+            return MadResult::Dropped(Reason::WrongMkey { guid });
         }
         let request = mad.attribute();
         let outcome = mad.sets().and_then(|sets| match sets {

@@ -5,9 +5,10 @@
 //! The SM sits behind a port of an HCA, the SM port, as OpenSM would. It has no QP there: the
 //! fabric diverts the MADs that are meant for it as they arrive.
 
-use super::{port::own, Fabric, Hosts, MadResult, Nodes, Port, PortId, PortOf, Start};
+use super::{port::own, Fabric, Hosts, MadResult, Nodes, Port, PortId, PortOf};
 use crate::proto::{
     fifo::{Fifo, Storage},
+    reason::Reason,
     time::Instant,
     wire::{mad::*, subnet::port_info::capability},
 };
@@ -123,8 +124,8 @@ impl<N: Nodes> Fabric<N> {
         }
     }
 
-    /// Sends a MAD of the embedded SM as [`Self::post`] does, except that a directed-route SMP with
-    /// a HopCount of zero goes to the port's own SMA.
+    /// Sends a MAD of the embedded SM, and returns whether it has reached a host, an agent or a
+    /// queue. A directed-route SMP with a HopCount of zero goes to the port's own SMA.
     pub fn submit(
         &mut self,
         from: PortId,
@@ -135,10 +136,16 @@ impl<N: Nodes> Fabric<N> {
             mailbox.activity = mailbox.activity.wrapping_add(1);
         }
         if datagram.mad.get(CLASS) != class::DIRECTED || datagram.mad.get(HOP_COUNT) != 0 {
-            return self.post(Start::Sending(from), datagram, hosts);
+            return self.originate(from, datagram, hosts);
         }
-        self.answer(from, &mut datagram.mad, hosts) == MadResult::Answered
-            && self.queue_for_sm(from, datagram, hosts)
+        let outcome = match self.answer(from, &mut datagram.mad, hosts) {
+            MadResult::Answered => self.queue_for_sm(from, datagram, hosts),
+            MadResult::Dropped(reason) => Err(reason),
+            MadResult::Consumed | MadResult::NotOurs => return false,
+        };
+        outcome
+            .map_err(|reason| hosts.lose(datagram, reason))
+            .is_ok()
     }
 
     /// Returns whether a MAD that arrives at port `at` is for the embedded SM: the response to one
@@ -156,35 +163,37 @@ impl<N: Nodes> Fabric<N> {
             }
     }
 
-    /// Puts a MAD into the embedded SM's mailbox. Returns false if the MAD fails the checks of its
-    /// QP and keys, or finds no room.
+    /// Puts a MAD into the embedded SM's mailbox. That fails if the MAD has the wrong QP or keys,
+    /// or finds no room.
     pub(super) fn queue_for_sm(
         &mut self,
         at: PortId,
         datagram: &mut Datagram,
         hosts: &impl Hosts,
-    ) -> bool {
+    ) -> Result<(), Reason> {
         let host = self
             .nodes
             .get(at.node)
             .and_then(|node| node.host_port(at.number));
         if host.is_some_and(|host| !hosts.screen(host, datagram)) {
             // A fault rule has dropped the MAD. As with any loss, the sender learns nothing.
-            return true;
+            return Ok(());
         }
-        let (Some(()), Some(mailbox)) = (self.admit(at, datagram), &mut self.mailbox) else {
-            return false;
-        };
+        self.admit(at, datagram)?;
+        let mailbox = self.mailbox.as_mut().ok_or(Reason::NoSuchQp)?;
         let mad = &datagram.mad;
         if mad.get(CLASS) == class::DIRECTED {
             mailbox.alerts.reply = true;
-            return mailbox.replies.push(*mad).is_ok();
+            return mailbox.replies.push(*mad).map_err(|_| Reason::NoRoom);
         }
         if mad.is_smp() && mad.get(METHOD) == method::TRAP {
             mailbox.note_change(hosts.now());
         }
         mailbox.alerts.work = true;
-        mailbox.requests.push((at, *datagram)).is_ok()
+        mailbox
+            .requests
+            .push((at, *datagram))
+            .map_err(|_| Reason::NoRoom)
     }
 
     pub(super) fn note_change(&mut self, hosts: &impl Hosts) {

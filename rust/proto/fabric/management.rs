@@ -19,92 +19,141 @@ const ONE: TrainSize = TrainSize {
 /// More than the legs of the longest directed route, there and back.
 const MAX_LEGS: usize = 2 * 68;
 
+/// The drop of a MAD or of its response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dropped {
+    /// Why it was dropped.
+    pub reason: Reason,
+    /// The MAD had reached an agent, so its sender has to wait for a timeout.
+    pub reached_agent: bool,
+}
+
+fn bad_route(smp: &Mad) -> Reason {
+    Reason::BadDirectedRoute {
+        hop_pointer: smp.get(HOP_POINTER),
+        hop_count: smp.get(HOP_COUNT),
+    }
+}
+
 impl<N: Nodes> Fabric<N> {
-    /// Carries a MAD on from `start`, and returns whether it reached a host, an agent or a queue. A
-    /// node without a host answers within the call.
-    pub fn post(&mut self, start: Start, datagram: &mut Datagram, hosts: &mut impl Hosts) -> bool {
-        self.carry(start, datagram, hosts, drop)
+    /// Carries a MAD on from `start`, to a host, an agent or a queue. A node without a host answers
+    /// within the call, and `datagram` then becomes its response.
+    pub fn post(
+        &mut self,
+        start: Start,
+        datagram: &mut Datagram,
+        hosts: &mut impl Hosts,
+    ) -> Result<(), Dropped> {
+        let mut reached_agent = false;
+        self.carry(start, datagram, &mut reached_agent, hosts)
+            .map_err(|reason| Dropped {
+                reason,
+                reached_agent,
+            })
     }
 
-    /// Does as [`Self::post`], and tells `lose` why, if a link or a switch drops the MAD or the
-    /// response of an agent.
-    pub fn carry(
+    /// Posts a MAD of an SMA or of the embedded SM, and tells `hosts` if it is dropped. Returns
+    /// whether it has reached a host, an agent or a queue.
+    pub(super) fn originate(
+        &mut self,
+        from: PortId,
+        datagram: &mut Datagram,
+        hosts: &mut impl Hosts,
+    ) -> bool {
+        let Err(dropped) = self.post(Start::Sending(from), datagram, hosts) else {
+            return true;
+        };
+        hosts.lose(datagram, dropped.reason);
+        dropped.reached_agent
+    }
+
+    fn carry(
         &mut self,
         mut start: Start,
         datagram: &mut Datagram,
+        reached_agent: &mut bool,
         hosts: &mut impl Hosts,
-        lose: impl FnOnce(Reason),
-    ) -> bool {
-        let mut reached = false;
+    ) -> Result<(), Reason> {
+        let room = |has_room: bool| has_room.then_some(()).ok_or(Reason::NoRoom);
         for _ in 0..MAX_LEGS {
             let load = Load {
                 headers: &datagram.route_headers,
                 pkey: Some(datagram.pkey),
                 size: ONE,
             };
-            let arrival = match load.route(self, start) {
-                Ok(Stop::Arrived(arrival)) => arrival,
-                Ok(Stop::Queued(queue)) => return hosts.enqueue(queue, datagram) || reached,
-                Err(reason) => {
-                    lose(reason);
-                    break;
-                }
+            let arrival = match load.route(self, start)? {
+                Stop::Arrived(arrival) => arrival,
+                Stop::Queued(queue) => return room(hosts.enqueue(queue, datagram)),
             };
             if let Some(at) = arrival.host {
-                let delivered = match self.is_for_sm(arrival.port, &datagram.mad) {
+                let outcome = match self.is_for_sm(arrival.port, &datagram.mad) {
                     true => self.queue_for_sm(arrival.port, datagram, hosts),
-                    false => hosts.deliver(at, arrival.path_bits, datagram),
+                    false => room(hosts.deliver(at, arrival.path_bits, datagram)),
                 };
-                if let Some(port) = self.port(arrival.port).filter(|_| !delivered) {
+                if let Some(port) = self.port(arrival.port).filter(|_| outcome.is_err()) {
                     port.counters.add(PmaCounter::Vl15Dropped, 1);
                 }
-                return reached || delivered;
+                return outcome;
             }
-            match self.pass(arrival.port, datagram, &mut reached, hosts) {
+            match self.pass(arrival.port, datagram, reached_agent, hosts)? {
                 Some(next) => start = Start::Sending(next),
-                None => break,
+                None => return Ok(()),
             }
         }
-        reached
+        Err(bad_route(&datagram.mad))
     }
 
     /// Forwards or answers `datagram` at a node without a host, and returns the port from which the
-    /// MAD or its response goes on. A request that neither agent takes is refused as unsupported.
+    /// MAD or its response goes on, if any. A request that neither agent takes is refused as
+    /// unsupported.
     fn pass(
         &mut self,
         at: PortId,
         datagram: &mut Datagram,
-        reached: &mut bool,
+        reached_agent: &mut bool,
         hosts: &mut impl Hosts,
-    ) -> Option<PortId> {
-        let node = self.nodes.get(at.node)?;
+    ) -> Result<Option<PortId>, Reason> {
+        let node = self.nodes.get(at.node).ok_or(Reason::ReachedStub)?;
         let (is_switch, end) = (
             node.kind() == Kind::Switch,
             at.node.port(node.end_port(at.number)),
         );
         self.admit(end, datagram)?;
-        let is_directed = datagram.mad.get(CLASS) == class::DIRECTED;
+        let (is_directed, bad_route) = (
+            datagram.mad.get(CLASS) == class::DIRECTED,
+            bad_route(&datagram.mad),
+        );
         if is_directed {
-            match directed::advance(&mut datagram.mad, at.number)? {
+            match directed::advance(&mut datagram.mad, at.number).ok_or(bad_route)? {
                 Hop::Here => {}
-                hop => return self.address_hop(end, hop, datagram).filter(|_| is_switch),
+                hop if is_switch => {
+                    return self
+                        .address_hop(end, hop, datagram)
+                        .map(Some)
+                        .ok_or(bad_route)
+                }
+                _ => return Err(bad_route),
             }
         }
 
-        *reached = true;
+        *reached_agent = true;
         match self.answer(at, &mut datagram.mad, hosts) {
             MadResult::Answered => {}
             MadResult::NotOurs if datagram.mad.is_request() => {
                 datagram.mad.respond(Err(Refused::UnknownAttribute))
             }
-            MadResult::NotOurs | MadResult::Consumed => return None,
+            MadResult::NotOurs => return Err(Reason::ReachedStub),
+            MadResult::Dropped(reason) => return Err(reason),
+            MadResult::Consumed => return Ok(None),
         }
         datagram.reverse();
-        let hop = match is_directed && datagram.mad.get(DIRECTED_DESTINATION) == Lid::PERMISSIVE {
-            true => directed::advance(&mut datagram.mad, at.number)?,
-            false => return Some(end),
-        };
+        if !is_directed || datagram.mad.get(DIRECTED_DESTINATION) != Lid::PERMISSIVE {
+            return Ok(Some(end));
+        }
+        let hop = directed::advance(&mut datagram.mad, at.number).ok_or(bad_route)?;
         self.address_hop(end, hop, datagram)
+            .map(Some)
+            .ok_or(bad_route)
     }
 
     /// Checks that a MAD may enter at the end port `end`.
@@ -113,28 +162,29 @@ impl<N: Nodes> Fabric<N> {
     /// on a data VL for QP1, with a P_Key that matches the port's table and with QP1's Q_Key. A
     /// wrong key is counted, but raises no trap. `datagram` gets the port's own P_Key, for the
     /// response.
-    pub(super) fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Option<()> {
+    pub(super) fn admit(&mut self, end: PortId, datagram: &mut Datagram) -> Result<(), Reason> {
+        if datagram.dest_qp > QP1 {
+            return Err(Reason::ReachedStub);
+        }
         let is_smp = datagram.mad.is_smp();
         let qp = if is_smp { QP0 } else { QP1 };
         if datagram.route_headers.is_vl15() != is_smp || datagram.dest_qp != qp {
-            return None;
+            let class = datagram.mad.get(CLASS);
+            return Err(Reason::WrongManagementQp { class });
         }
         if !is_smp {
-            let port = self.port(end)?;
-            let Some(own) = port
-                .pkeys()
-                .find(|&own| shares_partition(own, datagram.pkey))
-            else {
+            let (port, pkey) = (self.port(end).ok_or(Reason::ReachedStub)?, datagram.pkey);
+            let Some(own) = port.pkeys().find(|&own| shares_partition(own, pkey)) else {
                 port.count_pkey_violation();
-                return None;
+                return Err(Reason::NotInPartition { pkey });
             };
             if datagram.qkey != QP1_QKEY {
                 port.count_qkey_violation();
-                return None;
+                return Err(Reason::WrongQkey { qkey: QP1_QKEY });
             }
             datagram.pkey = own;
         }
-        Some(())
+        Ok(())
     }
 
     /// Sets the SLID and DLID of a directed-route SMP for its next hop from the node of `end`, and

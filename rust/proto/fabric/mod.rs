@@ -38,13 +38,14 @@ pub use datapath::{Datapath, Datapaths};
 pub use forward::{Arrival, Start, Stop};
 pub use hop::{Load, Queue, TrainSize};
 pub use mailbox::{Alerts, Changes, Mailbox, TRANSACTION_MARK};
+pub use management::Dropped;
 pub use node::{Ids, Kind, Node, MAX_PORTS};
 pub use port::{Offer, Port, Preset, Queues, PKEYS};
 pub use shape::{Shape, ShapeError};
 pub use window::MadCounts;
 
 use self::sharing::Sharing;
-use super::{time::Instant, wire::mad::Datagram};
+use super::{reason::Reason, time::Instant, wire::mad::Datagram};
 
 /// A node's number, which is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,6 +121,9 @@ pub trait Hosts {
 
     /// Hands over a MAD that has reached a queue or a tunnel, and returns whether there was room.
     fn enqueue(&mut self, queue: Queue, datagram: &Datagram) -> bool;
+
+    /// Records the drop of a trap, of a MAD of the embedded SM, or of the response to one.
+    fn lose(&mut self, datagram: &Datagram, reason: Reason);
 
     /// Tells the queues of a port that its link may have changed.
     fn wake(&mut self, queues: Queues);

@@ -8,7 +8,7 @@
 
 use super::{
     window::{Due, MadWindow, Outcome},
-    Fabric, Hosts, MadCounts, NodeId, Nodes, PortId, Start,
+    Fabric, Hosts, MadCounts, NodeId, Nodes, PortId,
 };
 use crate::proto::{
     time::Instant,
@@ -59,7 +59,7 @@ impl<N: Nodes> Fabric<N> {
                 continue;
             };
             let trap = self.trap(transaction, from, cause);
-            if !trap.is_some_and(|mut trap| self.post(Start::Sending(from), &mut trap, hosts)) {
+            if !trap.is_some_and(|mut trap| self.originate(from, &mut trap, hosts)) {
                 self.traps.0.retire(transaction, Outcome::Failed);
             }
         }

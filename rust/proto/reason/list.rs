@@ -231,7 +231,7 @@ reasons! {
     610 c"no_such_qp" NoSuchQp,
     /// No QP is attached to a packet's multicast group.
     611 c"no_members" NoMembers,
-    /// Packets came faster than the QP took them, or the kernel had no memory for them.
+    /// Packets came faster than a QP or a port took them, or the kernel had no memory for them.
     612 c"no_room" NoRoom,
     /// Packets could not leave: there is no route, the port is down, or the firewall forbids them.
     613 c"cannot_send" CannotSend,
@@ -243,7 +243,7 @@ reasons! {
     616 c"no_path" NoPath { dlid: u16 },
     /// The port that a packet has reached has another LID or GID.
     617 c"wrong_destination" WrongDestination { dlid: u16 },
-    /// A packet reached a switch or a stub, which has no QPs.
+    /// A packet reached a switch or a stub, which has no QPs and no manager.
     618 c"reached_stub" ReachedStub,
     /// A switch enforces partitions at a port whose table lacks the packet's P_Key.
     619 c"partition_enforced" PartitionEnforced { pkey: u16 },
@@ -251,6 +251,16 @@ reasons! {
     620 c"sl_not_mapped" SlNotMapped { sl: u8 },
     /// A packet waited at a switch port for longer than the head-of-queue lifetime.
     621 c"lifetime_exceeded" LifetimeExceeded { dlid: u16, vl: u8 },
+    /// An SMP lacks the M_Key that protects the node.
+    622 c"wrong_mkey" WrongMkey { guid: u64 },
+    /// A MAD's P_Key is not in the table of the switch, stub or manager's port that it is for.
+    623 c"not_in_partition" NotInPartition { pkey: u16 },
+    /// An SMP was not sent to QP0 on VL15, or another MAD not to QP1 on a data VL.
+    624 c"wrong_management_qp" WrongManagementQp { class: u8 },
+    /// The directed route of an SMP cannot be followed.
+    625 c"bad_directed_route" BadDirectedRoute { hop_pointer: u8, hop_count: u8 },
+    /// A datagram at a tunnel's UDP port lacks the address or the token of a tunnel's peer.
+    626 c"foreign_to_tunnel" ForeignToTunnel,
 
     /// A fault rule has fired.
     700 c"injected" Injected { errno: u16 },

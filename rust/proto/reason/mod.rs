@@ -20,6 +20,9 @@ use super::{
     wire::{Body, Header},
 };
 
+/// The device's name in a failure of the fabric itself, which belongs to no HCA.
+pub const FABRIC: &str = "fabric";
+
 /// What a failure has led to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -154,7 +157,7 @@ impl Reason {
     }
 
     /// Returns the counters of a port that count a packet which is dropped for this reason. The
-    /// responder counts PSNs itself, and the fabric has the counters of its PMAs.
+    /// responder counts PSNs itself.
     pub fn drop_counters(&self) -> &'static [Counter] {
         match self {
             Self::Malformed => &[Counter::Malformed],
@@ -170,14 +173,6 @@ impl Reason {
             | Self::Duplicate { .. }
             | Self::WrongFirstPsn { .. }
             | Self::StaleResponse { .. }
-            | Self::PortNotActive { .. }
-            | Self::TooLongForLink { .. }
-            | Self::NoPath { .. }
-            | Self::WrongDestination { .. }
-            | Self::ReachedStub
-            | Self::PartitionEnforced { .. }
-            | Self::SlNotMapped { .. }
-            | Self::LifetimeExceeded { .. }
             | Self::Injected { .. } => &[],
             _ => &[Counter::Misdirected],
         }

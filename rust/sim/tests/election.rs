@@ -103,7 +103,7 @@ fn assert_subnet(machines: &mut Machines, members: &[usize], master: usize) {
         let mad = Mad::new(class::PERFORMANCE, method::GET, 0);
         let Subnet { fabric, hosts } = &mut *machines[from];
         let mut datagram = Datagram::gmp(source, destination, mad);
-        fabric.post(Start::Sending(HOST), &mut datagram, hosts);
+        let _ = fabric.post(Start::Sending(HOST), &mut datagram, hosts);
         machines.carry();
         let arrived = take_mads(&mut machines[to], HOST);
         assert!(arrived.iter().any(|it| it.0 == mad.0), "{from} to {to}");

@@ -5,6 +5,7 @@
 use rand::Rng;
 use softib::proto::{
     fabric::{Kind, NodeId, PortId, Start, TrainSize},
+    reason::Reason,
     wire::{
         mad::{self, class, method, Datagram, Mad},
         performance::PmaCounter,
@@ -114,12 +115,11 @@ impl Ring {
         smp.initial_path()[1..=path.len()].copy_from_slice(path);
         let mut datagram = Datagram::smp(Lid::PERMISSIVE, Lid::PERMISSIVE, smp);
         change(&mut datagram);
-        self.subnet.fabric.post(
-            Start::Sending(self.hosts[0]),
-            &mut datagram,
-            &mut self.subnet.hosts,
-        );
-        let (at, reply) = self.subnet.hosts.mads.pop()?;
+        let Subnet { fabric, hosts } = &mut self.subnet;
+        if let Err(dropped) = fabric.post(Start::Sending(self.hosts[0]), &mut datagram, hosts) {
+            hosts.losses.push(dropped.reason);
+        }
+        let (at, reply) = hosts.mads.pop()?;
         (at == self.hosts[0]).then_some(reply.mad)
     }
 }
@@ -230,6 +230,33 @@ fn a_directed_route_needs_no_tables() {
     ] {
         assert_eq!(who(ring.ask_along(path, |_| {})), expected, "{path:?}");
     }
+}
+
+#[test]
+fn an_smp_that_gets_no_answer_has_a_reason() {
+    let mut ring = Ring::routed();
+    let (hop_pointer, hop_count) = (1, 2);
+    ring.ask_along(&[1, 0], |_| {});
+    ring.ask_along(&[1], |smp| smp.dest_qp = mad::QP1);
+    ring.ask_along(&[1], |smp| smp.dest_qp = 2);
+    ring.ask_along(&[1], |smp| smp.mad.set(mad::METHOD, method::GET_RESPONSE));
+    ring.subnet.hosts.listens = false;
+    ring.ask_along(&[1], |_| {});
+    assert_eq!(
+        ring.subnet.hosts.losses,
+        [
+            Reason::BadDirectedRoute {
+                hop_pointer,
+                hop_count
+            },
+            Reason::WrongManagementQp {
+                class: class::DIRECTED
+            },
+            Reason::ReachedStub,
+            Reason::ReachedStub,
+            Reason::NoRoom,
+        ]
+    );
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::forwarding::{lid, Ring};
 fn repress(subnet: &mut Subnet, (at, mut trap): (PortId, Datagram)) {
     trap.mad.set(mad::METHOD, method::TRAP_REPRESS);
     trap.reverse();
-    subnet
+    let _ = subnet
         .fabric
         .post(Start::Sending(at), &mut trap, &mut subnet.hosts);
 }

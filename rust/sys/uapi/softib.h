@@ -332,7 +332,7 @@ struct softib_failure {
 	__u32 peer_qp;
 	__u32 peer_lid;		/* or zero */
 	__u32 pid;		/* of the PD's creator, in the caller's PID namespace; or zero */
-	__u32 hca;		/* the HCA's id */
+	__u32 hca;		/* the HCA's id, or zero for the fabric itself */
 	__u8 peer_gid[16];	/* or zeros */
 	__u8 process[16];	/* this and the next two end with NUL */
 	__u8 verb[16];

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Failures that no other program has, for test_reasons.py. */
+/* Failures that no other program has, for test_reasons.py and test_fabric_drops.py. */
 #include <arpa/inet.h>
+#include <infiniband/umad_types.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -44,6 +45,33 @@ TEST_CASE(datagram)
 	pair.requester->path.dlid = atoi(case_option("dlid"));
 	CHECK_EQ(system(case_option("change")), 0);
 	send_along_its_path(pair.requester, pair.responder->qp->qp_num);
+}
+
+/* Any UD QP can send a MAD, and with keys that the kernel's MAD layer would never use. */
+TEST_CASE(mad)
+{
+	uint16_t index = atoi(case_option("pkey_index"));
+	struct endpoint *end = pair_connect(
+		endpoint_create(host_a(), OPTIONS(.type = IBV_QPT_UD, .pkey_index = index)),
+		endpoint_create(host_b(), OPTIONS(.type = IBV_QPT_UD))).requester;
+	struct ibv_sge sges[MAX_SGE];
+	struct ibv_send_wr *bad, wr = {
+		.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED, .sg_list = sges,
+		.num_sge = fill_sges(sges, SPAN(end->buffer, 0, sizeof(struct umad_packet))),
+	};
+
+	*(struct umad_packet *)sges[0].addr = (struct umad_packet){ .mad_hdr = {
+		.base_version = 1, .mgmt_class = atoi(case_option("mgmt_class")),
+		.class_version = 1, .method = UMAD_METHOD_GET,
+	} };
+	end->path.dlid = atoi(case_option("dlid"));
+	host_enter(end->host);
+	wr.wr.ud.ah = CHECK_PTR(ibv_create_ah(end->host->pd, &end->path));
+	wr.wr.ud.remote_qpn = 1;
+	wr.wr.ud.remote_qkey = 1;
+	CHECK_EQ(ibv_post_send(end->qp, &wr, &bad), 0);
+	complete(end->send_cq);
+	sleep_ms(QUIET_MS);
 }
 
 TEST_CASE(datagram_to_a_group_that_was_never_created)
