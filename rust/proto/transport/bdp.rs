@@ -6,7 +6,7 @@
 //! One packet is timed in each round trip. As in TCP Vegas, the share of its time that exceeds the
 //! shortest round trip is the share of the packets in flight that were queued.
 
-use core::num::NonZeroU32;
+use core::num::{NonZeroU32, NonZeroU64};
 
 use crate::proto::{time::Instant, wire::Psn};
 
@@ -14,6 +14,17 @@ use crate::proto::{time::Instant, wire::Psn};
 const LIGHT_LOAD: u32 = 64;
 /// The first round trips give no estimate, since they may wait for a neighbour or a page.
 const WARM_UP_SAMPLES: u8 = 3;
+/// How long the scheduler may keep either end from its packets: one tick at HZ=250.
+const STALL_NS: u32 = 4_000_000;
+
+/// What one round trip has shown of the path.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Estimate {
+    /// The BDP in packets.
+    pub(super) bdp: u32,
+    /// The packets that the path delivers in the time of one stall, or zero under a light load.
+    pub(super) per_stall: u32,
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Sample {
@@ -47,24 +58,28 @@ impl BdpEstimator {
         self.sample = None;
     }
 
-    /// Notes that all before `oldest` is acknowledged. Returns the BDP, if a round trip has ended.
+    /// Notes that all before `oldest` is acknowledged. Returns an estimate, if a round trip has ended.
     #[inline]
-    pub(super) fn acknowledged(&mut self, oldest: Psn, now: Instant) -> Option<u32> {
+    pub(super) fn acknowledged(&mut self, oldest: Psn, now: Instant) -> Option<Estimate> {
         let sample = self.sample.take_if(|sample| !oldest.precedes(sample.end))?;
         let elapsed = u32::try_from(now.0.saturating_sub(sample.sent_at.0));
         let round_trip = NonZeroU32::new(elapsed.ok()?)?;
         // A light load measures the path afresh, which may have become longer.
-        let known = self.shortest_ns.filter(|_| sample.in_flight > LIGHT_LOAD);
+        let is_loaded = sample.in_flight > LIGHT_LOAD;
+        let known = self.shortest_ns.filter(|_| is_loaded);
         let shortest = known.map_or(round_trip, |known| known.min(round_trip));
         self.shortest_ns = Some(shortest);
         if self.samples < WARM_UP_SAMPLES {
             self.samples = self.samples.saturating_add(1);
             return None;
         }
-        let packets = u64::from(shortest.get()).saturating_mul(sample.in_flight.into());
-        packets
-            .checked_div(round_trip.get().into())?
-            .try_into()
-            .ok()
+        let delivered_in = |ns: u32| {
+            let packets = u64::from(ns).saturating_mul(sample.in_flight.into());
+            u32::try_from(packets / NonZeroU64::from(round_trip)).unwrap_or(u32::MAX)
+        };
+        Some(Estimate {
+            bdp: delivered_in(shortest.get()),
+            per_stall: if is_loaded { delivered_in(STALL_NS) } else { 0 },
+        })
     }
 }

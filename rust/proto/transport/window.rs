@@ -2,13 +2,13 @@
 
 //! The PSN window: which request packets are unacknowledged, and whether more may follow.
 
-use super::bdp::BdpEstimator;
+use super::bdp::{BdpEstimator, Estimate};
 use crate::proto::{
     time::Instant,
     wire::{psn_compare, Psn},
 };
 
-/// The window of a new QP, and of any on a short path. A READ counts the responses that it asks
+/// The window of a new QP, and of any on a short and slow path. A READ counts the responses that it asks
 /// for.
 pub const BASE_WINDOW: u32 = 256;
 /// The most packets that are ever unacknowledged.
@@ -16,6 +16,9 @@ pub const MAX_WINDOW: u32 = 8192;
 /// The packets that may be in flight beyond the path's BDP, whose estimate includes those that one
 /// ACK or READ covers. So they fit a queue that holds the base window.
 const QUEUED: u32 = BASE_WINDOW - MAX_READ_PACKETS;
+/// The most packets that may be queued instead, on a path so fast that it would drain while one end
+/// waits for a CPU.
+const MOST_QUEUED: u32 = 2 * BASE_WINDOW;
 /// The estimates for which a large window has no headroom after its first loss. Each further loss
 /// doubles them, up to the second number.
 const CAUTIOUS_ESTIMATES: (u16, u16) = (64, 4096);
@@ -131,23 +134,25 @@ impl PsnWindow {
             self.next = self.oldest;
         }
         let mut grown = self.scaled_size.saturating_add(packets);
-        if let Some(bdp) = self.bdp.acknowledged(self.oldest, now) {
+        if let Some(estimate) = self.bdp.acknowledged(self.oldest, now) {
             // A window that has recovered from its last loss follows the path at once.
             if self.size() == self.full_size {
                 grown = u32::MAX;
             }
-            self.follow(bdp);
+            self.follow(estimate);
         }
         self.scaled_size = grown.min(self.full_size.saturating_mul(ACKS_PER_GROWTH));
     }
 
-    /// Sets the full size for a path of `bdp` packets.
+    /// Sets the full size for the path.
     ///
-    /// Jitter looks like a queue, and would keep the window of a long path small. So that has half
-    /// as much again for headroom, unless a loss has shown that its queues may be too short.
-    fn follow(&mut self, bdp: u32) {
+    /// Jitter looks like a queue, and would keep the window small. So a long path has half as much
+    /// again for headroom, and a fast one enough to last through a stall, unless a loss has shown
+    /// that its queues may be too short.
+    fn follow(&mut self, Estimate { bdp, per_stall }: Estimate) {
         let headroom = match self.caution {
-            0 => bdp.saturating_sub(BASE_WINDOW) / 2,
+            0 => (bdp.saturating_sub(BASE_WINDOW) / 2)
+                .max(per_stall.min(MOST_QUEUED).saturating_sub(QUEUED)),
             _ => 0,
         };
         self.caution = self.caution.saturating_sub(1);
@@ -173,7 +178,7 @@ impl PsnWindow {
     /// Shrinks the window after a loss. If the network has marked packets first, then a queue is
     /// full, and half of the window would be lost again.
     pub(super) fn lost(&mut self) {
-        if self.size() > 2 * BASE_WINDOW && self.caution == 0 {
+        if self.size() > BASE_WINDOW && self.caution == 0 {
             self.caution = self.next_caution;
             self.next_caution = self.caution.saturating_mul(2).min(CAUTIOUS_ESTIMATES.1);
         }

@@ -14,7 +14,9 @@ use softib::proto::{
     },
     wire::{psn_compare, Body, MrRange, Psn, Syndrome},
 };
-use softib_sim::{Bottleneck, PostedSend, Random, Settings, Simulation, MILLISECOND, SECOND};
+use softib_sim::{
+    Bottleneck, PostedSend, Random, Settings, Simulation, MICROSECOND, MILLISECOND, SECOND,
+};
 
 use crate::pair::*;
 
@@ -158,6 +160,39 @@ fn does_without_headroom_once_a_short_queue_has_overflowed() {
     path.run(4 * SECOND, |_, _| {});
     let rate = (acknowledged(&path) - before) * PACKET_BITS / 4;
     assert!(path.dropped > dropped && rate > 850_000_000, "{rate} bit/s");
+}
+
+/// As [`long_path`], but with a round trip of 20 µs.
+fn short_path(rate: u64, queue: u64) -> Bottleneck {
+    let mut path = long_path(rate, false);
+    (path.latency, path.limit) = (10 * MICROSECOND, queue);
+    path
+}
+
+#[test]
+fn lasts_through_a_stall_of_4_ms_on_a_short_path() {
+    for (rate, expected) in [
+        (100_000_000, 256..=256),
+        (1_000_000_000, 468..=550),
+        (4_000_000_000, 512..=600),
+    ] {
+        let mut path = short_path(rate, 1000);
+        path.run(SECOND / 5, |_, _| {});
+        let widest = path.connections[0][0].monitor.widest;
+        assert!(expected.contains(&widest), "{widest} at {rate} bit/s");
+    }
+}
+
+#[test]
+fn keeps_a_short_and_fast_path_full_whose_queue_holds_only_the_base_window() {
+    let mut path = short_path(1_000_000_000, 280);
+    path.run(4 * SECOND, |_, _| {});
+    let acknowledged = |path: &Bottleneck| path.connections[0][0].monitor.acknowledged();
+    let (before, offered) = (acknowledged(&path), path.offered);
+    path.run(4 * SECOND, |_, _| {});
+    let (useful, offered) = (acknowledged(&path) - before, path.offered - offered);
+    assert!(useful * PACKET_BITS / 4 > 980_000_000, "{useful} packets");
+    assert!(offered < useful + useful / 100, "{offered} for {useful}");
 }
 
 #[test]
