@@ -7,7 +7,7 @@ use super::{Qp, Role};
 use crate::{
     driver::{abi::SendWqe, environment},
     proto::{reason::Reason, scheduling::DoorbellAction, transport::Service},
-    sys::lock::may_run_softirqs,
+    sys::lock::{may_run_softirqs, BottomHalvesOff},
 };
 
 impl Qp {
@@ -27,9 +27,9 @@ impl Qp {
             self.ring_watched();
         } else if self.initial.service == Service::Ud || self.signal_all {
             // UD packets share no train, and with `sq_sig_all` the program waits for every WQE.
-            self.run(Role::Requester);
+            self.start_requester();
         } else if !self.holds_back() {
-            self.run(Role::Requester);
+            self.start_requester();
             if let Some(mut side) = self.send_side.try_lock() {
                 side.timing.coalescer.sent(environment::now());
             }
@@ -57,6 +57,16 @@ impl Qp {
         }
         let waiting = self.state().takes_sends() && self.send_side.lock().has_requests();
         if waiting {
+            self.run(Role::Requester);
+        }
+    }
+
+    /// Runs the requester, unless it is busy already. A program that polls would otherwise pull a
+    /// long transfer onto its own CPU, each time that the scheduler has given it another.
+    fn start_requester(&self) {
+        // A tasklet that waits on this CPU runs when this is dropped.
+        let _off = BottomHalvesOff::new();
+        if !self.repeat(Role::Requester) {
             self.run(Role::Requester);
         }
     }

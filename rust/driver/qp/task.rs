@@ -123,7 +123,7 @@ impl Qp {
         self.task(role).tasklet.schedule();
     }
 
-    /// Asks a running task for one more step, and returns whether it was running.
+    /// Asks a busy task for one more step, and returns whether it was busy.
     pub(super) fn repeat(&self, role: Role) -> bool {
         self.task(role).ownership.repeat()
     }

@@ -8,6 +8,8 @@
 const IDLE: u32 = 0;
 const RUNNING: u32 = 1;
 const RUN_AGAIN: u32 = 2;
+/// The last owner has left the rest of the work to the tasklet.
+const DEFERRED: u32 = 3;
 
 /// The most steps that an owner takes in a row, before it leaves the rest to the tasklet.
 const MAX_STEPS: usize = 4;
@@ -22,7 +24,7 @@ pub trait Word {
     fn replace(&self, new: u32);
 }
 
-/// Whether a task is idle, running, or running with another step asked for.
+/// Whether a task is idle, running, running with another step asked for, or left to its tasklet.
 pub struct Ownership<W>(W);
 
 /// The right and the duty to run a task.
@@ -43,21 +45,23 @@ impl<W: Word> Ownership<W> {
         loop {
             // Even an unchanged value is written, to order the caller's work before the owner's
             // next step.
-            let next = if seen == IDLE { RUNNING } else { RUN_AGAIN };
+            let is_free = matches!(seen, IDLE | DEFERRED);
+            let next = if is_free { RUNNING } else { RUN_AGAIN };
             match self.0.compare_exchange(seen, next) {
-                Ok(_) => return (seen == IDLE).then_some(Claim(&self.0)),
+                Ok(_) => return is_free.then_some(Claim(&self.0)),
                 Err(current) => seen = current,
             }
         }
     }
 
-    /// Asks for one more step if the task is running, and returns whether it is. An idle task stays
-    /// idle.
+    /// Asks for one more step if the task is running or left to its tasklet, and returns whether it
+    /// is. An idle task stays idle.
     #[inline]
     pub fn repeat(&self) -> bool {
         let mut seen = RUNNING;
         loop {
-            match self.0.compare_exchange(seen, RUN_AGAIN) {
+            let next = if seen == DEFERRED { seen } else { RUN_AGAIN };
+            match self.0.compare_exchange(seen, next) {
                 Ok(_) => return true,
                 Err(IDLE) => return false,
                 Err(current) => seen = current,
@@ -67,8 +71,8 @@ impl<W: Word> Ownership<W> {
 }
 
 impl<W: Word> Claim<'_, W> {
-    /// Calls `step` until nobody asks for more, and gives the task up. Returns whether the task
-    /// must be run again later, as `step` does.
+    /// Calls `step` until nobody asks for more, and gives the task up. Returns whether the
+    /// caller must schedule the tasklet, as `step` does.
     #[inline]
     #[must_use]
     pub fn run(self, mut step: impl FnMut() -> bool) -> bool {
@@ -81,7 +85,7 @@ impl<W: Word> Claim<'_, W> {
             }
             self.0.replace(RUNNING);
         }
-        self.0.replace(IDLE);
+        self.0.replace(DEFERRED);
         true
     }
 }

@@ -105,3 +105,16 @@ fn an_owner_is_kept_busy_until_it_gives_up() {
 fn a_post_is_left_to_a_task_that_is_running() {
     no_post_is_lost(&[1, 2], u32::MAX, true);
 }
+
+#[test]
+fn a_post_is_left_to_a_task_that_awaits_its_tasklet() {
+    no_post_is_lost(&[1, 2], 1, true);
+
+    loom::model(|| {
+        let ownership = Ownership::<Modelled>::default();
+        assert!(ownership.claim().unwrap().run(|| true));
+        assert!(ownership.repeat());
+        assert!(!ownership.claim().unwrap().run(|| false));
+        assert!(!ownership.repeat());
+    });
+}
