@@ -4,7 +4,10 @@
 
 use core::any::Any;
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{rcu, Arc},
+};
 
 use super::{
     fabric::{FabricPorts, FabricRoute},
@@ -24,7 +27,7 @@ use crate::{
         wire::{mad::Mad, Encapsulation},
     },
     sys::{
-        net::{HeldNetDevice, Lease, NamespaceId, NetDevice, SendOptions, Skb, Unsent},
+        net::{HeldNetDevice, Lease, NamespaceId, NetDevice, RoutedSkb, SendOptions, Skb, Unsent},
         verbs::{AddressVector, NodeDescription, PortStatus},
     },
 };
@@ -133,6 +136,8 @@ impl Route for AnyRoute {
         fn seal(self: &Self, first: u16, len: usize, packets: &mut [u8]);
         fn transmit[D: Directory](self: &Self, directory: &D, host: &D::Host, train: &Train<'_>,
             options: SendOptions<'_>) -> Result<(), Unsent>;
+        fn prepare['a](self: &Self, train: &Train<'_>, options: SendOptions<'a>, rcu: &'a rcu::Guard)
+            -> Result<RoutedSkb<'a>, Unsent>;
         fn reaches(self: &Self, host: &impl Host, peer: &impl Endpoint, pkey: u16, len: usize) -> bool;
         fn count_direct_copy(self: &Self, host: &impl Host, size: TrainSize);
     }

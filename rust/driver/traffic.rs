@@ -32,6 +32,10 @@ impl TrafficCount {
         self.bytes = self.bytes.wrapping_add(bytes as u64);
     }
 
+    pub(super) fn packets(&self) -> u64 {
+        self.packets
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
     }

@@ -79,6 +79,28 @@ def test_reliable_packets_wait_for_the_link(nics, qdisc):
     stream_behind(nics, service="rc")
 
 
+def test_a_long_train_that_the_qdisc_refuses_leaves_in_pieces(nics):
+    """Such a train is sent outside the QP's lock, and the qdisc takes only those that are not."""
+    shape(nics.left, UNDER_HTB.replace("3mbit", "100gbit") + "bfifo limit 8000")
+
+    tools.perftest(*nics.ends, "ib_write_bw -s 65536 -n 200").wait()
+
+    assert qdiscs(nics.left)[-1]["drops"] > 0
+    assert_sent_once(nics)
+
+
+def test_a_long_train_that_the_firewall_drops_is_counted_and_resent(nics):
+    chain = "add chain inet t c { type filter hook output priority 0; }"
+    rule = "add rule inet t c udp dport 4791 meta length > 9000 numgen inc mod 20 == 0 drop"
+    nics.left.run(["nft", f"add table inet t; {chain}; {rule}"])
+
+    tools.perftest(*nics.ends, "ib_write_bw -s 65536 -n 200").wait()
+
+    sender, receiver = (end.counters() for end in nics.ends)
+    assert sender["send_err"] > 8
+    assert sender["sent_pkts"] == receiver["rcvd_pkts"]
+
+
 def test_a_sender_that_has_waited_does_not_overtake_itself_on_a_veth(pair):
     """Each CPU has its own backlog, and the program posts on one while ACKs come on the other."""
     pair.left.run(f"ethtool -K {pair.left.netdev} tx-udp-segmentation off")

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from harness import topology
+from harness import tools, topology
 from harness.cases import Case, each_case
 from harness.shared_network import Layout
 from harness.topology import Pair
@@ -99,6 +99,14 @@ def test_forced_tasklets_do_the_work(network):
         Case("transfers", "fetch_and_add").run_between(pair, ip_version=6)
         assert total(pair, "tasklet_runs") > before
         assert total(pair, "inline_runs") == 0
+
+
+def test_a_direct_copy_schedules_no_tasklet_at_the_peer(lone):
+    trains = 4 * 20
+    tools.perftest(lone, lone, "ib_write_bw -m 1024 -s 1048576 -n 20 -u 20").wait()
+
+    # The sender's own tasklet runs at most once for each train of 256 packets.
+    assert lone.counters()["tasklet_runs"] < 1.25 * trains
 
 
 @each_case("window")

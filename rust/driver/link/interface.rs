@@ -6,7 +6,7 @@
 //! A new link implements [`Link`] and [`Route`], and needs a variant in `any_link.rs`, a type in
 //! `link_types/` and, if its headers are new, a variant of [`Encapsulation`].
 
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::rcu};
 
 use super::{Directory, EgressQueue, Endpoint, Host, Ticket, Train};
 use crate::{
@@ -19,7 +19,10 @@ use crate::{
         wire::{mad::Mad, Encapsulation, Rate},
     },
     sys::{
-        net::{HeldNetDevice, Interface, Lease, NamespaceId, NetDevice, SendOptions, Skb, Unsent},
+        net::{
+            HeldNetDevice, Interface, Lease, NamespaceId, NetDevice, RoutedSkb, SendOptions, Skb,
+            Unsent,
+        },
         verbs::{AddressVector, LinkLayer, NodeDescription, PortStatus, Ports},
     },
 };
@@ -223,6 +226,16 @@ pub(crate) trait Route {
         train: &Train<'_>,
         options: SendOptions<'_>,
     ) -> Result<(), Unsent>;
+    /// Builds the skb that [`Self::transmit`] would send through the network stack, for the caller to
+    /// send once it has released its lock.
+    fn prepare<'a>(
+        &self,
+        _train: &Train<'_>,
+        _options: SendOptions<'a>,
+        _rcu: &'a rcu::Guard,
+    ) -> Result<RoutedSkb<'a>, Unsent> {
+        Err(Unsent::NoRoute)
+    }
 
     /// Returns whether packets of `len` bytes with this P_Key, addressed to the QP number of `peer`,
     /// would reach it within [`Self::transmit`]. Such a train may go as a direct copy.

@@ -165,6 +165,15 @@ impl StepContext<'_> {
 }
 
 impl DirectCopy<'_> {
+    /// Returns the packets that are offered. They are paid from the source's budget, or the peer
+    /// would schedule its tasklet after each long train, and find nothing to do.
+    #[inline]
+    pub(super) fn packets(&self) -> usize {
+        self.train
+            .as_ref()
+            .map_or(0, |train| train.packets as usize)
+    }
+
     /// Runs a step of the peer's completer for a response, or else of its responder, unless the
     /// lock is taken.
     #[inline]

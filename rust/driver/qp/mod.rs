@@ -27,6 +27,7 @@ mod steering;
 mod step;
 mod task;
 mod transmitter;
+mod unlocked;
 mod verbs;
 mod watch;
 

@@ -12,7 +12,7 @@ use crate::{
         tap::Tapped,
         traffic::TrafficCount,
     },
-    proto::time::Instant,
+    proto::{reason::Reason, time::Instant},
     sys::net::{NamespaceId, SendOptions, Unsent},
 };
 
@@ -29,6 +29,16 @@ pub(super) struct Outbox {
     pub(super) is_held: bool,
     /// The qdisc has refused this train before.
     pub(super) was_refused: bool,
+    /// The train is to leave with the lock released, and this is [`Turn::is_counted`] of its turn.
+    ///
+    /// [`Turn::is_counted`]: crate::driver::link::Turn::is_counted
+    pub(super) unlocked_turn: Option<bool>,
+    /// The requester has taken that train out, and is sending it without the lock.
+    pub(super) is_train_out: bool,
+    /// The requester has stopped for such a train, though it had more to send.
+    pub(super) was_cut_short: bool,
+    /// That train has also used up its turn. Only that tells the egress queue to raise its limit.
+    pub(super) has_spent_turn: bool,
     /// The CPU that sent first. All packets take that CPU's transmit queue, and so stay in order.
     cpu: Option<u32>,
     /// The task's place among those that wait for room in the network stack.
@@ -85,6 +95,22 @@ impl Outbox {
         }
     }
 
+    /// Returns the CPU whose transmit queue the packets take.
+    #[inline]
+    pub(super) fn cpu(&mut self) -> u32 {
+        *self.cpu.get_or_insert_with(|| CpuId::current().as_u32())
+    }
+
+    /// Reports the rest of the train as dropped. The transport recovers from that as from a loss
+    /// further along the path.
+    #[cold]
+    pub(super) fn report_unsent(&self, sender: &Qp) {
+        let lost = (self.sent..self.tx_train.packets()).len();
+        let route = self.route.as_ref();
+        let headers = route.and_then(|route| route.encapsulation(sender.host()));
+        sender.report_drop(Reason::CannotSend, lost, headers.as_ref());
+    }
+
     /// Hands the unsent packets before index `end` to the link, or only one of them if a fault rule
     /// has to see it. Returns the bytes that were sent.
     #[inline(always)]
@@ -94,7 +120,7 @@ impl Outbox {
         end: u16,
         mut options: SendOptions<'_>,
     ) -> Result<usize, Unsent> {
-        options.cpu = Some(*self.cpu.get_or_insert_with(|| CpuId::current().as_u32()));
+        options.cpu = Some(self.cpu());
         let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
         let train = self.tx_train.part(self.sent..end);
         let train = sender.transmit(route, train, &mut self.tapped, options)?;

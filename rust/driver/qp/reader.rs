@@ -48,7 +48,7 @@ pub(super) struct InboxReader<'a> {
     origin: Option<UdOrigin>,
     /// The train that a sender in this kernel offers for a direct copy. It comes after everything
     /// that is queued.
-    direct_copy: Option<Inbound<'a>>,
+    direct_copy: Option<&'a Inbound<'a>>,
     taken: Taken,
     is_stalled: bool,
 }
@@ -97,7 +97,7 @@ impl<'a> InboxReader<'a> {
         received: &'a mut TrafficCount,
         path: Option<&'a Path>,
         qp: &'a Qp,
-        direct_copy: Option<Inbound<'a>>,
+        direct_copy: Option<&'a Inbound<'a>>,
     ) -> Self {
         Self {
             inbox,
@@ -244,7 +244,7 @@ impl PacketSource for InboxReader<'_> {
             let Some((skb, train)) = self.inbox.pop() else {
                 let direct_copy = self.direct_copy?;
                 self.taken = Taken::DirectCopy;
-                return Some(Ok(direct_copy));
+                return Some(Ok(*direct_copy));
             };
             self.received.add(train.packets(), train.len());
             self.current = self

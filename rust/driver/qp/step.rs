@@ -73,16 +73,27 @@ impl Qp {
             return false;
         }
         self.verify_unsent(&mut side);
-        let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
+        let (mut budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
         let was_busy = side.transport.is_busy();
         let mut direct_copy = DirectCopy::default();
-        let (step, now) = self.with_context(
-            &mut side,
-            Role::Requester,
-            &mut direct_copy,
-            |sender, _, ctx| sender.request(ctx, budget),
-        );
-        side.alarm.set(&self.send_timer, step.deadline, now);
+        let (step, now) = loop {
+            let before = side.io.outbox.traffic.packets();
+            let (mut step, now) = self.request(&mut side, &mut direct_copy, budget);
+            if let Some(is_counted) = side.io.outbox.unlocked_turn.take() {
+                side = self.send_unlocked(side, is_counted, now);
+                step.more |= side.io.outbox.is_held;
+            }
+            if !core::mem::take(&mut side.io.outbox.was_cut_short) {
+                break (step, now);
+            }
+            let packets = side.io.outbox.traffic.packets().wrapping_sub(before);
+            budget = budget.saturating_sub(packets as usize);
+            // A train that is lost spends no budget, and so has to end the step too.
+            step.more |= budget == 0 || packets == 0;
+            if step.more {
+                break (step, now);
+            }
+        };
         // A window that losses keep small cannot cover the delay of a second CPU.
         if side.has_sent_bulk(sent) && side.transport.progress().window >= BASE_WINDOW {
             self.note_bulk(Role::Requester, was_busy || self.is_pipelined(&side), now);
@@ -98,6 +109,21 @@ impl Qp {
         step.more || side.has_requests()
     }
 
+    #[inline(never)]
+    fn request(
+        &self,
+        side: &mut SendSide,
+        direct_copy: &mut DirectCopy<'_>,
+        budget: usize,
+    ) -> (Step, Instant) {
+        let (step, now) =
+            self.with_context(side, Role::Requester, direct_copy, |sender, _, ctx| {
+                sender.request(ctx, budget)
+            });
+        side.alarm.set(&self.send_timer, step.deadline, now);
+        (step, now)
+    }
+
     /// Returns whether the program posts without waiting for each completion. On a veth each of its
     /// messages may complete all the same, before the doorbell returns.
     fn is_pipelined(&self, side: &SendSide) -> bool {
@@ -107,7 +133,7 @@ impl Qp {
     fn step_completer(&self) -> bool {
         let mut side = match self.send_side.try_lock() {
             Some(side) => side,
-            // A requester keeps the lock while the network stack sends its train, which takes long.
+            // A requester takes long to build a train.
             None if self.leave_to_requester() => return false,
             None => self.send_side.lock(),
         };
@@ -143,7 +169,7 @@ impl Qp {
     }
 
     pub(super) fn complete(&self, side: &mut SendSide, direct_copy: &mut DirectCopy<'_>) -> bool {
-        let budget = side.budget();
+        let budget = side.budget().saturating_add(direct_copy.packets());
         let (step, now) =
             self.with_context(side, Role::Completer, direct_copy, |sender, inbox, ctx| {
                 sender.complete(inbox, ctx, budget)
@@ -160,7 +186,8 @@ impl Qp {
     pub(super) fn respond(&self, side: &mut RecvSide, direct_copy: &mut DirectCopy<'_>) -> bool {
         let failed = self.state() == QpState::Error;
         let found = failed && side.io.queue.has_unread();
-        let (budget, sent) = (side.budget(), side.io.outbox.traffic.bytes());
+        let budget = side.budget().saturating_add(direct_copy.packets());
+        let sent = side.io.outbox.traffic.bytes();
         let (step, now) = self.with_context(
             side,
             Role::Responder,
@@ -211,7 +238,7 @@ impl Qp {
             &mut side.received,
             path,
             self,
-            direct_copy.train,
+            direct_copy.train.as_ref(),
         );
         let mut ctx = StepContext::new(
             self,
@@ -224,14 +251,16 @@ impl Qp {
             now,
         );
         let Step { more, deadline } = step(&mut side.transport, &mut inbox, &mut ctx);
-        if inbox.has_taken_direct_copy() {
+        let (is_taken, is_stalled) = (inbox.has_taken_direct_copy(), inbox.is_stalled());
+        inbox.finish();
+        drop(inbox);
+        if is_taken {
             direct_copy.train = None;
         }
-        inbox.finish();
-        ctx.show_direct_copy(inbox.has_taken_direct_copy());
+        ctx.show_direct_copy(is_taken);
         (
             Step {
-                more: more || inbox.is_stalled(),
+                more: more || is_stalled,
                 deadline: Instant::earliest(deadline, ctx.finish()),
             },
             now,

@@ -3,13 +3,12 @@
 //! Sending during one step: packets are collected into trains, and each train for a netdev is sent
 //! within a turn of its egress queue.
 
-use super::{Outbox, Qp, Role, Trigger};
+use super::{unlocked::LONG_TRAIN_LEN, Outbox, Qp, Role, Trigger};
 use crate::{
     driver::link::{Applicant, Denial, Endpoint, Path, Route, Turn},
     proto::{
         counter::Counter,
         fabric::TrainSize,
-        reason::Reason,
         time::Instant,
         transport::{
             context::{Memory, SendError},
@@ -31,6 +30,7 @@ pub(super) struct Transmitter<'a> {
     sender: &'a Qp,
     /// The task that is woken when there is room to send.
     role: Role,
+    is_requester: bool,
     outbox: &'a mut Outbox,
     now: Instant,
     chunk: Option<Chunk>,
@@ -50,6 +50,7 @@ impl<'a> Transmitter<'a> {
         let mut this = Self {
             sender,
             role: if is_completer { Role::Requester } else { role },
+            is_requester: role == Role::Requester,
             outbox,
             now,
             chunk: None,
@@ -147,6 +148,12 @@ impl<'a> Transmitter<'a> {
         let needs_turn = wire.is_some() && (!is_ack || self.outbox.was_refused);
         let len = train.wire_len();
         if singly || self.room_for(len) == 0 || (needs_turn && self.turn.is_none()) {
+            if self.unlocked_turn().is_some() {
+                let cost = self.outbox.tx_train.len().saturating_add(SKB_OVERHEAD);
+                let is_spent = self.turn.as_ref().is_some_and(|turn| turn.left <= cost);
+                (self.outbox.was_cut_short, self.outbox.has_spent_turn) = (true, is_spent);
+                return Err(SendError::Busy);
+            }
             self.flush()?;
         }
         if needs_turn && !self.take_turn(!singly) {
@@ -192,12 +199,17 @@ impl<'a> Transmitter<'a> {
         self.outbox.held_until = time;
     }
 
-    /// Ends the step, and sends the train. Returns when to run the task again, if no wake-up is
-    /// sure to come.
+    /// Ends the step, and sends the train unless that is to leave after the step. Returns when to
+    /// run the task again, if no wake-up is sure to come.
     #[inline]
     pub(super) fn finish(&mut self) -> Option<Instant> {
-        // A train that is held has arranged for its own retry.
-        let _ = self.flush();
+        if let Some(is_counted) = self.unlocked_turn() {
+            self.close_train();
+            (self.outbox.unlocked_turn, self.keeps_ticket) = (Some(is_counted), true);
+        } else {
+            // A train that is held has arranged for its own retry.
+            let _ = self.flush();
+        }
         if let Some(chunk) = self.chunk.take() {
             self.sender.hca.registry.buffers.give_back(chunk);
         }
@@ -205,6 +217,23 @@ impl<'a> Transmitter<'a> {
             self.outbox.ticket = None;
         }
         self.retry_at
+    }
+
+    /// Returns [`Turn::is_counted`] if the train so far is one for [`Qp::send_unlocked`]. Taps see a
+    /// train under the lock, which keeps their packets in order.
+    #[inline]
+    fn unlocked_turn(&self) -> Option<bool> {
+        let is_long = self.outbox.tx_train.len() >= LONG_TRAIN_LEN && !self.outbox.is_held;
+        let may_wait = is_long && self.is_requester && !self.sender.hca.taps.exist();
+        may_wait.then_some(self.turn.as_ref()?.is_counted)
+    }
+
+    /// Adds the packets in the current chunk to the train.
+    #[inline]
+    fn close_train(&mut self) {
+        if let Some(chunk) = &mut self.chunk {
+            self.outbox.tx_train.adopt(chunk);
+        }
     }
 
     #[cold]
@@ -289,9 +318,7 @@ impl<'a> Transmitter<'a> {
     #[inline]
     fn flush(&mut self) -> Result<(), SendError> {
         if self.outbox.tx_train.packets() != 0 && !self.outbox.is_held {
-            if let Some(chunk) = &mut self.chunk {
-                self.outbox.tx_train.adopt(chunk);
-            }
+            self.close_train();
             self.dispatch();
         }
         match self.outbox.is_held {
@@ -344,10 +371,7 @@ impl<'a> Transmitter<'a> {
                 Err(Unsent::NoRoute) => true,
             };
             if is_lost {
-                // The transport recovers from this as from a loss further along the path.
-                let lost = (self.outbox.sent..packets).len();
-                self.sender
-                    .report_drop(Reason::CannotSend, lost, self.encapsulation().as_ref());
+                self.outbox.report_unsent(self.sender);
                 break;
             }
         }
@@ -360,7 +384,7 @@ impl<'a> Transmitter<'a> {
         let was_cut_short = match &self.turn {
             Some(turn) if turn.left != 0 => return true,
             Some(_) => uses_gso,
-            None => false,
+            None => core::mem::take(&mut self.outbox.has_spent_turn),
         };
         self.end_turn();
         let Outbox { route, ticket, .. } = &mut *self.outbox;

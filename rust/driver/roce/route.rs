@@ -10,7 +10,10 @@ use crate::{
     proto::wire::{ecn_capable, Encapsulation, Icrc, IpUdpHeaders, Network, UdpFlow},
     sys::{
         crc::KernelCrc,
-        net::{Flow, Interface, IpRoute, NamespaceId, NetDevice, SendOptions, Unsent},
+        net::{
+            Flow, Interface, IpRoute, NamespaceId, NetDevice, RoutedSkb, SendOptions, UdpSkb,
+            Unsent,
+        },
         verbs::{udp_source_port, AddressVector},
     },
 };
@@ -82,6 +85,16 @@ impl RoceRoute {
 
     fn number_from(&mut self, id: u16) {
         (self.next_id, self.ip_udp) = (id, self.ip_udp.with_id(id));
+    }
+
+    #[inline(always)]
+    fn skb(&self, train: &Train<'_>) -> Result<UdpSkb, Unsent> {
+        let ip_udp = self.ip_udp.segment(train.indices.start, train.len());
+        let follows_gso = self.next_id != 0 || train.indices.start != 0;
+        train
+            .skb(ip_udp.as_bytes())
+            .and_then(|skb| skb.finish_udp(train.packet_len as u16, follows_gso))
+            .ok_or(Unsent::OutOfMemory)
     }
 
     /// Returns the hash that picks the egress queue. It covers what a qdisc is likely to tell flows
@@ -211,20 +224,24 @@ impl Route for RoceRoute {
         train: &Train<'_>,
         options: SendOptions<'_>,
     ) -> Result<(), Unsent> {
-        let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
-        let ip_udp = self.ip_udp.segment(train.indices.start, train.len());
-        let follows_gso = self.next_id != 0 || train.indices.start != 0;
-        let skb = train
-            .skb(ip_udp.as_bytes())
-            .and_then(|skb| skb.finish_udp(train.packet_len as u16, follows_gso))
-            .ok_or(Unsent::OutOfMemory)?;
-        if self.is_wire() {
-            return route.send(skb, options);
-        }
         let rcu = rcu::read_lock();
+        if self.is_wire() {
+            return self.prepare(train, options, &rcu)?.send();
+        }
         let netdev = self.local_netdev(host, &rcu).ok_or(Unsent::NoRoute)?;
-        receive::distribute(directory, netdev, true, skb.into(), &rcu);
+        receive::distribute(directory, netdev, true, self.skb(train)?.into(), &rcu);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn prepare<'a>(
+        &self,
+        train: &Train<'_>,
+        options: SendOptions<'a>,
+        rcu: &'a rcu::Guard,
+    ) -> Result<RoutedSkb<'a>, Unsent> {
+        let route = self.route.as_ref().ok_or(Unsent::NoRoute)?;
+        route.attach(self.skb(train)?, options, rcu)
     }
 
     #[inline]

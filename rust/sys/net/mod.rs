@@ -28,7 +28,7 @@ pub(crate) use listener::{Lease, Listeners};
 pub(crate) use multicast::Membership;
 pub(crate) use pieces::SkbReader;
 pub(crate) use queue::SkbQueue;
-pub(crate) use route::{Flow, IpRoute, SendOptions, Unsent};
+pub(crate) use route::{Flow, IpRoute, RoutedSkb, SendOptions, Unsent};
 pub(crate) use send_socket::{Account, SendSocket};
 pub(crate) use skb::{Skb, SkbBuilder, UdpSkb};
 

@@ -83,6 +83,19 @@ pub(crate) struct IpRoute {
 /// The value owns a reference to the route.
 struct Dst(NonNull<bindings::dst_entry>);
 
+/// An skb that needs its [`IpRoute`] no more, so that it can be sent outside the lock of that.
+///
+/// # Invariants
+///
+/// `skb` starts with an IP header of `family`, and has a route of that family in `net`. That
+/// namespace is usable during `'a`, which lies within an RCU read-side critical section.
+pub(crate) struct RoutedSkb<'a> {
+    skb: Skb,
+    family: Family,
+    net: *mut bindings::net,
+    options: SendOptions<'a>,
+}
+
 // SAFETY: A route's reference count is atomic, and so is the count of a namespace's users.
 unsafe impl Send for IpRoute {}
 
@@ -177,27 +190,27 @@ impl IpRoute {
         })
     }
 
-    /// Sends `skb`, unless the netdev of its source address is down.
-    pub(crate) fn send(&self, skb: UdpSkb, options: SendOptions<'_>) -> Result<(), Unsent> {
+    /// Readies `skb` for this route, unless the netdev of its source address is down.
+    #[inline]
+    pub(crate) fn attach<'a>(
+        &self,
+        skb: UdpSkb,
+        options: SendOptions<'a>,
+        rcu: &'a rcu::Guard,
+    ) -> Result<RoutedSkb<'a>, Unsent> {
         let skb = Skb::from(skb);
         let version = skb.head().first().map(|first| first >> 4);
-        let output = match (self.family, version) {
-            (Family::Ipv4, Some(4)) => bindings::ip_local_out,
-            (Family::Ipv6, Some(6)) => bindings::ip6_local_out,
-            _ => return Err(Unsent::NoRoute),
+        let ((Family::Ipv4, Some(4)) | (Family::Ipv6, Some(6))) = (self.family, version) else {
+            return Err(Unsent::NoRoute);
         };
-        let rcu = rcu::read_lock();
-        let source = self.active(self.source, &rcu).ok_or(Unsent::NoRoute)?;
-        let footprint = skb.footprint();
-        let raw = skb.into_raw();
-        // SAFETY: We own the skb, which starts with an IP header of the route's version, and the
-        // stack takes it over. The namespace has a netdev, and so is usable under `rcu`. The CPU
-        // number is in range. The sockets are alive, and one that is released lasts until its skbs
-        // have been freed.
-        let result = unsafe {
+        let source = self.active(self.source, rcu).ok_or(Unsent::NoRoute)?;
+        let raw = skb.as_raw();
+        // SAFETY: We own the skb, which has no route or socket yet. The CPU number is in range. The
+        // socket is alive, and one that is released lasts until its skbs have been freed.
+        unsafe {
             bindings::softib_skb_dst_set_clone(raw, self.dst.as_raw());
             if let Some(pcp) = self.pcp {
-                bindings::softib_skb_set_priority(raw, source.priority_for(pcp, &rcu));
+                bindings::softib_skb_set_priority(raw, source.priority_for(pcp, rcu));
             }
             if let Some(cpu) = options.cpu.filter(|&cpu| cpu < kernel::cpu::nr_cpu_ids()) {
                 bindings::softib_skb_set_sender_cpu(raw, cpu);
@@ -205,24 +218,14 @@ impl IpRoute {
             if let Some(account) = options.charge_to {
                 bindings::skb_set_owner_w(raw, account.sock());
             }
-            let sock = options.without_loopback.map(Account::sock);
-            output(self.namespace.net, sock.unwrap_or(ptr::null_mut()), raw)
-        };
-        let no_room = [
-            bindings::SOFTIB_NET_XMIT_DROP as c_int,
-            ENOBUFS.to_errno(),
-            ENOMEM.to_errno(),
-        ];
-        match result {
-            _ if no_room.contains(&result) => Err(Unsent::NoRoom),
-            ..0 => Err(Unsent::NoRoute),
-            _ => {
-                if let Some(account) = options.charge_to {
-                    account.note_accepted(footprint);
-                }
-                Ok(())
-            }
         }
+        // INVARIANT: The namespace has a netdev, and so is usable under `rcu`.
+        Ok(RoutedSkb {
+            skb,
+            family: self.family,
+            net: self.namespace.net,
+            options,
+        })
     }
 
     #[inline]
@@ -309,6 +312,40 @@ unsafe fn find_ipv6(net: *mut bindings::net, source: &NetDevice, flow: &Flow) ->
     };
     // SAFETY: The namespace is usable, and the lookup gives us a reference.
     unsafe { Dst::from_raw(bindings::softib_ip6_lookup(net, &mut flowi)) }
+}
+
+impl RoutedSkb<'_> {
+    /// Hands the skb to `ip_local_out` or `ip6_local_out`.
+    #[inline]
+    pub(crate) fn send(self) -> Result<(), Unsent> {
+        let output = match self.family {
+            Family::Ipv4 => bindings::ip_local_out,
+            Family::Ipv6 => bindings::ip6_local_out,
+        };
+        let footprint = self.skb.footprint();
+        let sock = self
+            .options
+            .without_loopback
+            .map_or(ptr::null_mut(), Account::sock);
+        // SAFETY: By the invariant the skb suits the function, which takes it over, and the
+        // namespace is usable. The socket is null or alive.
+        let result = unsafe { output(self.net, sock, self.skb.into_raw()) };
+        let no_room = [
+            bindings::SOFTIB_NET_XMIT_DROP as c_int,
+            ENOBUFS.to_errno(),
+            ENOMEM.to_errno(),
+        ];
+        match result {
+            _ if no_room.contains(&result) => Err(Unsent::NoRoom),
+            ..0 => Err(Unsent::NoRoute),
+            _ => {
+                if let Some(account) = self.options.charge_to {
+                    account.note_accepted(footprint);
+                }
+                Ok(())
+            }
+        }
+    }
 }
 
 impl Dst {
