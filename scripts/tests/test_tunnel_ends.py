@@ -3,6 +3,7 @@
 
 import re
 import struct
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -139,6 +140,11 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
     guest.run("ip -netns far address add 10.1.0.77/24 dev far")
     good = status_datagram(TOKEN)
 
+    def drops():
+        # The log lasts as long as the module is loaded.
+        return Counter({each["reason"]: each["count"] for each in failures.why(guest, "fabric")})
+
+    before = drops()
     send(guest, "far", "10.1.0.2", [b"", b"hello", good[:-1], good + b"\0", bytes(9000)])
     send(guest, "far", "10.1.0.2", [status_datagram("another-token")])
     send(guest, "far", "10.1.0.77", [good, good])
@@ -148,17 +154,18 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
         return status["malformed_pkts"], status["foreign_pkts"]
 
     wait_until(lambda: counts() == ("5", "3"), "the packets to be counted")
-    drops = {each["reason"]: each["count"] for each in failures.why(guest)}
-    assert (drops["malformed"], drops["foreign_to_tunnel"]) == (5, 3)
+    grown = drops() - before
+    assert (grown["malformed"], grown["foreign_to_tunnel"]) == (5, 3)
     left = shaping.switch_lid(tunnelled.left)
     assert shaping.port_counter(tunnelled.left, "LinkDownedCounter", f"{left} 8") == 0
 
 
 def test_why_tells_of_a_peer_that_has_no_route(guest, tunnelled):
+    log = failures.Since(guest)
     guest.run("ip -netns near route add unreachable 10.1.0.2")
 
     def sentences():
-        return [each["sentence"] for each in failures.why(guest, "fabric")]
+        return [each["sentence"] for each in log.why("fabric")]
 
     wait_until(lambda: "A tunnel cannot send to its peer." in sentences(), "the failure")
 
