@@ -80,7 +80,7 @@ def test_reliable_packets_wait_for_the_link(nics, qdisc):
 
 
 def test_a_long_train_that_the_qdisc_refuses_leaves_in_pieces(nics):
-    """Such a train is sent outside the QP's lock, and the qdisc takes only those that are not."""
+    """Such a train is sent outside the QP's lock, and is longer than the whole qdisc."""
     shape(nics.left, UNDER_HTB.replace("3mbit", "100gbit") + "bfifo limit 8000")
 
     tools.perftest(*nics.ends, "ib_write_bw -s 65536 -n 200").wait()
@@ -91,7 +91,7 @@ def test_a_long_train_that_the_qdisc_refuses_leaves_in_pieces(nics):
 
 def test_a_long_train_that_the_firewall_drops_is_counted_and_resent(nics):
     chain = "add chain inet t c { type filter hook output priority 0; }"
-    rule = "add rule inet t c udp dport 4791 meta length > 9000 numgen inc mod 20 == 0 drop"
+    rule = "add rule inet t c udp dport 4791 meta length > 20000 drop"
     nics.left.run(["nft", f"add table inet t; {chain}; {rule}"])
 
     tools.perftest(*nics.ends, "ib_write_bw -s 65536 -n 200").wait()
