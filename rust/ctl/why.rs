@@ -6,8 +6,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use serde_json::json;
-use softib::proto::reason::FABRIC;
-use softib::proto::reason::{Description, Reason};
+use softib::proto::reason::{Description, Reason, FABRIC};
 
 use crate::{cli::WhyArgs, control::Control, failures::explain, write_json};
 

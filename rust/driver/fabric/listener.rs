@@ -61,15 +61,15 @@ impl Listener {
         let bell = Method::new(this.clone(), |this: &Self| this.work.queue());
         let socket = DatagramSocket::bind(port, BUFFER_BYTES, bell)?;
         let listener = uninit.fill(pin_init!(Self {
-                    work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::read)),
-                    socket,
-                    port,
-                    tunnels <- new_mutex!(KVec::new()),
-                    buffer <- new_mutex!(buffer),
-                    malformed: Atomic::new(0),
-                    foreign: Atomic::new(0),
-        losses,
-                }))?;
+            work <- new_work!(WorkContext::UrgentThread, Method::new(this, Self::read)),
+            socket,
+            port,
+            tunnels <- new_mutex!(KVec::new()),
+            buffer <- new_mutex!(buffer),
+            malformed: Atomic::new(0),
+            foreign: Atomic::new(0),
+            losses,
+        }))?;
         Ok(Arc::new(listener, GFP_KERNEL_ACCOUNT)?)
     }
 
