@@ -10,6 +10,7 @@ use std::{
 
 use softib::proto::{
     fabric::{MadCounts, Mailbox, PortId, Start},
+    reason::Reason,
     sm::SmContext,
     time::Instant,
     wire::mad::Datagram,
@@ -204,6 +205,10 @@ impl SmContext for Seat<'_> {
             interruption(self.0);
         }
         self.bench().send(from, datagram)
+    }
+
+    fn lose(&mut self, datagram: &Datagram, reason: Reason) {
+        self.bench().lose(datagram, reason);
     }
 
     fn wait(&mut self, deadline: Instant) {

@@ -11,6 +11,7 @@ use std::{
 use softib::proto::{
     fabric::{MadCounts, MadResult, Mailbox, PortId, Start},
     list::{List, Lists, NoMemory},
+    reason::Reason,
     sm::{Manager, SmContext},
     time::Instant,
     wire::{
@@ -215,6 +216,10 @@ impl SmContext for Bench {
         }
         fabric.send_traps(hosts);
         reached
+    }
+
+    fn lose(&mut self, _: &Datagram, reason: Reason) {
+        self.subnet.hosts.losses.push(reason);
     }
 
     fn wait(&mut self, deadline: Instant) {

@@ -14,6 +14,8 @@ from harness.topology import Pair
 
 type Failure = dict[str, Any]
 
+TRACEFS = "/sys/kernel/tracing"
+
 
 def json_lines(output: str) -> list[Failure]:
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
@@ -38,6 +40,48 @@ class Since:
 
     def why(self, arguments: str = "") -> list[Failure]:
         return [each for each in why(self._guest, arguments) if each["time"] > self._start]
+
+
+def has_tracing(guest: Guest) -> bool:
+    return "tracefs" in guest.read("/proc/filesystems")
+
+
+@contextmanager
+def tracing(guest: Guest) -> Iterator[list[str]]:
+    """Traces failures and freed drops. The list has the trace's lines when the block has ended."""
+    folder, events = f"{TRACEFS}/instances/test", "softib:softib_failure skb:kfree_skb"
+    guest.run(f"mountpoint -q {TRACEFS} || mount -t tracefs none {TRACEFS}")
+    guest.run(f"mkdir {folder}; echo {events} > {folder}/set_event")
+    lines: list[str] = []
+    with guest.finally_run(f"rmdir {folder}"):
+        yield lines
+        lines += guest.read(f"{folder}/trace").splitlines()
+
+
+@contextmanager
+def seen_by_dropwatch(guest: Guest, reason: str) -> Iterator[None]:
+    """Requires that softib frees an skb as a drop whenever it drops a packet for `reason`.
+
+    On a kernel without tracing there is nothing to see.
+    """
+    if not has_tracing(guest):
+        yield
+        return
+    with tracing(guest) as lines:
+        yield
+    unseen, waiting = 0, set()
+    for line in lines:
+        cpu = line.partition("] ")[0].rpartition("[")[2]
+        if "softib_failure" in line:
+            unseen += cpu in waiting
+            waiting.discard(cpu)
+            if f"({reason}) effect=dropped" in line:
+                waiting.add(cpu)
+        elif "[softib]" in line:
+            waiting.discard(cpu)
+    trace = "\n".join(lines[-20:])
+    if unseen or waiting or not any(f"({reason}) effect=dropped" in line for line in lines):
+        raise AssertionError(f"dropwatch has missed a drop for {reason}:\n{trace}")
 
 
 def command(case: Case, pair: Pair, wrong: bool = True) -> str:

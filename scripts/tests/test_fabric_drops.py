@@ -13,7 +13,8 @@ from harness.waiting import wait_until
 
 FABRIC = Layout(fabric.embedded_pair)
 PARTITIONED = Layout(fabric.partitioned_pair)
-SUBNET_CLASS, PERFORMANCE_CLASS = 1, 4
+SUBNET_CLASS, SA_CLASS, PERFORMANCE_CLASS = 1, 3, 4
+QP1_QKEY = 0x80010000
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def query(arguments):
 
 def send_a_mad(mgmt_class, pkey_index=0):
     def run(pair):
-        options = {"mgmt_class": mgmt_class, "pkey_index": pkey_index}
+        options = {"mgmt_class": mgmt_class, "pkey_index": pkey_index, "qkey": 1, "times": 1}
         Case("rare", "mad").run_between(pair, dlid=shaping.switch_lid(pair.left), **options)
 
     return run
@@ -57,6 +58,21 @@ def query_without_the_mkey(route, port):
 def sweep_without_the_mkey(pair):
     protect(pair, "0,1 0")
     pair.left.guest.run("softibctl sm sweep", check=False)
+
+
+def ask_the_sa_from_another_lid(pair):
+    pair.right.diagnose("ibportstate", "-D 0 1 lid 77")
+    assert pair.right.guest.run(f"saquery -C {pair.right.link} -t 100 -N", check=False).status != 0
+
+
+def flood_a_busy_manager(pair):
+    # A switch that does not answer holds up each sweep, and meanwhile requests pile up.
+    options = {"mgmt_class": SA_CLASS, "pkey_index": 0, "qkey": QP1_QKEY, "times": 2000}
+    protect(pair, "0,1 0")
+    sweeps = pair.left.guest.start("while true; do softibctl sm sweep; done")
+    Case("rare", "mad").run_between(pair, dlid=pair.left.lid, **options)
+    sweeps.kill()
+    sweeps.wait(check=False)
 
 
 DROPS = {
@@ -87,6 +103,19 @@ DROPS = {
     "mkey_and_the_embedded_manager": Drop(
         "wrong_mkey", "M_Key", sweep_without_the_mkey, "fabric", changes_the_network=True
     ),
+    "sa_request_from_an_unknown_lid": Drop(
+        "unmanaged_sender",
+        "LID 77",
+        ask_the_sa_from_another_lid,
+        "fabric",
+        changes_the_network=True,
+    ),
+    "full_mailbox": Drop(
+        "no_room",
+        "many packets are waiting",
+        flood_a_busy_manager,
+        changes_the_network=True,
+    ),
 }
 
 
@@ -104,9 +133,10 @@ def test_a_drop_has_its_reason_and_is_no_violation_of_the_sender(network, drop):
 
     with network.use(drop.layout, keep=not drop.changes_the_network) as pair:
         log, before = failures.Since(pair.left.guest), violations()
-        drop.cause(pair)
+        with failures.seen_by_dropwatch(pair.left.guest, drop.reason):
+            drop.cause(pair)
+            wait_until(sentences, f"{drop.reason} on {drop.device}")
 
-        wait_until(sentences, f"{drop.reason} on {drop.device}")
         assert drop.words in sentences()[0]
         assert violations() == before
 

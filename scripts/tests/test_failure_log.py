@@ -97,15 +97,12 @@ def test_one_user_cannot_push_out_anothers_failures(fresh):
 
 
 def test_a_drop_has_a_tracepoint_and_is_no_consume(pair):
-    guest, folder = pair.left.guest, "/sys/kernel/tracing"
-    if "tracefs" not in guest.read("/proc/filesystems"):
+    guest = pair.left.guest
+    if not failures.has_tracing(guest):
         pytest.skip("the kernel has no tracing")
-    guest.run(f"mountpoint -q {folder} || mount -t tracefs none {folder}")
-    folder += "/instances/test"
-    guest.run(f"mkdir {folder}; echo softib:softib_failure skb:kfree_skb > {folder}/set_event")
-    with guest.finally_run(f"rmdir {folder}"):
+    with failures.tracing(guest) as lines:
         guest.run(failures.command(Case("mistakes", "wrong_qkey"), pair))
-        trace = guest.read(f"{folder}/trace")
+    trace = "\n".join(lines)
 
     assert re.search(
         rf"softib_failure: rxe1 qp={NUMBER} pid={NUMBER} reason=605 \(wrong_qkey\) effect=dropped"

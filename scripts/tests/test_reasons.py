@@ -9,6 +9,7 @@ import test_check
 import test_fabric_drops
 import test_path_migration
 import test_profiles
+import test_tunnel_ends
 import test_why
 
 from harness import fabric, failures, shaping, tools, topology
@@ -181,6 +182,18 @@ def test_it_is_raised(network, pool, reasons):
         assert set(reasons.split()) <= failures.reasons_in(log.why("--all"))
 
 
+@pytest.mark.parametrize(
+    "reasons", ["injected ack_timeout retries_exceeded", "cannot_send"], ids=["injected", "unsent"]
+)
+def test_dropwatch_sees_a_packet_that_never_was_in_an_skb(network, pool, reasons):
+    layout, run = WAYS[reasons]
+    with (
+        network.use(layout, keep=reasons not in CHANGE_THE_NETWORK) as pair,
+        failures.seen_by_dropwatch(pair.left.guest, reasons.split()[0]),
+    ):
+        run(pair, pool.workspace)
+
+
 def softibctl(*arguments):
     return subprocess.check_output([CHECKOUT / "softibctl", *arguments], text=True)
 
@@ -188,7 +201,8 @@ def softibctl(*arguments):
 def test_every_reason_has_a_test():
     tables = [*test_why.MISTAKES.values(), *test_check.FINDINGS.values()]
     tested = {reason for reason, _ in tables} | set(" ".join(WAYS).split())
-    tested |= {drop.reason for drop in test_fabric_drops.DROPS.values()} | {"foreign_to_tunnel"}
+    tested |= {drop.reason for drop in test_fabric_drops.DROPS.values()}
+    tested |= set(test_tunnel_ends.REFUSALS)
 
     assert tested == {each["name"] for each in failures.json_lines(softibctl("reasons", "--json"))}
 

@@ -17,6 +17,8 @@ from harness.waiting import wait_until
 
 MIX = Case("mix", "mix_behind_queues")
 TO_NOBODY = f"to=127.0.0.1:9 port={TUNNEL_PORT} token={TOKEN}"
+# How many datagrams are sent that a tunnel refuses for each reason.
+REFUSALS = {"malformed": 5, "foreign_to_tunnel": 3}
 
 
 @pytest.fixture
@@ -42,11 +44,11 @@ def status_datagram(token):
     return header + bytes(64)
 
 
-def send(guest, netns, source, datagrams):
+def send(guest, netns, source, datagrams, times=1):
     script = (
         "import socket; s = socket.socket(type=socket.SOCK_DGRAM)\n"
         f"s.bind(({source!r}, 0))\n"
-        f"for each in {[each.hex() for each in datagrams]!r}:\n"
+        f"for each in {[each.hex() for each in datagrams]!r} * {times}:\n"
         f"    s.sendto(bytes.fromhex(each), ('10.1.0.1', {TUNNEL_PORT}))"
     )
     guest.run(["python3", "-c", script], netns=netns)
@@ -144,20 +146,40 @@ def test_malformed_and_foreign_packets_are_counted_and_dropped(guest, tunnelled)
         # The log lasts as long as the module is loaded.
         return Counter({each["reason"]: each["count"] for each in failures.why(guest, "fabric")})
 
-    before = drops()
-    send(guest, "far", "10.1.0.2", [b"", b"hello", good[:-1], good + b"\0", bytes(9000)])
-    send(guest, "far", "10.1.0.2", [status_datagram("another-token")])
-    send(guest, "far", "10.1.0.77", [good, good])
-
     def counts():
         status = shaping.tunnel_status(guest, "left/8")
-        return status["malformed_pkts"], status["foreign_pkts"]
+        return [int(status[name]) for name in ("malformed_pkts", "foreign_pkts")]
 
-    wait_until(lambda: counts() == ("5", "3"), "the packets to be counted")
+    before = drops()
+    with failures.seen_by_dropwatch(guest, "foreign_to_tunnel"):
+        send(guest, "far", "10.1.0.2", [b"", b"hello", good[:-1], good + b"\0", bytes(9000)])
+        send(guest, "far", "10.1.0.2", [status_datagram("another-token")])
+        send(guest, "far", "10.1.0.77", [good, good])
+        wait_until(lambda: counts() == [*REFUSALS.values()], "the packets to be counted")
+
     grown = drops() - before
-    assert (grown["malformed"], grown["foreign_to_tunnel"]) == (5, 3)
+    assert {reason: grown[reason] for reason in REFUSALS} == REFUSALS
     left = shaping.switch_lid(tunnelled.left)
     assert shaping.port_counter(tunnelled.left, "LinkDownedCounter", f"{left} 8") == 0
+
+
+def test_a_peer_that_ignores_its_credits_loses_packets(guest, tunnelled):
+    overhear = (
+        "import socket; s = socket.socket(type=socket.SOCK_RAW, proto=socket.IPPROTO_UDP)\n"
+        "while len(packet := s.recv(9000)) < 2000: pass\n"
+        "print(packet[28:].hex())"
+    )
+    log, left = failures.Since(guest), shaping.switch_lid(tunnelled.left)
+    with shaping.flowing(shaping.Flow(tunnelled.right, tunnelled.left)):
+        datagram = bytes.fromhex(guest.run(["python3", "-c", overhear], netns="near").output)
+    shaping.shape(guest, "hca0/1", "rate=10kbit")
+
+    with failures.seen_by_dropwatch(guest, "no_room"):
+        send(guest, "far", "10.1.0.2", [datagram], times=500)
+        wait_until(lambda: "no_room" in failures.reasons_in(log.why("fabric")), "a drop")
+
+    shaping.shape(guest, "hca0/1", "")
+    assert shaping.port_counter(tunnelled.left, "PortRcvErrors", f"{left} 8") > 0
 
 
 def test_why_tells_of_a_peer_that_has_no_route(guest, tunnelled):

@@ -404,6 +404,10 @@ impl Report {
                 "it came to a tunnel's UDP port without the address or the token of the peer",
                 "Give both ends the same token, and each the address that the other sends from."
             ),
+            UnmanagedSender { slid } => advice!(
+                "it came from LID {slid}, which the embedded manager does not know",
+                "Leave the LIDs to the manager, and run `softibctl sm sweep`."
+            ),
             ReachedStub => advice!(
                 "its DLID is that of a switch or a stub, which has no QPs",
                 "Set dlid to the LID of the peer's port."

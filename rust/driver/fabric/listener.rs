@@ -21,7 +21,7 @@ use crate::{
     },
     sys::{
         callback::Method,
-        net::{DatagramSocket, LocalPort},
+        net::{show_drop, DatagramSocket, LocalPort},
         owner::{Handle, Owner, UninitOwner},
         work::{new_work, Work, WorkContext},
     },
@@ -92,7 +92,7 @@ impl Listener {
             };
             let Ok(message) = Message::parse(datagram) else {
                 self.malformed.add(1, Relaxed);
-                self.losses.record(Reason::Malformed, &[]);
+                self.refuse(Reason::Malformed, datagram);
                 continue;
             };
             let tunnels = self.tunnels.lock();
@@ -104,10 +104,17 @@ impl Listener {
                 Some(tunnel) => tunnel.receive(&message),
                 None => {
                     self.foreign.add(1, Relaxed);
-                    self.losses.record(Reason::ForeignToTunnel, &[]);
+                    self.refuse(Reason::ForeignToTunnel, datagram);
                 }
             };
         }
         self.work.queue();
+    }
+
+    /// Drops a datagram, whose first bytes are no BTH and so stay out of the record.
+    #[cold]
+    fn refuse(&self, reason: Reason, datagram: &[u8]) {
+        self.losses.record(reason, &[]);
+        show_drop(datagram);
     }
 }

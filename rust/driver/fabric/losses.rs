@@ -8,7 +8,7 @@ use kernel::sync::Arc;
 use crate::{
     driver::failures::{in_transit, text, Journal, Record},
     proto::reason::{Reason, FABRIC},
-    sys::uapi,
+    sys::{net::show_drop, uapi},
 };
 
 /// The fabric's access to the log of failures.
@@ -18,6 +18,13 @@ pub(super) struct Losses(Arc<Journal>);
 impl Losses {
     pub(super) fn new(journal: Arc<Journal>) -> Self {
         Self(journal)
+    }
+
+    /// Records the drop of a `packet` that is in no skb, and shows it to `dropwatch`.
+    #[cold]
+    pub(super) fn lose(&self, reason: Reason, packet: &[u8]) {
+        self.record(reason, packet);
+        show_drop(packet);
     }
 
     /// Records the drop of a packet that begins with the bytes `start`. Any context may call this.

@@ -15,6 +15,7 @@ use crate::{
     driver::environment::{self, Accounted},
     proto::{
         fabric::{Alerts, MadCounts, Mailbox, NodeId, Nodes, PortId},
+        reason::Reason,
         sm::{Manager, SmContext},
         time::Instant,
         wire::{
@@ -139,6 +140,10 @@ impl SmContext for ManagerContext<'_> {
             hca.is_none_or(|hca| hca.passes_mad(from.number, datagram, false))
                 && fabric.submit(from, datagram, hosts)
         })
+    }
+
+    fn lose(&mut self, datagram: &Datagram, reason: Reason) {
+        self.0.forwarding.losses.lose(reason, &datagram.encode());
     }
 
     fn wait(&mut self, deadline: Instant) {

@@ -225,7 +225,7 @@ impl Hosts for Hcas {
     }
 
     fn lose(&mut self, datagram: &Datagram, reason: Reason) {
-        self.1.losses.record(reason, &datagram.encode());
+        self.1.losses.lose(reason, &datagram.encode());
     }
 
     fn wake(&mut self, queues: Queues) {

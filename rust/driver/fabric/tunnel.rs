@@ -158,7 +158,7 @@ impl Tunnel {
                     true => Reason::NoRoom,
                     false => Reason::PortNotActive { dlid },
                 };
-                self.listener.losses.record(reason, packet);
+                self.listener.losses.lose(reason, packet);
             }
         }
         self.wake();
@@ -245,7 +245,7 @@ impl Tunnel {
                 }
                 Err(_) => {
                     self.send_errors.add(1, Relaxed);
-                    self.listener.losses.record(Reason::CannotSend, &[]);
+                    self.listener.losses.lose(Reason::CannotSend, &[]);
                 }
             }
         }

@@ -23,7 +23,7 @@ use crate::{
         },
     },
     sys::{
-        net::{NamespaceId, SendOptions, Skb, Unsent},
+        net::{show_drop, NamespaceId, SendOptions, Skb, Unsent},
         owner::{Handle, Use},
         verbs::Device,
     },
@@ -177,8 +177,9 @@ impl<Q: HostedQp> Tapped for Hca<Q> {
         }
     }
 
-    fn report_dropped_packets(&self, reason: Reason, port: u8, start: &[u8], packets: usize) {
-        self.drop_in_transit(reason, port, start, packets);
+    fn drop_packet(&self, reason: Reason, port: u8, packet: &[u8]) {
+        self.drop_in_transit(reason, port, packet, 1);
+        show_drop(packet);
     }
 
     fn is_member(&self, number: u32, group: Gid) -> bool {

@@ -13,7 +13,7 @@ use crate::{
         traffic::TrafficCount,
     },
     proto::{reason::Reason, time::Instant},
-    sys::net::{NamespaceId, SendOptions, Unsent},
+    sys::net::{show_drop, NamespaceId, SendOptions, Unsent},
 };
 
 /// The route and the unsent train of one side of a QP. A change of path clears it.
@@ -109,6 +109,7 @@ impl Outbox {
         let route = self.route.as_ref();
         let headers = route.and_then(|route| route.encapsulation(sender.host()));
         sender.report_drop(Reason::CannotSend, lost, headers.as_ref());
+        show_drop(&[]);
     }
 
     /// Hands the unsent packets before index `end` to the link, or only one of them if a fault rule

@@ -18,7 +18,7 @@ use crate::{
     sys::{
         crc::KernelCrc,
         lock::BhGuard,
-        net::{Skb, SkbReader},
+        net::{show_drop, Skb, SkbReader},
     },
 };
 
@@ -260,7 +260,7 @@ impl PacketSource for InboxReader<'_> {
     #[cold]
     fn discard(&mut self) {
         let skb = match &self.current {
-            _ if self.has_taken_direct_copy() => None,
+            _ if self.has_taken_direct_copy() => return show_drop(&[]),
             Some((skb, _, train)) if train.len() != 0 => skb.try_clone(),
             _ => self.current.take().map(|(skb, ..)| skb.into_skb()),
         };

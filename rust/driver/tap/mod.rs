@@ -75,8 +75,9 @@ pub(crate) trait Tapped: Host {
     ) -> Result<(), Unsent>;
     /// Delivers a train without showing it to the taps.
     fn hand_over(&self, recipient: Recipient, skb: Skb, train: RxTrain);
-    /// Does as [`Host::report_drop`] for `packets` at `port`, which begin with the bytes `start`.
-    fn report_dropped_packets(&self, reason: Reason, port: u8, start: &[u8], packets: usize);
+    /// Does as [`Host::report_drop`] for a `packet` at `port` that is in no skb, and shows it to
+    /// `dropwatch`.
+    fn drop_packet(&self, reason: Reason, port: u8, packet: &[u8]);
     /// Returns whether the QP `number` is attached to a multicast group.
     fn is_member(&self, number: u32, group: Gid) -> bool;
     /// Returns whether one of `processes` has created the PD of the QP `number`.

@@ -193,7 +193,7 @@ impl OwnedPacket {
     }
 
     fn report_drop(&self, hca: &dyn Tapped, reason: Reason) {
-        hca.report_dropped_packets(reason, self.port, &self.bytes, 1);
+        hca.drop_packet(reason, self.port, &self.bytes);
     }
 
     fn wrap(&self, ingress: Ingress) -> Option<(Skb, RxTrain)> {

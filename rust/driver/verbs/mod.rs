@@ -33,7 +33,7 @@ use crate::{
         wire::mad::Mad,
     },
     sys::{
-        net::{Lease, NetDevice},
+        net::{show_drop, Lease, NetDevice},
         region::{PageIn, Region},
         table::{Context, Entry},
         verbs::{
@@ -133,6 +133,7 @@ impl Driver for Hca<Qp> {
             MadResult::Consumed => verbs::MadResult::Consumed,
             MadResult::Dropped(reason) => {
                 self.report(Scene::default(), &Failure::new(reason, Effect::Dropped));
+                show_drop(bytes);
                 verbs::MadResult::Consumed
             }
             MadResult::NotOurs => verbs::MadResult::NotConsumed,

@@ -261,6 +261,8 @@ reasons! {
     625 c"bad_directed_route" BadDirectedRoute { hop_pointer: u8, hop_count: u8 },
     /// A datagram at a tunnel's UDP port lacks the address or the token of a tunnel's peer.
     626 c"foreign_to_tunnel" ForeignToTunnel,
+    /// A trap or an SA request came from a LID that the embedded SM does not manage.
+    627 c"unmanaged_sender" UnmanagedSender { slid: u16 },
 
     /// A fault rule has fired.
     700 c"injected" Injected { errno: u16 },

@@ -35,6 +35,7 @@ use super::{
     fabric::{MadCounts, Mailbox, PortId},
     fifo::Storage,
     list::{Lists, NoMemory},
+    reason::Reason,
     time::Instant,
     wire::mad::{self, method, Datagram},
 };
@@ -68,6 +69,10 @@ pub trait SmContext {
 
     /// Sends a MAD by [`Fabric::submit`](super::fabric::Fabric::submit).
     fn send(&mut self, from: PortId, datagram: &mut Datagram) -> bool;
+
+    /// Records the drop of a MAD from the mailbox, as [`Hosts::lose`](super::fabric::Hosts::lose)
+    /// does.
+    fn lose(&mut self, datagram: &Datagram, reason: Reason);
 
     /// Waits until the mailbox has a reply, but not beyond `deadline`.
     fn wait(&mut self, deadline: Instant);
@@ -259,7 +264,8 @@ impl<L: Lists> Manager<L> {
         ctx: &mut impl SmContext<Lists = L>,
     ) {
         let Some(subnet) = self.map.subnet_at(sm_port) else {
-            return;
+            let slid = datagram.route_headers.slid.0;
+            return ctx.lose(&datagram, Reason::UnmanagedSender { slid });
         };
         datagram.reverse();
         let has_answer = match datagram.mad.is_smp() {

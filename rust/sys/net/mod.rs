@@ -30,7 +30,7 @@ pub(crate) use pieces::SkbReader;
 pub(crate) use queue::SkbQueue;
 pub(crate) use route::{Flow, IpRoute, RoutedSkb, SendOptions, Unsent};
 pub(crate) use send_socket::{Account, SendSocket};
-pub(crate) use skb::{Skb, SkbBuilder, UdpSkb};
+pub(crate) use skb::{show_drop, Skb, SkbBuilder, UdpSkb};
 
 use core::net::Ipv6Addr;
 

@@ -281,3 +281,11 @@ fn pseudo_header_sum(ip: &[u8], udp_len: u32) -> Option<u16> {
     // SAFETY: Both addresses are valid during the call.
     Some(unsafe { bindings::softib_udp6_pseudo_csum(udp_len, &address(8)?, &address(24)?) })
 }
+
+/// Shows `dropwatch` the drop of a `packet` that is in no skb of ours, by discarding a copy.
+#[cold]
+pub(crate) fn show_drop(packet: &[u8]) {
+    if let Some(copy) = SkbBuilder::new(&[], packet) {
+        copy.finish().discard();
+    }
+}

@@ -26,16 +26,24 @@ TEST_CASE(unmapped_response)
 	CHECK_ERRNO(write(host_a()->context->cmd_fd, &command, sizeof(command)) < 0, EFAULT);
 }
 
-static void send_along_its_path(struct endpoint *end, uint32_t qp_num)
+static void repeat_along_its_path(struct endpoint *end, struct ibv_send_wr wr, int times)
 {
-	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_send_wr *bad;
 
 	host_enter(end->host);
+	wr.opcode = IBV_WR_SEND;
+	wr.send_flags = IBV_SEND_SIGNALED;
 	wr.wr.ud.ah = CHECK_PTR(ibv_create_ah(end->host->pd, &end->path));
-	wr.wr.ud.remote_qpn = qp_num;
-	CHECK_EQ(ibv_post_send(end->qp, &wr, &bad), 0);
-	complete(end->send_cq);
+	while (times--) {
+		CHECK_EQ(ibv_post_send(end->qp, &wr, &bad), 0);
+		complete(end->send_cq);
+	}
 	sleep_ms(QUIET_MS);
+}
+
+static void send_along_its_path(struct endpoint *end, uint32_t qp_num)
+{
+	repeat_along_its_path(end, (struct ibv_send_wr){ .wr.ud.remote_qpn = qp_num }, 1);
 }
 
 TEST_CASE(datagram)
@@ -55,9 +63,11 @@ TEST_CASE(mad)
 		endpoint_create(host_a(), OPTIONS(.type = IBV_QPT_UD, .pkey_index = index)),
 		endpoint_create(host_b(), OPTIONS(.type = IBV_QPT_UD))).requester;
 	struct ibv_sge sges[MAX_SGE];
-	struct ibv_send_wr *bad, wr = {
-		.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED, .sg_list = sges,
+	struct ibv_qp_attr attr = { .qkey = strtoul(case_option("qkey"), NULL, 0) };
+	struct ibv_send_wr wr = {
+		.sg_list = sges,
 		.num_sge = fill_sges(sges, SPAN(end->buffer, 0, sizeof(struct umad_packet))),
+		.wr.ud = { .remote_qpn = 1, .remote_qkey = attr.qkey },
 	};
 
 	*(struct umad_packet *)sges[0].addr = (struct umad_packet){ .mad_hdr = {
@@ -65,13 +75,8 @@ TEST_CASE(mad)
 		.class_version = 1, .method = UMAD_METHOD_GET,
 	} };
 	end->path.dlid = atoi(case_option("dlid"));
-	host_enter(end->host);
-	wr.wr.ud.ah = CHECK_PTR(ibv_create_ah(end->host->pd, &end->path));
-	wr.wr.ud.remote_qpn = 1;
-	wr.wr.ud.remote_qkey = 1;
-	CHECK_EQ(ibv_post_send(end->qp, &wr, &bad), 0);
-	complete(end->send_cq);
-	sleep_ms(QUIET_MS);
+	CHECK_EQ(ibv_modify_qp(end->qp, &attr, IBV_QP_QKEY), 0);
+	repeat_along_its_path(end, wr, atoi(case_option("times")));
 }
 
 TEST_CASE(datagram_to_a_group_that_was_never_created)

@@ -24,6 +24,7 @@ use super::{
 };
 use crate::proto::{
     list::{Lists, NoMemory},
+    reason::Reason,
     time::Instant,
     wire::{
         administration::*,
@@ -121,6 +122,9 @@ impl<L: Lists> Administrator<L> {
             return false;
         }
         let Some(client) = map.by_lid(subnet, datagram.route_headers.dlid) else {
+            datagram.reverse();
+            let slid = datagram.route_headers.slid.0;
+            ctx.lose(datagram, Reason::UnmanagedSender { slid });
             return false;
         };
         let query = Query {
