@@ -133,6 +133,7 @@ void softib_fpu_end(void) { kernel_fpu_end(); }
 void softib_copy(void *to, const void *from, size_t len) { memcpy(to, from, len); }
 void softib_ordered_read(void *to, const void *from, size_t len) { smp_rmb(); memcpy(to, from, len); }
 void softib_ordered_write(void *to, const void *from, size_t len) { smp_wmb(); memcpy(to, from, len); }
+void softib_ordered_copy(void *to, const void *from, size_t len) { smp_rmb(); smp_wmb(); memcpy(to, from, len); }
 void softib_ordered_move(void *to, const void *from, size_t len) { smp_rmb(); smp_wmb(); memmove(to, from, len); }
 void *softib_vmap(struct page **pages, unsigned int count) { return vmap(pages, count, VM_MAP, PAGE_KERNEL); }
 void softib_vunmap(const void *address) { vunmap(address); }

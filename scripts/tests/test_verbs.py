@@ -57,7 +57,7 @@ def test_optional_verbs(network, case):
         case.run_between(pair)
 
 
-@each_case("transfers", "protection", "uc", "srq", "memory_windows")
+@each_case("transfers", "protection", "uc", "srq", "memory_windows", "overlap")
 def test_within_one_device(network, case):
     """Here the receiver copies straight from the sender's memory."""
     with network.use(DIRECT) as pair:

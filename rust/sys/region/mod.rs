@@ -223,9 +223,15 @@ impl Region {
                 len,
                 true,
                 |to, done, len| {
-                    // SAFETY: `to` and `from + done` are valid for `len` bytes, which lie within
-                    // the source's piece.
-                    unsafe { bindings::softib_ordered_move(to.cast(), from.add(done).cast(), len) };
+                    let from = from.wrapping_add(done);
+                    // MRs seldom overlap, and on some CPUs `memcpy` is the faster of the two.
+                    let copy = match to.addr().abs_diff(from.addr()) < len {
+                        true => bindings::softib_ordered_move,
+                        false => bindings::softib_ordered_copy,
+                    };
+                    // SAFETY: `to` and `from` are valid for `len` bytes, which lie within the
+                    // source's piece. Both are in the linear map, so their addresses show any overlap.
+                    unsafe { copy(to.cast(), from.cast(), len) };
                     Ok(())
                 },
             );
