@@ -5,31 +5,75 @@
 use kernel::prelude::*;
 
 use crate::{
-    driver::per_cpu::PerCpu,
-    proto::wire::MAX_PACKET_LEN,
+    driver::{environment::Accounted, per_cpu::PerCpu},
+    proto::{
+        fifo::{Fifo, Storage},
+        wire::MAX_PACKET_LEN,
+    },
     sys::{
         lock::{new_bh_lock, BhGuard, BhLock},
         net::Chunk,
     },
 };
 
-/// The chunks that each CPU keeps: enough for a window of packets in flight at the usual MTU.
-const CHUNKS_PER_CPU: usize = 8;
+/// The full chunks that each CPU keeps, which make 2 MiB. A bulk transfer has about that much in
+/// flight at the largest MTU, or on a long path.
+const SPENT_PER_CPU: usize = 64;
+
+/// One CPU's chunks. They are reused, because a new one has to be zeroed, which costs as much as
+/// filling it.
+struct Chunks {
+    /// The chunk that was written last.
+    current: Option<Chunk>,
+    /// The chunks before it, which the network stack releases in about this order.
+    spent: Fifo<Chunk, Accounted>,
+}
 
 pub(crate) struct Buffers {
-    /// The chunks that packets are written into. They are reused, because a new one has to be
-    /// zeroed.
-    chunks: PerCpu<BhLock<[Option<Chunk>; CHUNKS_PER_CPU]>>,
+    /// The chunks that packets are written into.
+    chunks: PerCpu<BhLock<Chunks>>,
     /// Room to reassemble a received packet that lies in several fragments of its skb.
     scratch: PerCpu<BhLock<KVec<u8>>>,
+}
+
+impl Chunks {
+    fn take(&mut self, len: usize) -> Option<Chunk> {
+        let has_room = |chunk: &mut Chunk| {
+            chunk.recycle();
+            chunk.room() >= len
+        };
+        self.current.take_if(has_room).or_else(|| {
+            let is_free = self.spent.get_mut(0).is_some_and(has_room);
+            is_free.then(|| self.spent.pop())?
+        })
+    }
+
+    fn keep(&mut self, chunk: Chunk) {
+        let Some(spent) = self.current.replace(chunk) else {
+            return;
+        };
+        if self.spent.room() == 0 {
+            self.spent.pop();
+        }
+        let _ = self.spent.push(spent);
+    }
 }
 
 impl Buffers {
     pub(crate) fn new() -> Result<Self> {
         let buffers = Self {
-            chunks: PerCpu::new(|| new_bh_lock!([const { None }; CHUNKS_PER_CPU]))?,
+            chunks: PerCpu::new(|| {
+                new_bh_lock!(Chunks {
+                    current: None,
+                    spent: Fifo::with_slots(KVVec::new())
+                })
+            })?,
             scratch: PerCpu::new(|| new_bh_lock!(KVec::new()))?,
         };
+        for chunks in buffers.chunks.iter() {
+            let slots = <Accounted>::array_of_defaults(SPENT_PER_CPU)?;
+            let _empty = core::mem::replace(&mut chunks.lock().spent, Fifo::with_slots(slots));
+        }
         for scratch in buffers.scratch.iter() {
             *scratch.lock() = KVec::from_elem(0, MAX_PACKET_LEN, GFP_KERNEL)?;
         }
@@ -38,27 +82,15 @@ impl Buffers {
 
     /// Returns a chunk with room for `len` bytes, reusing one if it can.
     pub(crate) fn take(&self, len: usize) -> Option<Chunk> {
-        let reusable = self.chunks.local()?.lock().iter_mut().find_map(|slot| {
-            slot.take_if(|chunk| {
-                chunk.recycle();
-                chunk.room() >= len
-            })
-        });
+        let reusable = self.chunks.local()?.lock().take(len);
         reusable.or_else(|| Chunk::new(MAX_PACKET_LEN))
     }
 
     /// Keeps a chunk for reuse: its remaining room at once, and all of it once its packets have
     /// left.
     pub(crate) fn give_back(&self, chunk: Chunk) {
-        let Some(mut chunks) = self.chunks.local().map(BhLock::lock) else {
-            return;
-        };
-        if chunks.iter().all(Option::is_some) {
-            chunks.rotate_left(1);
-        }
-        let free = chunks.iter().position(Option::is_none);
-        if let Some(slot) = chunks.get_mut(free.unwrap_or(CHUNKS_PER_CPU - 1)) {
-            *slot = Some(chunk);
+        if let Some(chunks) = self.chunks.local() {
+            chunks.lock().keep(chunk);
         }
     }
 
