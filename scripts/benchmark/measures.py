@@ -35,15 +35,21 @@ class NoFigureError(Exception):
     """A program has ended well, but has measured nothing."""
 
 
+class NoClockError(NoFigureError):
+    """A busy host has upset perftest's estimate of the clock, which says nothing of the driver."""
+
+
 def _perftest_figures(exchange: tools.Exchange) -> Figures:
-    table = perftest_report.parse(exchange.wait(TIMEOUT_SECONDS))
+    output = exchange.wait(TIMEOUT_SECONDS)
+    table = perftest_report.parse(output)
     if not table:
         raise NoFigureError("perftest printed no figures")
     (figures,) = table
-    # It prints 0 or inf when nothing completes, or a busy host upsets its estimate of the clock.
+    # It prints 0 or inf when nothing completes, or when its estimate of the clock is poor.
     for column in BANDWIDTH, "t_typical[usec]":
         if column in figures and not 0 < figures[column] < math.inf:
-            raise NoFigureError(f"perftest printed {figures[column]} as {column}")
+            error = NoClockError if "Correlation coefficient" in output else NoFigureError
+            raise error(f"perftest printed {figures[column]} as {column}")
     return figures
 
 

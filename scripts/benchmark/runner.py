@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from benchmark.measures import NoFigureError
+from benchmark.measures import Figures, NoClockError, NoFigureError
 from benchmark.model import Job, Row
 from benchmark.networks import Network
 from benchmark.results import Results
@@ -44,9 +44,17 @@ def _schedule(
     ]
 
 
+def _measure(rig: Rig, job: Job, driver: str) -> Figures:
+    try:
+        return job.measure(rig.prepare(driver, job.network))
+    except NoClockError:
+        rig.clear()
+        return job.measure(rig.prepare(driver, job.network))
+
+
 def _attempt(rig: Rig, job: Job, driver: str, results: Results) -> str:
     try:
-        figures = job.measure(rig.prepare(driver, job.network))
+        figures = _measure(rig, job, driver)
     except (CommandError, GuestLostError, NoFigureError, TimeoutError) as error:
         results.failures[job, driver].append(str(error))
         if isinstance(error, GuestLostError | TimeoutError):
