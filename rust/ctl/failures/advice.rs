@@ -406,7 +406,7 @@ impl Report {
             ),
             UnmanagedSender { slid } => advice!(
                 "it came from LID {slid}, which the embedded manager does not know",
-                "Leave the LIDs to the manager, and run `softibctl sm sweep`."
+                "Leave the LIDs to the manager, and run \"softibctl sm sweep\"."
             ),
             ReachedStub => advice!(
                 "its DLID is that of a switch or a stub, which has no QPs",
